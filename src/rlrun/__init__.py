@@ -1,0 +1,54 @@
+"""Train reinforcement-learning agents, and load them.
+
+The names in `__all__` are the public Python interface. They are imported on first use, so that the
+command line starts without JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rlrun.core.component import component
+    from rlrun.core.errors import Interrupted, RunError, UsageError
+    from rlrun.core.signature import Spaces
+    from rlrun.core.spaces import Box, Choices, Continuous, Parts
+    from rlrun.core.types import Outcome
+    from rlrun.pipelines.api import resume, train
+    from rlrun.pipelines.trained import TrainedAgent, load
+    from rlrun.runs.result import Result
+
+__all__ = [
+    "Box",
+    "Choices",
+    "Continuous",
+    "Interrupted",
+    "Outcome",
+    "Parts",
+    "Result",
+    "RunError",
+    "Spaces",
+    "TrainedAgent",
+    "UsageError",
+    "component",
+    "load",
+    "resume",
+    "train",
+]
+
+_HOMES = {
+    "core.component": ("component",),
+    "core.errors": ("Interrupted", "RunError", "UsageError"),
+    "core.signature": ("Spaces",),
+    "core.spaces": ("Box", "Choices", "Continuous", "Parts"),
+    "core.types": ("Outcome",),
+    "pipelines.api": ("resume", "train"),
+    "pipelines.trained": ("TrainedAgent", "load"),
+    "runs.result": ("Result",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"rlrun.{module}"), name)
+    raise AttributeError(f"module 'rlrun' has no attribute '{name}'")

@@ -1,0 +1,1 @@
+"""Shared types, protocols, spaces, random streams, the step clock and schedules."""

@@ -1,0 +1,47 @@
+"""The step clock, as compiled code sees it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+_LOW_BITS = 8
+_LOW_MASK = 2**_LOW_BITS - 1
+
+
+class Step(NamedTuple):
+    """A count of environment steps, exact up to 2**40 though made of 32-bit words.
+
+    `span` is how many of those steps are new since the receiver was last called.
+    """
+
+    high: Array
+    low: Array
+    span: Array
+
+    @staticmethod
+    def at(count: int, span: int = 0) -> "Step":
+        words = (count >> _LOW_BITS, count & _LOW_MASK, span)
+        return Step._make(np.uint32(word) for word in words)
+
+    def after(self, steps: ArrayLike) -> "Step":
+        """The clock `steps` later, or earlier for a negative number."""
+        low = jnp.asarray(self.low, jnp.int32) + steps
+        words = (low >> _LOW_BITS, low & _LOW_MASK, jnp.maximum(steps, 0))
+        carry, low, span = (word.astype(jnp.uint32) for word in words)
+        return Step(self.high + carry, low, span)
+
+    def as_float(self) -> Array:
+        """The count to seven digits, which is enough for a schedule."""
+        return jnp.asarray(self.high, jnp.float32) * 2**_LOW_BITS + self.low
+
+    def reached(self, count: int) -> Array:
+        mark = Step.at(count)
+        return (self.high > mark.high) | ((self.high == mark.high) & (self.low >= mark.low))
+
+    def crossings(self, period: int) -> Array:
+        """How many multiples of `period` lie within the last `span` steps."""
+        remainder = ((self.high % period) << _LOW_BITS | self.low) % period
+        return (self.span + (period - 1) - remainder) // period

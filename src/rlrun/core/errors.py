@@ -1,0 +1,54 @@
+"""The three ways in which a command can end early."""
+
+import difflib
+import signal
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UsageError(ValueError):
+    """A mistake in the command, the config, a stored file or an env's declaration."""
+
+
+class RunError(RuntimeError):
+    """A run failed. If the user's own code raised, `trace` is its traceback."""
+
+    def __init__(self, message: str, trace: str = "") -> None:
+        super().__init__(message)
+        self.trace = trace
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the work, after a checkpoint."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal = signal.Signals(signal_number)
+
+
+def unknown_name(kind: str, name: str, valid: Iterable[str], nearest: str = "") -> UsageError:
+    """An error that offers the nearest valid name, or all of them if none is near."""
+    valid = sorted(valid)
+    if nearest := nearest or next(iter(difflib.get_close_matches(name, valid, n=1)), ""):
+        return UsageError(f"Unknown {kind} '{name}'. Did you mean '{nearest}'?")
+    shown = ", ".join(valid[:40]) + ", ..." * (len(valid) > 40)
+    return UsageError(f"Unknown {kind} '{name}'. Valid: {shown or 'none'}.")
+
+
+@contextmanager
+def user_code(doing: str) -> Iterator[None]:
+    """Turn what a user's code raises into a `RunError` that keeps their traceback."""
+    try:
+        yield
+    except (UsageError, RunError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise blame(doing, error) from error
+
+
+def blame(doing: str, error: BaseException) -> RunError:
+    """The error to raise for an exception from a user's code."""
+    # The text, unlike the exception, can be sent from a worker.
+    trace = "".join(traceback.format_exception(error))
+    return RunError(f"{doing} raised {type(error).__name__}: {error}", trace)

@@ -1,0 +1,157 @@
+"""All that an agent knows of its env."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from rlrun.core.errors import UsageError
+from rlrun.core.spaces import ActionSpace, Box, Choices, Continuous, ObsSpace, Parts
+from rlrun.core.types import Obs, PyTree
+
+MASK_KEY = "action_mask"
+
+
+class Leaf(NamedTuple):
+    """One array of an observation, and the keys that lead to it."""
+
+    path: tuple[str | int, ...]
+    space: Box | Choices
+
+    @property
+    def name(self) -> str:
+        return "".join(f"[{key!r}]" for key in self.path)
+
+    def pick(self, observation: Any) -> Any:
+        try:
+            return functools.reduce(operator.getitem, self.path, observation)
+        except (KeyError, IndexError, TypeError):
+            raise UsageError(f"The observation lacks its declared part {self.name}.") from None
+
+    def encode(self, array: NDArray[Any]) -> Any:
+        """On the host, where a choice that does not exist can be refused."""
+        value = self.space.encode(array)
+        if isinstance(self.space, Choices) and ((value < 0) | (value >= self.space.sizes)).any():
+            raise UsageError(f"The observation{self.name} {array} lies outside {self.space}.")
+        return value
+
+    def check_form(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        """Refuse an observed array that could only be made to fit by changing its meaning."""
+        single_number = math.prod(shape) == math.prod(self.space.shape) == 1
+        holds_integers = isinstance(self.space, Choices) or self.space.dtype == "uint8"
+        if dtype.kind not in ("biu" if holds_integers else "biuf") or not (
+            shape == self.space.shape or single_number
+        ):
+            raise UsageError(
+                f"The observation{self.name} is declared as {self.space}, but has the shape "
+                f"{list(shape)} and the dtype {dtype}."
+            )
+
+
+class Spaces(Struct, frozen=True, dict=True):
+    obs: ObsSpace
+    action: ActionSpace
+    masked: bool = False
+
+    @functools.cached_property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return tuple(_leaves(self.obs, ()))
+
+    @property
+    def discrete(self) -> bool:
+        return not isinstance(self.action, Continuous)
+
+    @property
+    def action_dims(self) -> int:
+        return len(self.action.low if isinstance(self.action, Continuous) else self.action.sizes)
+
+    @functools.cached_property
+    def choices(self) -> NDArray[np.bool_]:
+        """The `[dim, choice]` mask that hides only the padding."""
+        sizes = np.array(self.action.sizes)
+        return np.asarray(np.arange(sizes.max(initial=0)) < sizes[:, None])
+
+    def legal(self, obs: Obs) -> Any:
+        """The legal choices, in a shape that broadcasts against `[..., dim, choice]`."""
+        return self.choices if obs.mask is None else obs.mask
+
+    def build(self, array_for: Callable[[Leaf], Any]) -> PyTree:
+        """An `Obs.value` made of one array per leaf."""
+        if isinstance(self.obs, Parts):
+            return {leaf.name: array_for(leaf) for leaf in self.leaves}
+        return array_for(self.leaves[0])
+
+    def array(self, value: PyTree, leaf: Leaf) -> Any:
+        """The array of one leaf within an `Obs.value`."""
+        return value[leaf.name] if isinstance(self.obs, Parts) else value
+
+    def blank_obs(self) -> Obs:
+        return Obs(
+            self.build(lambda leaf: leaf.space.blank()), self.choices if self.masked else None
+        )
+
+    def blank_action(self) -> NDArray[Any]:
+        return np.zeros(self.action_dims, np.int32 if self.discrete else np.float32)
+
+    def mask_within(self, observation: Any) -> Any:
+        """The mask that a Dict observation carries, or None."""
+        carries = isinstance(self.obs, Parts) and MASK_KEY in (self.obs.keys or ())
+        return observation[MASK_KEY] if carries else None
+
+    def encode_mask(self, mask: Any, xp: Any = np) -> Any:
+        """Pad a mask that has one array per dimension, or those arrays joined end to end."""
+        sizes = self.action.sizes
+        try:
+            flat = _join(mask, self.action, xp)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise UsageError(f"The action mask does not fit {self.action}: {error}") from None
+        if flat.shape[-1:] != (sum(sizes),):
+            raise UsageError(
+                f"An action mask for {self.action} needs {sum(sizes)} entries, one per choice of "
+                f"each dimension, but has the shape {list(flat.shape)}."
+            )
+        positions = np.cumsum(self.choices).reshape(self.choices.shape) - 1
+        return (flat[..., positions] != 0) & self.choices
+
+    def __str__(self) -> str:
+        return f"observations {self.obs}, actions {self.action}{' with masks' * self.masked}"
+
+
+def no_legal_choice(env: int, dim: int) -> str:
+    return f"The action mask of env {env} leaves no legal choice in dimension {dim}"
+
+
+def _leaves(space: ObsSpace, path: tuple[str | int, ...]) -> Iterator[Leaf]:
+    if isinstance(space, Parts):
+        for key, part in space.items():
+            yield from _leaves(part, (*path, key))
+    else:
+        yield Leaf(path, space)
+
+
+def _join(mask: Any, space: Any, xp: Any) -> Any:
+    if isinstance(space, Parts) and (
+        isinstance(mask, dict) or (isinstance(mask, tuple) and len(mask) == len(space.parts))
+    ):
+        keys = space.keys if isinstance(mask, dict) else range(len(mask))
+        pairs = zip(keys or (), space.parts, strict=True)
+        return xp.concatenate([_join(mask[key], part, xp) for key, part in pairs], axis=-1)
+    arrays = list(_arrays(mask))
+    lengths = tuple(np.shape(array)[-1] for array in arrays)
+    if len(arrays) > 1 and lengths != space.sizes:
+        raise ValueError(f"its arrays have the lengths {list(lengths)}")
+    return xp.concatenate([xp.asarray(array) for array in arrays], axis=-1)
+
+
+def _arrays(mask: Any) -> Iterator[Any]:
+    """The arrays within nested tuples. A sequence of plain numbers counts as an array."""
+    if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
+        for entry in mask:
+            yield from _arrays(entry)
+    else:
+        yield mask

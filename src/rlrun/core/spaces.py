@@ -1,0 +1,205 @@
+"""Descriptions of observations and actions that need no env, and can be stored with an agent.
+
+`encode` turns an env's values into the agent's form and `decode` turns actions back. Both keep
+leading batch axes, and both take `xp=jax.numpy` to run inside a compiled program.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+
+class Box(Struct, frozen=True, tag=True):
+    """An observed array of numbers. Bytes stay bytes until the model multiplies them by `scale`."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    scale: float = 1.0
+    stack: int = 1
+    """Above 1: the first axis holds the last frames, and the first frame pads an episode's start."""
+
+    @property
+    def is_image(self) -> bool:
+        if len(self.shape) == 2:
+            return min(self.shape) >= 32
+        return len(self.shape) in (3, 4) and sorted(self.shape)[-2] >= 5
+
+    def blank(self) -> NDArray[Any]:
+        """A value in the agent's form."""
+        return self.encode(np.zeros(self.shape))  # type: ignore[no-any-return]
+
+    def encode(self, values: Any, xp: Any = np) -> Any:
+        return xp.asarray(values, np.uint8 if self.dtype in ("uint8", "bool") else np.float32)
+
+    def __str__(self) -> str:
+        return f"Box({list(self.shape)}, {self.dtype})"
+
+
+class Choices(Struct, frozen=True, tag=True):
+    """One choice in each of several dimensions: Discrete, MultiDiscrete or MultiBinary.
+
+    The agent sees a flat vector of zero-based int32. The other fields restore the env's own form.
+    """
+
+    sizes: tuple[int, ...]
+    starts: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: str = "int64"
+
+    @staticmethod
+    def of(sizes: int | tuple[int, ...]) -> "Choices":
+        """Zero-based choices: a single one for an integer, a vector of them for a tuple."""
+        if isinstance(sizes, int):
+            return Choices((sizes,), (0,), ())
+        return Choices(sizes, (0,) * len(sizes), (len(sizes),))
+
+    def blank(self) -> NDArray[Any]:
+        return np.zeros(len(self.sizes), np.int32)
+
+    def encode(self, values: Any, xp: Any = np) -> Any:
+        flat = _flatten(xp.asarray(values).astype(int), self.shape)
+        return (flat - xp.asarray(self.starts)).astype(np.int32)
+
+    def decode(self, action: Any, xp: Any = np) -> Any:
+        return _restore(action + xp.asarray(self.starts), self.shape, self.dtype, xp)
+
+    def __str__(self) -> str:
+        if not self.shape:
+            return f"Discrete({self.sizes[0]}{f', start={self.starts[0]}' * any(self.starts)})"
+        start = f", start={list(self.starts)}" * any(self.starts)
+        return f"MultiDiscrete({np.reshape(self.sizes, self.shape).tolist()}{start})"
+
+
+class Continuous(Struct, frozen=True, tag=True):
+    """A Box of actions. The agent sees a flat vector in which each bounded range is [-1, 1]."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Empty, as there is nothing to choose among."""
+        return ()
+
+    @property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.low + self.high).all())
+
+    def blank(self) -> NDArray[Any]:
+        return np.zeros(len(self.low), np.float32)
+
+    def encode(self, values: Any, xp: Any = np) -> Any:
+        middle, radius = self._range()
+        flat = _flatten(xp.asarray(values), self.shape)
+        return ((flat - middle) / np.where(radius > 0, radius, 1)).astype(np.float32)
+
+    def decode(self, action: Any, xp: Any = np) -> Any:
+        middle, radius = self._range()
+        values = xp.clip(middle + radius * action, np.array(self.low), np.array(self.high))
+        return _restore(values, self.shape, self.dtype, xp)
+
+    def _range(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        finite = np.isfinite(self.low) & np.isfinite(self.high)
+        low, high = np.where(finite, self.low, -1), np.where(finite, self.high, 1)
+        return (low + high) / 2, (high - low) / 2
+
+    def __str__(self) -> str:
+        low, high = (b[0] if len(set(b)) == 1 else list(b) for b in (self.low, self.high))
+        return f"Box({low}, {high}, {list(self.shape)})"
+
+
+class Binned(Struct, frozen=True, tag=True):
+    """A Box of actions, chosen among evenly spaced levels in each dimension."""
+
+    box: Continuous
+    bins: int
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.bins,) * len(self.box.low)
+
+    def encode(self, values: Any, xp: Any = np) -> Any:
+        level = xp.rint((self.box.encode(values, xp) + 1) / 2 * (self.bins - 1))
+        return xp.clip(level, 0, self.bins - 1).astype(np.int32)
+
+    def decode(self, action: Any, xp: Any = np) -> Any:
+        return self.box.decode(2 * action / (self.bins - 1) - 1, xp)
+
+    def __str__(self) -> str:
+        return f"{self.box} in {self.bins} bins"
+
+
+class Factored(Struct, frozen=True, tag=True):
+    """A Discrete action, chosen as the digits of its index. The last digit moves fastest."""
+
+    discrete: Choices
+    sizes: tuple[int, ...]
+
+    def encode(self, values: Any, xp: Any = np) -> Any:
+        index = self.discrete.encode(values, xp)
+        return (index // self._places() % np.array(self.sizes)).astype(np.int32)
+
+    def decode(self, action: Any, xp: Any = np) -> Any:
+        return self.discrete.decode((action * self._places()).sum(axis=-1, keepdims=True), xp)
+
+    def _places(self) -> NDArray[Any]:
+        return np.array([math.prod(self.sizes[dim + 1 :]) for dim in range(len(self.sizes))])
+
+    def __str__(self) -> str:
+        return f"{self.discrete} as {list(self.sizes)}"
+
+
+class Parts(Struct, frozen=True, tag=True):
+    """A Dict of spaces or, if it has no `keys`, a Tuple. As an action it joins its dimensions."""
+
+    parts: tuple["Box | Choices | Parts", ...]
+    keys: tuple[str | int, ...] | None = None
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(size for part in self.parts for size in _choosable(part).sizes)
+
+    def items(self) -> Iterator[tuple[str | int, "Box | Choices | Parts"]]:
+        return zip(self.keys or range(len(self.parts)), self.parts, strict=True)
+
+    def encode(self, values: Any, xp: Any = np) -> Any:
+        pieces = [part.encode(values[key], xp) for key, part in self.items()]
+        return xp.concatenate(pieces, axis=-1)
+
+    def decode(self, action: Any, xp: Any = np) -> Any:
+        values, start = {}, 0
+        for key, part in self.items():
+            end = start + len(_choosable(part).sizes)
+            values[key], start = _choosable(part).decode(action[..., start:end], xp), end
+        return values if self.keys else tuple(values.values())
+
+    def __str__(self) -> str:
+        if self.keys:
+            return f"Dict({', '.join(f'{key}: {part}' for key, part in self.items())})"
+        return f"Tuple({', '.join(map(str, self.parts))})"
+
+
+ObsSpace: TypeAlias = Box | Choices | Parts
+ActionSpace: TypeAlias = Choices | Continuous | Binned | Factored | Parts
+
+
+def _choosable(part: ObsSpace) -> Choices | Parts:
+    if isinstance(part, Box):
+        raise TypeError(f"{part} cannot be part of an action")
+    return part
+
+
+def _flatten(array: Any, shape: tuple[int, ...]) -> Any:
+    return array.reshape(*array.shape[: array.ndim - len(shape)], math.prod(shape))
+
+
+def _restore(flat: Any, shape: tuple[int, ...], dtype: str, xp: Any) -> Any:
+    array = flat.reshape(flat.shape[:-1] + shape)
+    # `[()]` makes a scalar of an array without axes. JAX has no 64-bit dtypes to restore.
+    return array.astype(dtype)[()] if xp is np else array

@@ -1,0 +1,36 @@
+"""Small operations on every array of a pytree."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+T = TypeVar("T")
+
+
+def each(function: Any, tree: T, *others: Any) -> T:
+    """`jax.tree.map`, with the type of the tree kept."""
+    mapped: T = jax.tree.map(function, tree, *others)
+    return mapped
+
+
+def repeat(tree: T, count: int) -> T:
+    """Add a leading axis."""
+    return each(lambda leaf: jnp.broadcast_to(leaf, (count, *jnp.shape(leaf))), tree)
+
+
+def select(condition: Array, if_true: T, if_false: T) -> T:
+    return each(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def at_time(windows: T, time: Array | int) -> T:
+    """One step of each `[batch, time]` window: the same for all, or one for each."""
+    if isinstance(time, int):
+        return each(lambda leaf: leaf[:, time], windows)
+    return each(lambda leaf: leaf[jnp.arange(len(leaf)), time], windows)
+
+
+def all_finite(tree: Any) -> Array:
+    floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)]
+    return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
