@@ -1,0 +1,1 @@
+"""Parts that rewrite what a learner reads."""

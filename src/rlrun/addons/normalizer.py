@@ -1,0 +1,80 @@
+"""Normalisation of observations and rewards. The buffer and the reports keep the env's own values."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.core.component import component
+from rlrun.core.signature import Leaf, Spaces
+from rlrun.core.spaces import Box
+from rlrun.core.types import Batch, Obs, Transition
+from rlrun.ops.moments import Moments
+
+LIMIT = 10.0
+"""Normalised values are clipped to this many standard deviations."""
+
+ObsMoments = dict[str, Moments]
+
+
+class NormalizerState(NamedTuple):
+    in_use: ObsMoments
+    """Fixed within an iteration, so that a learner sees an observation as the policy saw it."""
+    running: ObsMoments
+    returns: Moments | None
+    discounted: Array | None
+
+
+@component
+class Normalizer:
+    spaces: Spaces
+    normalize_obs: bool
+    normalize_reward: bool
+    clip_reward: float | None
+    gamma: float
+
+    def init(self, num_envs: int) -> NormalizerState:
+        def empty() -> ObsMoments:
+            return {leaf.name: Moments.empty(leaf.space.shape) for leaf in self._leaves()}
+
+        if not self.normalize_reward:
+            return NormalizerState(empty(), empty(), None, None)
+        return NormalizerState(empty(), empty(), Moments.empty(()), jnp.zeros(num_envs))
+
+    def observe(self, state: NormalizerState, transitions: Transition) -> NormalizerState:
+        running = {
+            leaf.name: state.running[leaf.name].add(self._floats(transitions.obs, leaf))
+            for leaf in self._leaves()
+        }
+        if state.returns is None or state.discounted is None:
+            return state._replace(running=running)
+        discounted = self.gamma * state.discounted + transitions.reward
+        going_on = jnp.where(transitions.terminated | transitions.truncated, 0, discounted)
+        return NormalizerState(state.in_use, running, state.returns.add(discounted), going_on)
+
+    def obs(self, moments: ObsMoments, obs: Obs) -> Obs:
+        def array_for(leaf: Leaf) -> Array:
+            if leaf.name not in moments or not isinstance(leaf.space, Box):
+                return jnp.asarray(self.spaces.array(obs.value, leaf))
+            known = moments[leaf.name]
+            score = jnp.clip((self._floats(obs, leaf) - known.mean) / known.std, -LIMIT, LIMIT)
+            return score / leaf.space.scale  # The model applies the scale.
+
+        return obs._replace(value=self.spaces.build(array_for))
+
+    def batch(self, state: NormalizerState, batch: Batch) -> Batch:
+        window, reward = batch.window, batch.window.reward
+        if state.returns is not None:
+            # By the spread of discounted returns, with no shift, which would change the best policy.
+            reward = jnp.clip(reward / state.returns.std, -LIMIT, LIMIT)
+        if self.clip_reward is not None:
+            reward = jnp.clip(reward, -self.clip_reward, self.clip_reward)
+        obs, next_obs = (self.obs(state.in_use, obs) for obs in (window.obs, window.next_obs))
+        return batch._replace(window=window._replace(obs=obs, next_obs=next_obs, reward=reward))
+
+    def _leaves(self) -> list[Leaf]:
+        boxes = [leaf for leaf in self.spaces.leaves if isinstance(leaf.space, Box)]
+        return boxes if self.normalize_obs else []
+
+    def _floats(self, obs: Obs, leaf: Leaf) -> Array:
+        return jnp.asarray(self.spaces.array(obs.value, leaf), jnp.float32)

@@ -1,0 +1,1 @@
+"""Stores of experience, as pure functions over arrays."""

@@ -1,0 +1,105 @@
+"""The storage under every buffer: a first-in, first-out ring over `[time, env]`."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.buffers.frames import Frames, FrameStore, Pointer
+from rlrun.buffers.packing import Layout, Rows
+from rlrun.core.errors import UsageError
+from rlrun.core.signature import Spaces
+from rlrun.core.types import Batch, Transition
+
+Entry = tuple[Transition, Pointer | None]
+
+
+class Ring(NamedTuple):
+    """Transitions are addressed by env and by age: how many newer ones that env has stored."""
+
+    rows: Rows
+    head: Array
+    """The time slot that is written next."""
+    filled: Array
+    """How many time slots hold data."""
+    frames: Frames | None
+    layout: Layout
+    store: FrameStore | None
+
+    @staticmethod
+    def empty(example: Transition, slots: int, spaces: Spaces | None = None) -> "Ring":
+        """With `spaces`, images are stored once only."""
+        store = FrameStore(spaces, slots) if spaces else None
+        entry: Entry = (example, None)
+        if store and store.images:
+            frames = store.init(example)
+            entry = (store.strip(example), Pointer(frames.cursor, frames.age))
+        else:
+            store, frames = None, None
+        layout = Layout.of(entry)
+        rows = {
+            name: jnp.zeros((slots, *row.shape), row.dtype)
+            for name, row in layout.pack(entry).items()
+        }
+        return Ring(rows, jnp.int32(0), jnp.int32(0), frames, layout, store)
+
+    @property
+    def slots(self) -> int:
+        return self.rows["float32"].shape[0]
+
+    @property
+    def envs(self) -> int:
+        return self.rows["float32"].shape[1]
+
+    def slot(self, age: Array | int) -> Array:
+        return (self.head - 1 - age) % self.slots
+
+    def add(self, transitions: Transition) -> "Ring":
+        if self.slots * self.envs > 2**30 or (self.store and self.store.places > 2**24):
+            raise UsageError("A buffer holds at most 1e9 transitions, and 16e6 images per env.")
+        ring = self._replace(
+            head=(self.head + 1) % self.slots, filled=jnp.minimum(self.filled + 1, self.slots)
+        )
+        if self.store is None or self.frames is None:
+            return ring._write_newest((transitions, None))
+        frames, pointer = self.store.add(self.frames, transitions)
+        ring = ring._replace(frames=frames)._write_newest((self.store.strip(transitions), pointer))
+        # A step uses up to two places for frames, so up to two old transitions lose theirs.
+        for _ in range(2):
+            _, oldest = ring._read(ring.filled - 1)
+            assert oldest is not None
+            ring = ring._replace(filled=ring.filled - self.store.at_risk(frames, oldest))
+        return ring
+
+    def windows(self, ages: Array, envs: Array, length: int) -> Batch:
+        """The `length` steps from each given transition on. None joins the newest to the oldest."""
+        ages = ages[:, None] - jnp.arange(length)
+        stored = (ages >= 0) & (ages < self.filled)
+        # What is not stored repeats a real transition, so that no loss meets an empty mask.
+        slots, envs = self.slot(jnp.clip(ages, 0, self.filled - 1)), envs[:, None]
+        window, pointer = self.layout.unpack(
+            {name: row[slots, envs] for name, row in self.rows.items()}
+        )
+        if self.store is not None and self.frames is not None:
+            window = self.store.fill(self.frames, window, pointer, envs)
+        return Batch(window, stored)
+
+    def truncate(self, envs: Array) -> "Ring":
+        newest, pointer = self._read(0)
+        ring = self._write_newest((newest._replace(truncated=newest.truncated | envs), pointer))
+        if self.store is None or self.frames is None:
+            return ring
+        return ring._replace(frames=self.store.end_episodes(self.frames, envs))
+
+    def _read(self, age: Array | int) -> Entry:
+        entry: Entry = self.layout.unpack(
+            {name: row[self.slot(age)] for name, row in self.rows.items()}
+        )
+        return entry
+
+    def _write_newest(self, entry: Entry) -> "Ring":
+        def put(ring: Array, row: Array) -> Array:
+            return jax.lax.dynamic_update_index_in_dim(ring, row, self.slot(0), axis=0)
+
+        return self._replace(rows=jax.tree.map(put, self.rows, self.layout.pack(entry)))

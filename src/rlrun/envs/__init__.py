@@ -1,0 +1,1 @@
+"""Environments. Autoreset conventions and Gymnasium itself end here."""

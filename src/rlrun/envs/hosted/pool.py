@@ -1,0 +1,67 @@
+"""What the hosted loop needs of a set of envs, however they are managed."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.core.signature import Spaces
+from rlrun.core.streams import Stream
+from rlrun.core.types import Obs, Outcome
+
+Records = NDArray[np.void]
+
+
+class Episode(NamedTuple):
+    """Names an episode. Each has a seed of its own, so that it can be played again from its start."""
+
+    run_seed: int
+    stream: Stream
+    series: int
+    number: int
+
+    @property
+    def seed(self) -> int:
+        return self.stream.host_seed(self.run_seed, self.series, self.number)
+
+
+class Start(NamedTuple):
+    episode: Episode
+    replay: NDArray[Any] | None = None
+    """Actions to take at once."""
+    autoreset: bool = True
+    """Whether the next episode of the series follows. If not, the env rests after this one."""
+
+
+class Pool(Protocol):
+    def start(self, starts: Mapping[int, Start]) -> Records:
+        """Begin an episode in each given env.
+
+        After a replay, a record's reward is the sum so far, and its flags say if the episode ended.
+        """
+
+    def step(self, actions: NDArray[Any]) -> Records:
+        """The records are overwritten by the next call."""
+
+    def close(self) -> None: ...
+
+
+def record_type(spaces: Spaces) -> np.dtype[np.void]:
+    """One env's last step: its outcome, and the observation to act on. Fit for shared memory."""
+    fields = [(f"value{leaf.name}", leaf.space.blank()) for leaf in spaces.leaves]
+    fields += [("mask", spaces.choices)] * spaces.masked
+    obs = np.dtype([(name, array.dtype, array.shape) for name, array in fields], align=True)
+    flags = [("reward", np.float32), ("terminated", bool), ("truncated", bool)]
+    return np.dtype([("obs", obs), ("next_obs", obs), *flags], align=True)
+
+
+def read_obs(spaces: Spaces, records: Records, field: str = "obs") -> Obs:
+    obs = records[field]
+    value = spaces.build(lambda leaf: obs[f"value{leaf.name}"].copy())
+    return Obs(value, obs["mask"].copy() if spaces.masked else None)  # type: ignore[arg-type]
+
+
+def read_outcome(spaces: Spaces, records: Records) -> Outcome:
+    scalars: list[Any] = [records[field].copy() for field in Outcome._fields[1:]]
+    return Outcome(read_obs(spaces, records, "next_obs"), *scalars)

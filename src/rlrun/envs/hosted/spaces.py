@@ -1,0 +1,109 @@
+"""Between Gymnasium's spaces and rlrun's."""
+
+from typing import Any
+
+import gymnasium.spaces as gym
+import numpy as np
+
+from rlrun.core.errors import UsageError
+from rlrun.core.spaces import ActionSpace, Box, Choices, Continuous, ObsSpace, Parts
+
+MAX_CHOICES = 2**20
+"""In one dimension, each of which is an input or an output of the network."""
+
+
+def read_obs_space(space: Any, stack: int = 1) -> ObsSpace:
+    """`stack` is the depth of a frame stack that the env is known to apply to the whole space."""
+    if isinstance(space, gym.Dict | gym.Tuple):
+        return _parts(space, [read_obs_space(part) for part in _children(space)])
+    if isinstance(space, gym.Box | gym.MultiBinary):
+        if 0 in space.shape:
+            raise UsageError(f"The observation space {space} is empty.")
+        if isinstance(space, gym.MultiBinary):
+            return Box(_ints(space.shape), "bool")
+        box = Box(_ints(space.shape), str(space.dtype))
+        top = float(np.abs([space.low.astype(float), space.high.astype(float)]).max())
+        is_pixels = space.dtype == np.uint8 or (box.is_image and top <= 2**16)
+        return Box(box.shape, box.dtype, 1 / max(top, 1) if is_pixels else 1.0, stack)
+    return _choices(space, "observation", "Box, Discrete, MultiDiscrete, MultiBinary")
+
+
+def read_action_space(space: Any) -> ActionSpace:
+    if isinstance(space, gym.Box) and np.issubdtype(space.dtype, np.floating):
+        low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
+        return Continuous(low, high, _ints(space.shape), str(space.dtype))
+    return _discrete_action(space)
+
+
+def to_gymnasium(space: ObsSpace | ActionSpace) -> gym.Space[Any]:
+    """The space as an env declares it."""
+    if isinstance(space, Parts):
+        parts = [to_gymnasium(part) for part in space.parts]
+        if space.keys:
+            return gym.Dict(list(zip(space.keys, parts, strict=True)))  # type: ignore[arg-type]
+        return gym.Tuple(parts)
+    if isinstance(space, Box):
+        top = {"bool": 1, "uint8": 255 if space.scale == 1 else round(1 / space.scale)}
+        bounds = (0, top[space.dtype]) if space.dtype in top else (-np.inf, np.inf)
+        return gym.Box(*bounds, space.shape, np.dtype(space.dtype).type)
+    if isinstance(space, Continuous):
+        low, high = (
+            np.reshape(b, space.shape).astype(space.dtype) for b in (space.low, space.high)
+        )
+        return gym.Box(low, high, dtype=low.dtype.type)
+    if not isinstance(space, Choices):
+        raise TypeError(f"No env declares {space}")
+    if not space.shape:
+        return gym.Discrete(space.sizes[0], start=space.starts[0])
+    sizes, starts = (np.reshape(values, space.shape) for values in (space.sizes, space.starts))
+    return gym.MultiDiscrete(sizes, np.dtype(space.dtype).type, start=starts)
+
+
+def _discrete_action(space: Any) -> Choices | Parts:
+    if isinstance(space, gym.Dict | gym.Tuple):
+        return _parts(space, [_discrete_action(part) for part in _children(space)])
+    if isinstance(space, gym.Box) and np.issubdtype(space.dtype, np.floating):
+        raise UsageError(
+            f"A Dict or Tuple action must be wholly discrete, but holds {space}. "
+            "Join its parts into one Box with a wrapper."
+        )
+    return _choices(space, "action", "Discrete, MultiDiscrete, MultiBinary, Box")
+
+
+def _choices(space: Any, role: str, supported: str) -> Choices:
+    sizes: Any
+    starts: Any
+    if isinstance(space, gym.Discrete):
+        sizes, starts = space.n, space.start
+    elif isinstance(space, gym.MultiDiscrete):
+        sizes, starts = space.nvec, space.start
+    elif isinstance(space, gym.MultiBinary):
+        sizes, starts = np.full(space.shape, 2), np.zeros(space.shape)
+    elif isinstance(space, gym.Box):  # Of integers: each is a choice within its bounds.
+        sizes, starts = space.high.astype(float) - space.low + 1, space.low
+    else:
+        raise UsageError(
+            f"The {role} space {type(space).__name__} ({space}) is not supported. "
+            f"Supported: Gymnasium's {supported}, and Dict and Tuple of them."
+        )
+    sizes, starts = _ints(sizes), _ints(starts)
+    if not sizes or max(sizes) > MAX_CHOICES or max(map(abs, starts)) > 2**62:
+        raise UsageError(
+            f"The {role} space {space} needs 1 to {MAX_CHOICES:,} choices a dimension."
+        )
+    return Choices(sizes, starts, _ints(space.shape), str(space.dtype))
+
+
+def _children(space: gym.Dict | gym.Tuple) -> list[Any]:
+    return list(space.values() if isinstance(space, gym.Dict) else space)
+
+
+def _parts(space: gym.Dict | gym.Tuple, parts: list[Any]) -> Parts:
+    keys = tuple(space.keys()) if isinstance(space, gym.Dict) else None
+    if not parts or not all(isinstance(key, str | int) for key in keys or ()):
+        raise UsageError(f"The space {space} needs at least one part, and text or integer keys.")
+    return Parts(tuple(parts), keys)
+
+
+def _ints(values: Any) -> tuple[int, ...]:
+    return tuple(int(value) for value in np.ravel(values))

@@ -1,0 +1,38 @@
+"""A task with many action dimensions whose best action is known."""
+
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from msgspec import Meta
+
+from rlrun.core.component import component
+from rlrun.core.fields import Count
+from rlrun.core.signature import Spaces
+from rlrun.core.spaces import Choices
+from rlrun.core.types import Key, Outcome
+
+
+@component
+class MultiMatch:
+    """Each step shows a random right choice for every dimension, and pays the share matched.
+
+    So an episode's return, divided by its length, is the share of dimensions that were right.
+    """
+
+    sizes: Annotated[tuple[Count, ...], Meta(min_length=1)] = (11, 11) + (2,) * 16
+    max_episode_steps: Count = 10
+
+    @property
+    def spaces(self) -> Spaces:
+        return Spaces(Choices.of(self.sizes), Choices.of(self.sizes))
+
+    def reset(self, key: Key) -> tuple[Array, Array]:
+        right = jax.random.randint(key, (len(self.sizes),), 0, jnp.array(self.sizes))
+        return right, right
+
+    def step(self, state: Array, action: Array, key: Key) -> tuple[Array, Outcome]:
+        right, obs = self.reset(key)
+        never = jnp.bool(False)
+        return right, Outcome(obs, (action == state).mean(), terminated=never, truncated=never)

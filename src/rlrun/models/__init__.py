@@ -1,0 +1,1 @@
+"""Networks: a torso chosen by the config under a head chosen by the learner."""

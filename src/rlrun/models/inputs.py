@@ -1,0 +1,42 @@
+"""From observations as they are stored to the numbers that a network reads."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rlrun.core.spaces import Box, Choices
+
+
+def flat(space: Box | Choices, batch: Array) -> Array:
+    """One float vector per observation: choices become one-hot, and a Box is scaled."""
+    if isinstance(space, Box):
+        return _scaled(space, batch).reshape(len(batch), -1)
+    dims = np.repeat(np.arange(len(space.sizes)), space.sizes)
+    choices = np.concatenate([np.arange(size) for size in space.sizes])
+    return (batch[:, dims] == choices).astype(jnp.float32)
+
+
+def image(space: Box, batch: Array) -> Array:
+    """`[batch, height, width, channel]`, from any layout. Stacked frames become channels."""
+    pixels = _scaled(space, batch)
+    if len(space.shape) == 2:
+        return pixels[..., None]
+    if _channels_first(space):
+        pixels = jnp.moveaxis(pixels, -3, -1)
+    if len(space.shape) == 4:
+        pixels = jnp.moveaxis(pixels, 1, -2)
+    return pixels.reshape(*pixels.shape[:3], -1)
+
+
+def _channels_first(space: Box) -> bool:
+    first, middle, last = space.shape[-3:]
+    if len(space.shape) == 3 and space.stack > 1:
+        return True
+    # Two equal neighbours are the sides of a square image. Otherwise channels are the shorter end.
+    if (first == middle) != (middle == last):
+        return middle == last
+    return first < last
+
+
+def _scaled(space: Box, batch: Array) -> Array:
+    return batch.astype(jnp.float32) * space.scale

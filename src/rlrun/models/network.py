@@ -1,0 +1,83 @@
+"""The neural torso: convolutions for images, the parts of an observation joined, then an MLP."""
+
+from typing import Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.core.component import component
+from rlrun.core.errors import UsageError
+from rlrun.core.fields import Count
+from rlrun.core.signature import Leaf, Spaces
+from rlrun.core.spaces import Box
+from rlrun.core.types import PyTree
+from rlrun.models import inputs
+
+ConvLayer = tuple[Count, Count, Count]
+"""Channels, kernel size and stride."""
+
+# Mnih et al. 2015, which needs 36 pixels a side; and for smaller images Young and Tian 2019.
+LARGE_IMAGE_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+SMALL_IMAGE_LAYERS = ((16, 3, 1),)
+
+
+@component
+class Network:
+    images: Literal["auto", "convolve", "flatten"]
+    conv: tuple[ConvLayer, ...] | None
+    hidden: tuple[Count, ...]
+    activation: Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"]
+    init: Literal["lecun", "orthogonal"]
+    layer_norm: bool
+    dueling: bool
+
+    def torso(self, spaces: Spaces) -> nn.Module:
+        if self.images == "convolve" and not any(map(self.convolves, spaces.leaves)):
+            raise UsageError(f"model=cnn needs an image, but observes {spaces.obs}. Use model=mlp.")
+        return Torso(self, spaces)
+
+    def head(self, width: int, name: str, gain: float = 1.0) -> nn.Module:
+        return nn.Dense(width, kernel_init=self.initializer(gain), name=name)
+
+    def initializer(self, gain: float) -> nn.initializers.Initializer:
+        if self.init == "orthogonal":
+            return nn.initializers.orthogonal(gain)
+        return nn.initializers.variance_scaling(min(gain, 1) ** 2, "fan_in", "truncated_normal")
+
+    def convolves(self, leaf: Leaf) -> bool:
+        return self.images != "flatten" and isinstance(leaf.space, Box) and leaf.space.is_image
+
+
+class Torso(nn.Module):
+    config: Network
+    spaces: Spaces
+
+    @nn.compact
+    def __call__(self, value: PyTree) -> Array:
+        parts = [self.part(leaf, self.spaces.array(value, leaf)) for leaf in self.spaces.leaves]
+        features = jnp.concatenate(parts, axis=-1)
+        for width in self.config.hidden:
+            dense = nn.Dense(width, kernel_init=self.config.initializer(2**0.5))
+            features = self.activate(dense(features))
+        return features
+
+    @nn.nowrap
+    def part(self, leaf: Leaf, batch: Array) -> Array:
+        if not (isinstance(leaf.space, Box) and self.config.convolves(leaf)):
+            return inputs.flat(leaf.space, batch)
+        pixels = inputs.image(leaf.space, batch)
+        default = LARGE_IMAGE_LAYERS if min(pixels.shape[1:3]) >= 36 else SMALL_IMAGE_LAYERS
+        for channels, kernel, stride in self.config.conv or default:
+            if kernel > min(pixels.shape[1:3]):
+                raise UsageError(f"model.conv shrinks the image {leaf.space} to nothing.")
+            init = self.config.initializer(2**0.5)
+            conv = nn.Conv(channels, (kernel, kernel), stride, "VALID", kernel_init=init)
+            pixels = self.activate(conv(pixels))
+        return pixels.reshape(len(pixels), -1)
+
+    @nn.nowrap
+    def activate(self, features: Array) -> Array:
+        if self.config.layer_norm:
+            features = nn.LayerNorm()(features)
+        return jnp.asarray(getattr(nn, self.config.activation)(features))

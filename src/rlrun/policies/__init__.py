@@ -1,0 +1,1 @@
+"""Ways to turn the output of a network into an action."""
