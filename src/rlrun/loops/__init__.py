@@ -1,0 +1,1 @@
+"""The compiled loop, the hosted loop and evaluation."""

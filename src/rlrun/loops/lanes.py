@@ -1,0 +1,70 @@
+"""Several runs in one compiled program, spread over the devices."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from rlrun.core import trees
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Lanes:
+    """A single lane has no axis of its own, so a run alone pays nothing for this."""
+
+    count: int
+    devices: tuple[Any, ...]
+
+    @staticmethod
+    def on(count: int, devices: Sequence[Any]) -> "Lanes":
+        return Lanes(count, tuple(devices[:count]))
+
+    def stack(self, members: Sequence[T]) -> T:
+        """Put one tree per lane on the devices. Copies of the last fill up the last device."""
+        if self.count == 1:
+            return jax.device_put(members[0], self.devices[0])  # type: ignore[no-any-return]
+        padded = [*members, *[members[-1]] * (-self.count % len(self.devices))]
+        stacked = trees.each(lambda *leaves: _stack(leaves), *padded)
+        return jax.device_put(stacked, NamedSharding(self._mesh(), PartitionSpec("lane")))  # type: ignore[no-any-return]
+
+    def split(self, stacked: T) -> list[T]:
+        """One tree per lane, on the host."""
+        if self.count == 1:
+            return [stacked]
+        leaves, structure = jax.tree.flatten(jax.device_get(stacked))
+        return [structure.unflatten([leaf[lane] for leaf in leaves]) for lane in range(self.count)]
+
+    @functools.cache  # noqa: B019 - the programs are meant to outlive their first run
+    def jit(
+        self, function: Callable[..., Any], shared: int = 0, donate: tuple[int, ...] = ()
+    ) -> Any:
+        """Map a function over the lanes. Its first `shared` arguments are the same for all."""
+        if self.count == 1:
+            return jax.jit(function, donate_argnums=donate)
+
+        def mapped(*arguments: Any) -> Any:
+            lanes = jax.vmap(functools.partial(function, *arguments[:shared]))
+            return lanes(*arguments[shared:])
+
+        def sharded(*arguments: Any) -> Any:
+            same, split = PartitionSpec(), PartitionSpec("lane")
+            specs = (same,) * shared + (split,) * (len(arguments) - shared)
+            return jax.shard_map(
+                mapped, mesh=self._mesh(), in_specs=specs, out_specs=split, check_vma=False
+            )(*arguments)
+
+        return jax.jit(sharded if len(self.devices) > 1 else mapped, donate_argnums=donate)
+
+    def _mesh(self) -> Mesh:
+        return Mesh(np.array(self.devices), ("lane",))
+
+
+def _stack(leaves: Sequence[Any]) -> Any:
+    is_key = jax.dtypes.issubdtype(leaves[0].dtype, jax.dtypes.prng_key)
+    return jax.numpy.stack(leaves) if is_key else np.stack(leaves)

@@ -1,0 +1,114 @@
+"""Checkpoints: a pytree as named tensors in a safetensors file, under a JSON header."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import msgspec
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from rlrun.core.errors import RunError, UsageError
+from rlrun.core.signature import Spaces
+from rlrun.core.types import PyTree
+from rlrun.runs.files import FORMAT_VERSION, check_format, replacing
+
+
+class Ledger(msgspec.Struct):
+    """What the host keeps count of during a run."""
+
+    updates: int = 0
+    episodes: int = 0
+    sums: dict[str, float] = {}
+    """Of the reports since the last line of the log."""
+    log_lines: int = 0
+    logged_step: int = 0
+    eval_step: int | None = None
+    eval_return: float | None = None
+    best_eval_return: float | None = None
+
+
+class Header(msgspec.Struct):
+    step: int
+    config: dict[str, Any]
+    spaces: Spaces
+    ledger: Ledger
+
+
+def save(path: Path, header: Header, tree: PyTree) -> None:
+    """On a CPU the tensors are views of the live state, so saving needs no second copy of it."""
+    tensors = {_name(keys): _to_numpy(leaf) for keys, leaf in jax.tree.leaves_with_path(tree)}
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "rlrun": json.dumps(msgspec.to_builtins(header)),
+    }
+    try:
+        with replacing(path) as draft:
+            # safetensors makes files that only their owner can read, whatever the umask says.
+            (usual := draft.with_suffix(".mode")).touch()
+            save_file(tensors, draft, metadata)
+            shutil.copymode(usual, draft)
+    except (OSError, SafetensorError) as error:
+        kept = " The previous checkpoint is intact." * path.exists()
+        raise RunError(f"Could not save {path}: {error}.{kept}") from error
+
+
+class Checkpoint:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_file():
+            raise UsageError(f"There is no checkpoint {path}.")
+        try:
+            with safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+            if not {"format_version", "rlrun"} <= metadata.keys():
+                raise UsageError(f"{path} is a safetensors file, but not a checkpoint of rlrun.")
+            check_format(int(metadata["format_version"]), path)
+            self.header = msgspec.convert(json.loads(metadata["rlrun"]), Header)
+        except UsageError:
+            raise
+        except (OSError, SafetensorError, ValueError) as error:
+            raise UsageError(f"{path} is truncated, damaged or not a checkpoint: {error}") from None
+
+    def fill(self, shapes: PyTree) -> PyTree:
+        """Read the tensors that a tree of shapes names. A leaf `...` takes any shape."""
+        self.check_fit(shapes)
+        with safe_open(self.path, "numpy", backend="pread") as file:
+
+            def read(keys: Any, shape: Any) -> Any:
+                tensor = file.get_tensor(_name(keys))
+                return (
+                    jax.random.wrap_key_data(tensor)
+                    if shape is not ... and _is_key(shape)
+                    else tensor
+                )
+
+            return jax.tree.map_with_path(read, shapes)
+
+    def check_fit(self, shapes: PyTree) -> None:
+        with safe_open(self.path, "numpy") as file:
+            stored = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+        for keys, leaf in jax.tree.leaves_with_path(shapes):
+            if (name := _name(keys)) not in stored:
+                raise UsageError(f"{self.path} does not fit this run: it lacks '{name}'.")
+            if leaf is not ... and not _is_key(leaf) and stored[name] != leaf.shape:
+                raise UsageError(
+                    f"{self.path} does not fit this run: '{name}' has the shape "
+                    f"{list(stored[name])}, not {list(leaf.shape)}."
+                )
+
+
+def _name(keys: Any) -> str:
+    return jax.tree_util.keystr(keys, simple=True, separator="/")
+
+
+def _is_key(leaf: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key))
+
+
+def _to_numpy(leaf: Any) -> Any:
+    # safetensors writes the memory as it lies, so the order must be C's.
+    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf, order="C")

@@ -1,0 +1,81 @@
+"""Writing files so that a crash leaves the old content or the new, never a part."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from rlrun.core.errors import UsageError
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+"""Of run folders, sweep folders and checkpoints. Raise it when an older rlrun would misread them."""
+
+_DRAFT_PREFIX = ".draft-"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write. If that succeeds, the file is synced and takes the place of `path`."""
+    # A folder, so that whatever a writer puts beside its file goes away too.
+    with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=path.parent) as drafts:
+        draft = Path(drafts, path.name)
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what a killed process left half written."""
+    for drafts in folder.glob(f"{_DRAFT_PREFIX}*"):
+        shutil.rmtree(drafts, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {path}: {error}") from None
+
+
+def read_struct(path: Path, struct: type[T]) -> T:
+    """Read a JSON file that carries its own `format_version`."""
+    content = read_json(path)
+    try:
+        check_format(content["format_version"], path)
+        return msgspec.convert(content, struct)
+    except (KeyError, TypeError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path} is damaged: {error}") from None
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format version {version}, which is newer than this rlrun's "
+            f"({FORMAT_VERSION}). Upgrade rlrun to open it."
+        )
