@@ -1,0 +1,2 @@
+# No add-on.
+_target_: null

@@ -1,0 +1,4 @@
+# Compiled. Swing two links above a line; 3 actions.
+_target_: rlrun.envs.tasks.acrobot.Acrobot
+id: Acrobot-v1
+manager: jax

@@ -1,0 +1,5 @@
+# Compiled. Flip bits until they match a goal; a sparse reward.
+_target_: rlrun.envs.tasks.bitflip.BitFlip
+manager: jax
+kwargs:
+  bits: 6

@@ -1,0 +1,5 @@
+# Compiled. A MinAtar game from gymnax, named by env.id.
+_target_: rlrun.envs.tasks.gymnax.gymnax_env
+id: Breakout-MinAtar
+manager: jax
+extra: gymnax

@@ -1,0 +1,3 @@
+# Hosted. Atari Pong.
+defaults: [atari, _self_]
+id: ALE/Pong-v5

@@ -1,0 +1,3 @@
+# Hosted. Atari Q*bert.
+defaults: [atari, _self_]
+id: ALE/Qbert-v5

@@ -1,0 +1,3 @@
+# Convolutions over images in either channel order, then an MLP.
+defaults: [auto, _self_]
+images: convolve

@@ -1,0 +1,3 @@
+# An MLP over the flattened observation.
+defaults: [auto, _self_]
+images: flatten

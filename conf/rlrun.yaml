@@ -1,0 +1,57 @@
+# The defaults that hold for every env and algorithm. Steps are env steps, summed over all envs.
+defaults:
+  - _self_
+  - env: cartpole
+  - model: auto
+  - policy: eps_greedy
+  - buffer: uniform
+  - learner: q
+  - addon: none
+  - algo: dqn
+  - preset: none
+
+run_dir: null # null: a new folder under runs/, named after exp_name
+seed: 0
+device: auto # auto, cpu, gpu or tpu
+threads: null # of XLA on a CPU; null: one for a small network, otherwise all
+
+env:
+  id: null # Gymnasium's id, module:Id or module:ClassName
+  _target_: null # the class of an env written in JAX
+  kwargs: {} # arguments of the env
+  wrappers: [] # Gymnasium wrappers, innermost first
+  extra: null # the extra of rlrun that the env needs
+  num_envs: 4
+  manager: auto # jax, base, subprocess or envpool; auto: base for a trivial env, otherwise subprocess
+  num_workers: null # null: one per core, and at most one per env
+  shared_memory: true # workers pass observations through shared memory, not through pipes
+  timeout: 120 # seconds after which a worker's step counts as hanging
+  masks: true # obey the env's action masks
+  check_bounds: true # refuse an env whose first observations lie outside its declared bounds
+  action_bins: null # choose a Box action among this many levels per dimension
+  action_factors: null # choose a Discrete action as several, such as [3,4] for 12
+  normalize_obs: false # by a running mean and variance
+  normalize_reward: false # by the running spread of discounted returns
+  clip_reward: null # the largest size of a reward that the learner sees
+
+train:
+  steps: 100_000 # rounded up to a whole iteration
+  rollout: 1 # steps per env in one iteration
+  updates: 1 # batches drawn in one iteration
+  warmup: 1000 # steps of random legal actions before learning starts
+  stop_return: null # stop once an evaluation reaches this
+
+eval:
+  every: ${share_of_steps:0.1,5000} # 0: only at the end
+  episodes: 10
+  max_steps: 27_000 # cuts an episode that does not end; as long as an Atari game can last
+  deterministic: true # false: act as in training
+  num_envs: 16 # the most hosted envs at once; up to that, each episode has its own
+  env: {} # what differs from env
+
+log:
+  every: ${share_of_steps:0.01,200} # 0: only at the end
+  tensorboard: true
+
+checkpoint:
+  every: ${share_of_steps:0.1,10000} # 0: only at the end and on a signal

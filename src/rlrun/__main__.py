@@ -1,0 +1,3 @@
+from rlrun.cli.app import app
+
+app(prog_name="rlrun")

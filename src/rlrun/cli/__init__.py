@@ -1,0 +1,1 @@
+"""Commands and their display. Nothing here imports JAX before a command needs it."""

@@ -1,0 +1,76 @@
+"""The two output streams, and how errors and notices appear on them."""
+
+import io
+import logging
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from rlrun.core.errors import Interrupted, RunError, UsageError
+
+
+def text(value: object, style: str = "") -> Text:
+    """Any value as text that a terminal shows and does not obey."""
+    controls = r"[\x00-\x09\x0b-\x1f\x7f-\x9f]"
+    return Text(re.sub(controls, lambda match: repr(match[0])[1:-1], str(value)), style)
+
+
+def command(*arguments: object) -> str:
+    return shlex.join(["rlrun", *map(str, arguments)])
+
+
+class Streams:
+    """Results go to `out`. Progress, notices and errors go to `err`."""
+
+    def __init__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
+        self.out = Console(file=sys.stdout, highlight=False)
+        self.err = Console(stderr=True, highlight=False)
+
+    def say(self, value: object = "", style: str = "") -> None:
+        self.out.print(text(value, style), soft_wrap=True)
+
+    def tell(self, value: object, style: str = "") -> None:
+        self.err.print(text(value, style), soft_wrap=True)
+
+    def write(self, data: str) -> None:
+        """For output that a program reads."""
+        self.out.file.write(data)
+
+
+class _Notices(logging.Handler):
+    def __init__(self, streams: Streams) -> None:
+        super().__init__()
+        self.streams = streams
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.streams.tell(record.getMessage(), "yellow")
+
+
+@contextmanager
+def session() -> Iterator[Streams]:
+    """Around a command: turns each kind of error into its message and its exit status."""
+    streams, logger = Streams(), logging.getLogger("rlrun")
+    logger.handlers, logger.propagate = [_Notices(streams)], False
+    try:
+        with redirect_stdout(sys.stderr):  # What a user's env prints is no result.
+            yield streams
+    except UsageError as error:
+        streams.tell(f"Error: {error}", "red")
+        raise typer.Exit(2) from None
+    except BrokenPipeError:
+        raise
+    except (RunError, OSError) as error:
+        streams.tell(f"{getattr(error, 'trace', '')}Failed: {error}", "red")
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt as stop:
+        raise typer.Exit(128 + stop.signal if isinstance(stop, Interrupted) else 130) from None
+    finally:
+        logger.handlers, logger.propagate = [], True

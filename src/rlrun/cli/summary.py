@@ -1,0 +1,96 @@
+"""What a command prints when its training is over."""
+
+from __future__ import annotations
+
+import itertools
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import plotille
+
+from rlrun.cli.console import Streams, command
+from rlrun.cli.display import number
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.metrics import curve, read_metrics
+from rlrun.runs.result import Result
+
+if TYPE_CHECKING:
+    from rlrun.pipelines.sweeps.grid import SweepResult
+
+CURVE_HEIGHT = 8
+
+
+def show_run(streams: Streams, result: Result, quiet: bool) -> None:
+    folder = result.run_dir
+    if not quiet:
+        steps, returns = curve(read_metrics(RunFolder(folder).metrics_file), "train/return")
+        if len(steps) > 1 and streams.out.encoding.startswith("utf"):
+            streams.say("\nTraining return", "dim")
+            streams.say(draw_curve(steps, returns, min(streams.out.width, 72)) + "\n", "cyan")
+    streams.say(
+        f"Finished {result.steps:,} steps in {result.wall_s:.1f} s ({result.train_s:.1f} s training, "
+        f"{result.compile_s:.1f} s compiling) on {result.device}."
+    )
+    streams.say(
+        f"Evaluation return: {number(result.eval_return)} (best {number(result.best_eval_return)})",
+        "bold",
+    )
+    streams.say(f"Run folder: {folder}", "bold")
+    if not quiet:
+        boards = [f"tensorboard --logdir {shlex.quote(str(folder))}"] * (
+            folder / "tensorboard"
+        ).is_dir()
+        seeds = command("train", "--config", folder / "config.yaml", "-m", "seed=1,2,3,4")
+        _show_next(streams, [command("eval", folder, "--episodes", 100), seeds, *boards])
+
+
+def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
+    """Returns whether every run finished."""
+    unfinished = [result for result in sweep.results if result.status != "finished"]
+    for result in unfinished:
+        streams.tell(
+            f"{result.run_dir} {'failed: ' + result.error if result.error else 'did not finish.'}",
+            "red",
+        )
+    streams.say(f"{len(sweep.results) - len(unfinished)} of {len(sweep.results)} runs finished.")
+    streams.say(f"Sweep folder: {sweep.folder}", "bold")
+    commands = [command("compare", sweep.folder, "--plot", Path(sweep.folder, "curves.png"))]
+    if sweep.best_config:
+        streams.say(f"Best trial's config: {sweep.best_config}", "bold")
+        commands.append(command("train", "--config", sweep.best_config))
+    _show_next(streams, commands + [command("resume", sweep.folder)] * bool(unfinished))
+    return not unfinished and bool(sweep.results)
+
+
+def draw_curve(steps: Sequence[int], values: Sequence[float], width: int) -> str:
+    low, high = min(values), max(values)
+    labels = [number(high), *[""] * (CURVE_HEIGHT - 2), number(low)]
+    margin = max(map(len, labels))
+    columns = max(width - margin - 2, 10)
+    canvas = plotille.Canvas(columns, CURVE_HEIGHT)
+    # Just under 1, since the canvas leaves out its upper edges.
+    points = [
+        (0.999 * x / steps[-1], 0.999 * (y - low) / (high - low or 1))
+        for x, y in zip(steps, values, strict=True)
+    ]
+    for start, end in itertools.pairwise(points):
+        canvas.line(*start, *end)
+    rows = [
+        f"{label:>{margin}} │{row}"
+        for label, row in zip(labels, canvas.plot().splitlines(), strict=True)
+    ]
+    return "\n".join(
+        [
+            *rows,
+            f"{'':{margin}} └{'─' * columns}",
+            f"{'':{margin}}  0{f'{steps[-1]:,} steps':>{columns - 1}}",
+        ]
+    )
+
+
+def _show_next(streams: Streams, commands: Sequence[str]) -> None:
+    streams.say("\nNext:", "dim")
+    for line in commands:
+        streams.say(f"  {line}")

@@ -1,0 +1,183 @@
+"""From a checked config to the objects that it describes."""
+
+import dataclasses
+import functools
+import inspect
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from rlrun.addons.normalizer import Normalizer
+from rlrun.agent import Agent
+from rlrun.config.schema import Config, EnvConfig
+from rlrun.config.validate import LABELS, check_fields, eval_env, part_class
+from rlrun.core.component import register, with_array_leaves
+from rlrun.core.errors import UsageError, user_code
+from rlrun.core.importing import import_object, require_extra
+from rlrun.core.protocols import JaxEnv
+from rlrun.core.signature import Spaces
+from rlrun.envs.as_gymnasium import AsGymnasium
+from rlrun.envs.compiled import CompiledEnv
+from rlrun.envs.hosted import probe
+from rlrun.envs.hosted.envpool import EnvPoolRecipe
+from rlrun.envs.hosted.recipe import Recipe
+from rlrun.envs.hosted.source import HostedEnv
+from rlrun.envs.reshaping import reshape
+
+log = logging.getLogger(__name__)
+
+Env = CompiledEnv | HostedEnv
+
+WORTH_A_WORKER_S = 200e-6
+"""A step that takes less than this is quicker than the message to a worker and back."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    config: Config
+    agent: Agent
+    env: Env
+    eval_env: Env
+
+
+class Builder:
+    """Builds setups. It tries each distinct hosted env once, however many jobs share it."""
+
+    def __init__(self, cores: int) -> None:
+        self.cores = cores
+        self.built: dict[str, Env] = {}
+
+    def setup(self, config: Config) -> Setup:
+        on_host = getattr(part_class("buffer", config.buffer), "in_host_memory", False)
+        env = self.env(config.env, hosted=on_host)
+        evaluation = self.env(eval_env(config))
+        require_same_spaces(env.spaces, evaluation.spaces)
+        return Setup(config, build_agent(config, env.spaces), env, evaluation)
+
+    def env(self, config: EnvConfig, hosted: bool = False) -> Env:
+        if config.extra:
+            require_extra(config.extra, f"env={config.name}")
+        if config.manager == "jax" and not hosted:
+            return _compiled(config)
+        if (key := repr(config)) not in self.built:
+            self.built[key] = self.hosted(config)
+        return self.built[key]
+
+    def hosted(self, config: EnvConfig) -> HostedEnv:
+        recipe: Recipe | EnvPoolRecipe
+        manager: Any = "base" if config.manager == "jax" else config.manager
+        if manager == "envpool":
+            recipe = EnvPoolRecipe.of(config.id or config.name, config.kwargs, config.wrappers)
+            spaces = recipe.spaces()
+        else:
+            recipe = gymnasium_recipe(config, prefer_twin=config.manager != "jax")
+            trial = functools.partial(probe.probe, recipe, config.masks, config.check_bounds)
+            found = probe.in_worker(trial, config.timeout) if manager == "subprocess" else trial()
+            if not found.repeats:
+                log.warning(
+                    "The env does not repeat itself from a seed, so this run cannot be repeated or "
+                    "resumed exactly. Call super().reset(seed=seed), and draw from self.np_random."
+                )
+            spaces = found.spaces
+            if manager == "auto":
+                # Both managers give the same results, so a timing may choose between them.
+                has_images = any(getattr(leaf.space, "is_image", False) for leaf in spaces.leaves)
+                heavy = has_images or found.step_s > WORTH_A_WORKER_S
+                parallel = heavy and min(self.cores, config.num_envs) > 1
+                manager = "subprocess" if parallel or config.num_workers else "base"
+        workers = config.num_workers or self.cores
+        return HostedEnv(
+            recipe,
+            _reshaped(spaces, config),
+            manager,
+            workers,
+            config.shared_memory,
+            config.timeout,
+        )
+
+
+def build_agent(config: Config, spaces: Spaces) -> Agent:
+    provided: dict[str, Any] = {"spaces": spaces, "rollout": config.train.rollout}
+    provided["model"] = _part("model", config.model, provided)
+    policy, buffer, learner, addon = (
+        _part(group, getattr(config, group), provided)
+        for group in ("policy", "buffer", "learner", "addon")
+    )
+    env, train = config.env, config.train
+    gamma = getattr(learner, "gamma", 0.99)
+    normalizer = Normalizer(spaces, env.normalize_obs, env.normalize_reward, env.clip_reward, gamma)
+    sizes = (env.num_envs, train.rollout, train.updates, train.warmup)
+    return with_array_leaves(Agent(spaces, policy, buffer, learner, normalizer, addon, *sizes))
+
+
+def require_same_spaces(trained: Spaces, other: Spaces) -> None:
+    def form(spaces: Spaces) -> Any:
+        arrays = [
+            (leaf.path, leaf.space.blank().shape, leaf.space.blank().dtype)
+            for leaf in spaces.leaves
+        ]
+        choices = [getattr(leaf.space, "sizes", None) for leaf in spaces.leaves]
+        return arrays, choices, spaces.action.sizes, spaces.action_dims
+
+    if form(trained) != form(other):
+        raise UsageError(f"The env does not fit the agent.\nAgent: {trained}\nEnv:   {other}")
+
+
+def gymnasium_recipe(config: EnvConfig, prefer_twin: bool = True) -> Recipe:
+    """A compiled env that has an id of Gymnasium's has a twin there. Any other is wrapped."""
+    has_twin = config.id and not (config._target_ and _takes_id(import_object(config._target_)))
+    if config._target_ and not (has_twin and prefer_twin):
+        return Recipe.of(functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers)
+    if config.id is None:
+        raise UsageError(f"env={config.name} needs env.id, such as CartPole-v1 or my_module:MyEnv.")
+    return Recipe.of(config.id, config.kwargs, config.wrappers)
+
+
+def _compiled(config: EnvConfig) -> CompiledEnv:
+    if config.wrappers:
+        raise UsageError(
+            "env.wrappers are Gymnasium's and need a hosted env. Add env.manager=base."
+        )
+    env = _jax_env(config)
+    with user_code("The env"):
+        spaces = env.spaces
+    return CompiledEnv(env, _reshaped(spaces, config))
+
+
+def _jax_env(config: EnvConfig) -> JaxEnv:
+    if config._target_ is None:
+        raise UsageError(
+            f"env.manager=jax needs an env written in JAX, and {config.id or config.name} is not. "
+            "Use auto, base or subprocess."
+        )
+    target, kwargs = import_object(config._target_), config.kwargs
+    if _takes_id(target):
+        if config.id is None:
+            raise UsageError(f"env={config.name} needs env.id.")
+        kwargs = {"id": config.id, **kwargs}
+    if isinstance(target, type) and dataclasses.is_dataclass(target):
+        kwargs = check_fields(target, kwargs, "env.kwargs.")
+    with user_code("Making the env"):
+        env: JaxEnv = target(**kwargs)
+    if not dataclasses.is_dataclass(env):
+        raise UsageError(
+            f"env._target_ {config._target_} must be a class made with @rlrun.component."
+        )
+    register(type(env))
+    return with_array_leaves(env)
+
+
+def _takes_id(target: Any) -> bool:
+    return "id" in inspect.signature(target).parameters
+
+
+def _reshaped(spaces: Spaces, config: EnvConfig) -> Spaces:
+    return reshape(spaces, config.action_bins, config.action_factors, config.masks)
+
+
+def _part(group: str, section: Mapping[str, Any], provided: Mapping[str, Any]) -> Any:
+    if (cls := part_class(group, section)) is None:
+        return None
+    wanted = {field.name for field in dataclasses.fields(cls)} & provided.keys()
+    values = {key: value for key, value in section.items() if key not in LABELS}
+    return register(cls)(**values, **{name: provided[name] for name in wanted})

@@ -1,0 +1,105 @@
+"""Whether the parts of a setup can work together, found out without training."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import psutil
+from rich.filesize import decimal
+
+from rlrun.agent import Agent, AgentState
+from rlrun.config import catalog
+from rlrun.config.build import Setup
+from rlrun.config.groups import compose_groups
+from rlrun.config.validate import part_class
+from rlrun.core.errors import UsageError
+from rlrun.core.spaces import Continuous
+from rlrun.core.types import PyTree
+from rlrun.envs.compiled import CompiledEnv
+
+
+def check_parts(setup: Setup) -> None:
+    config, agent = setup.config, setup.agent
+    learner, action = agent.learner, agent.spaces.action
+    kind = "discrete" if agent.spaces.discrete else "continuous"
+    if kind not in learner.actions:
+        bins = isinstance(action, Continuous) and action.bounded
+        ways = ["set env.action_bins=5 to choose among levels"] * bins
+        ways += [f"use algo={', '.join(algos)}"] if (algos := _algos_for(kind)) else []
+        raise UsageError(
+            f"algo={config.algo} needs {' or '.join(learner.actions)} actions, but the env's are "
+            f"{action}. What would work: {', or '.join(ways) or 'bounds on the action space'}."
+        )
+    if agent.policy.takes != learner.output:
+        fitting = _options("policy", lambda cls: cls.takes == learner.output)
+        raise UsageError(
+            f"policy={config.policy['name']} acts on {agent.policy.takes}, but "
+            f"learner={config.learner['name']} gives {learner.output}. Use policy={fitting}."
+        )
+    if agent.buffer.gives not in learner.reads:
+        fitting = _options("buffer", lambda cls: cls.gives in learner.reads)
+        raise UsageError(
+            f"buffer={config.buffer['name']} gives {agent.buffer.gives} data, but learner="
+            f"{config.learner['name']} learns from {' or '.join(learner.reads)} data. Use buffer={fitting}."
+        )
+
+
+def check_shapes(setup: Setup, device: Any) -> None:
+    """Build the state's shapes, which runs the parts' own checks, and see that it fits in memory."""
+    for env in {id(env): env for env in (setup.env, setup.eval_env)}.values():
+        if isinstance(env, CompiledEnv):
+            env.check()
+    agent = setup.agent
+    state = state_shapes(agent)
+    home = jax.devices("cpu")[0] if agent.buffer.in_host_memory else device
+    if (needed := size_of(state)) > (free := free_memory(home)):
+        buffer = size_of(state.buffer)
+        advice = "Lower buffer.capacity" + ", or use buffer=deque" * (home.platform != "cpu")
+        raise UsageError(
+            f"This run needs {decimal(needed)} of memory, of which the buffer takes {decimal(buffer)}, "
+            f"but the {home.platform} has {decimal(free)} free. "
+            f"{advice if 2 * buffer > needed else 'Use a smaller model'}."
+        )
+    jax.eval_shape(lambda state: agent.observe(state, agent.blank_transitions()), state)
+
+
+def state_shapes(agent: Agent) -> AgentState:
+    shapes: AgentState = jax.eval_shape(_initial_state, agent)
+    return shapes
+
+
+def size_of(shapes: PyTree) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
+def free_memory(device: Any) -> int:
+    if stats := device.memory_stats():
+        return int(stats["bytes_limit"] - stats["bytes_in_use"])
+    # A container's limit does not show in the machine's figures.
+    limit_file = Path("/sys/fs/cgroup/memory.max")
+    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
+    available = int(psutil.virtual_memory().available)
+    return min(available, int(limit)) if limit.isdigit() else available
+
+
+def _initial_state(agent: Agent) -> AgentState:
+    return agent.init(jax.random.key(0))
+
+
+def _algos_for(kind: str) -> list[str]:
+    recipes = {name: compose_groups({"algo": name}, ()).values for name in catalog.options("algo")}
+    learners: dict[str, Any] = {
+        name: part_class("learner", r["learner"]) for name, r in recipes.items()
+    }
+    return [name for name, learner in learners.items() if kind in learner.actions]
+
+
+def _options(group: str, fits: Callable[[Any], bool]) -> str:
+    sections = {
+        name: compose_groups({group: name}, ()).values[group] for name in catalog.options(group)
+    }
+    return " or ".join(
+        name for name, section in sections.items() if fits(part_class(group, section))
+    )

@@ -1,0 +1,102 @@
+"""Hydra's part: composing one option of each group."""
+
+import copy
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from rlrun.config import catalog, nested
+from rlrun.core.errors import UsageError, unknown_name
+
+Selection = Mapping[str, str]
+
+
+class Composed(NamedTuple):
+    values: nested.Tree
+    choices: dict[str, str]
+
+
+def loader(config_dirs: Sequence[Path] = ()) -> ConfigLoaderImpl:
+    """Not `hydra.compose`, whose global state belongs to any Hydra program that calls rlrun."""
+    path = create_config_search_path(str(catalog.CONF))
+    for folder in reversed(catalog.search_path(config_dirs)[:-1]):
+        path.prepend("user", f"file://{folder}")
+    return ConfigLoaderImpl(path)
+
+
+def load(source: ConfigLoaderImpl, name: str | None, overrides: list[str]) -> DictConfig:
+    try:
+        return source.load_configuration(name, overrides, RunMode.RUN)
+    except (HydraException, yaml.YAMLError, ValueError, OSError) as error:
+        reason = str(error or "") or str(error.__cause__)
+        raise UsageError(reason.partition("Config search path")[0].strip()) from None
+
+
+def compose_groups(selection: Selection, config_dirs: Sequence[Path]) -> Composed:
+    """The defaults of the selected options. Without a selected preset, the matching one applies."""
+    selection = dict(selection)
+    for group, name in selection.items():
+        if name not in (valid := catalog.options(group, config_dirs)):
+            raise unknown_name(group, name, valid)
+    if "preset" in selection:
+        return _compose(_implied_by(selection["preset"], config_dirs) | selection, config_dirs)
+    guess = _matching_preset({"env": "cartpole", "algo": "dqn", **selection}, config_dirs)
+    composed = _compose(selection | {"preset": guess}, config_dirs)
+    # A recipe or a user's own group may have changed what the preset should be.
+    return _compose(
+        selection | {"preset": _matching_preset(composed.choices, config_dirs)}, config_dirs
+    )
+
+
+def stem(choices: Selection) -> str:
+    """What presets and runs are named after."""
+    names = (choices["env"], choices.get("addon", "none"), choices["algo"])
+    return "_".join(name for name in names if name != "none")
+
+
+def _matching_preset(choices: Selection, config_dirs: Sequence[Path]) -> str:
+    return stem(choices) if stem(choices) in catalog.options("preset", config_dirs) else "none"
+
+
+def _implied_by(preset: str, config_dirs: Sequence[Path]) -> dict[str, str]:
+    """The options in a preset's name, so that naming the preset alone is enough."""
+    names = preset.split("_")
+    groups = ("env", "addon", "algo") if len(names) == 3 else ("env", "algo")
+    implied = dict(zip(groups, names, strict=False))
+    fits = len(names) == len(groups) and all(
+        implied[g] in catalog.options(g, config_dirs) for g in groups
+    )
+    return implied if fits else {}
+
+
+def _compose(selection: Selection, config_dirs: Sequence[Path]) -> Composed:
+    # A sweep composes the same options for each job, so do it once for as long as no file changes.
+    files = [file for folder in config_dirs for file in folder.glob("*/*.yaml")]
+    stamps = tuple((file.resolve(), file.stat().st_mtime_ns) for file in files)
+    return copy.deepcopy(_compose_once(tuple(selection.items()), tuple(config_dirs), stamps))
+
+
+@functools.cache
+def _compose_once(
+    selection: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], _: Any
+) -> Composed:
+    overrides = [
+        f"{'+' * (group not in catalog.GROUPS)}{group}='{name}'" for group, name in selection
+    ]
+    composed = load(loader(config_dirs), "rlrun", overrides)
+    choices = {group: str(composed.hydra.runtime.choices[group]) for group in catalog.GROUPS}
+    values: Any = OmegaConf.to_container(composed)
+    del values["hydra"]
+    for group in dict.fromkeys(["algo", "preset", *dict(selection)]):
+        if group not in ("env", *catalog.PARTS):
+            # Where the keys of a file without the `@package _global_` header have landed.
+            values = nested.merge(values, values.pop(group, {}))
+    return Composed(values, choices)

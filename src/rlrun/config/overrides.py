@@ -1,0 +1,150 @@
+"""Overrides from the shell, in Hydra's grammar."""
+
+import dataclasses
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import (
+    ChoiceSweep,
+    Glob,
+    IntervalSweep,
+    Quote,
+    QuotedString,
+    RangeSweep,
+    Transformer,
+)
+from hydra.errors import HydraException
+
+from rlrun.config import catalog
+from rlrun.core.errors import UsageError
+
+MAX_JOBS = 100_000
+
+WHOLE_TEXT_KEYS = ("exp_name", "run_dir", "expert.model_path", "expert.data_path")
+"""Their value is taken as typed: `007` is no number here, and a comma makes no sweep."""
+
+Job = dict[str, Any]
+"""One value for each overridden key."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+    scale: Literal["linear", "log"]
+    integer: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Override:
+    key: str
+    values: tuple[Any, ...]
+    is_sweep: bool = False
+    interval: Interval | None = None
+
+
+def parse(texts: Sequence[str], config_dirs: Sequence[Path] = ()) -> list[Override]:
+    """Of two overrides of one key, the later holds."""
+    parsed = (_parse_one(text, config_dirs) for text in texts)
+    return list({override.key: override for override in parsed}.values())
+
+
+def single_job(overrides: Sequence[Override]) -> Job:
+    for override in overrides:
+        if override.is_sweep:
+            raise UsageError(
+                f"{override.key} has several values. To sweep over them, add --multirun. "
+                f"To mean a list, write {override.key}=[a,b]."
+            )
+    return {override.key: override.values[0] for override in overrides}
+
+
+def jobs(overrides: Sequence[Override]) -> Iterator[Job]:
+    """Every combination. The last key moves fastest."""
+    if (count := math.prod(len(override.values) for override in overrides)) > MAX_JOBS:
+        raise UsageError(f"This sweep has {count:,} jobs. The limit is {MAX_JOBS:,}.")
+    for values in itertools.product(*(override.values for override in overrides)):
+        yield {override.key: value for override, value in zip(overrides, values, strict=True)}
+
+
+def as_text(key: str, value: Any) -> str:
+    """The override that gives `key` this value."""
+    return f"{key}={value if key in WHOLE_TEXT_KEYS and value is not None else _literal(value)}"
+
+
+def _literal(value: Any) -> str:
+    if hasattr(value, "tolist"):  # From NumPy.
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_literal(entry)}" for key, entry in value.items()) + "}"
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return f"[{','.join(map(_literal, value))}]"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, int | float):
+        return repr(value)
+    if not isinstance(value, str | Path):
+        raise UsageError(f"A config holds numbers, text, lists and dicts, but not {value!r}.")
+    text = str(value)
+    is_word = re.fullmatch(r"[A-Za-z_][\w./:-]*", text, re.ASCII)
+    if is_word and text.lower() not in ("true", "false", "null", "inf", "nan"):
+        return text
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _parse_one(text: str, config_dirs: Sequence[Path]) -> Override:
+    key, equals, value = text.lstrip("+").partition("=")
+    if key.startswith("~"):
+        raise UsageError(f"Keys cannot be deleted, as in '{text}'. Set the key to null.")
+    if not equals or not re.fullmatch(r"[\w./-]+", key):
+        raise UsageError(
+            f"'{text}' is not an override. Write key=value with no spaces, or put it in quotes."
+        )
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    if key in WHOLE_TEXT_KEYS and value != "null":
+        return Override(key, (value[1:-1] if is_quoted else value,))
+    if not value.isascii() and not re.search(r"""[][{}()'"]""", value):
+        words = tuple(value.split(","))  # Hydra's grammar takes only ASCII outside quotes.
+        return Override(key, words, is_sweep=len(words) > 1)
+    try:
+        parsed = OverridesParser.create().parse_overrides([f"key={value}"])[0]
+    except HydraException as error:
+        reason = str(error).partition("\nSee https")[0].splitlines()[-1]
+        raise UsageError(
+            f"Cannot read '{text}': {reason}. Put a value with spaces in quotes for the shell."
+        ) from None
+    sweep = parsed.value()
+    if isinstance(sweep, IntervalSweep):
+        if not sweep.start < sweep.end or ("log" in sweep.tags and sweep.start <= 0):
+            raise UsageError(f"'{text}' must run from low to high, and above 0 on a log scale.")
+        scale: Any = "log" if "log" in sweep.tags else "linear"
+        return Override(
+            key, (), True, Interval(sweep.start, sweep.end, scale, isinstance(sweep.start, int))
+        )
+    if isinstance(sweep, Glob):
+        values = tuple(sweep.filter(list(catalog.options(key, config_dirs))))
+    elif isinstance(sweep, ChoiceSweep | RangeSweep):
+        if isinstance(sweep, RangeSweep) and not (
+            sweep.step and (sweep.stop - sweep.start) / sweep.step <= MAX_JOBS
+        ):
+            raise UsageError(f"'{text}' has more values than the limit of {MAX_JOBS:,} jobs.")
+        values = tuple(map(_plain, parsed.sweep_iterator(Transformer.identity)))
+    else:
+        return Override(key, (sweep,))
+    if not values:
+        raise UsageError(f"'{text}' has no values.")
+    return Override(key, values, is_sweep=True)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_plain(entry) for entry in value]
+    return getattr(value, "text", value)  # A quoted string.

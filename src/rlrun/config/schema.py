@@ -1,0 +1,114 @@
+"""The types and ranges of the config. Its defaults are in conf/.
+
+The schema of a model, policy, buffer, learner or add-on is that class's own fields.
+"""
+
+import dataclasses
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from rlrun.core.fields import Count, Positive, PositiveSteps, Steps
+
+Text = Annotated[str, Meta(min_length=1)]
+Section = dict[str, Any]
+
+ENV_IDENTITY = ("name", "id", "_target_", "kwargs", "wrappers", "manager", "extra")
+"""The keys of `env` that say which env it is, as opposed to how it is used."""
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvConfig:
+    name: Text
+    id: Text | None
+    _target_: Text | None
+    kwargs: Section
+    wrappers: tuple[str | Section, ...]
+    extra: Text | None
+    num_envs: Annotated[int, Meta(ge=1, le=2**20)]
+    manager: Literal["auto", "jax", "base", "subprocess", "envpool"]
+    num_workers: Count | None
+    shared_memory: bool
+    timeout: Positive
+    masks: bool
+    check_bounds: bool
+    action_bins: Annotated[int, Meta(ge=2, le=2**16)] | None
+    action_factors: Annotated[tuple[Count, ...], Meta(min_length=1)] | None
+    normalize_obs: bool
+    normalize_reward: bool
+    clip_reward: Positive | None
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    steps: PositiveSteps
+    rollout: Count
+    updates: Annotated[int, Meta(ge=1, le=2**20)]
+    warmup: Steps
+    stop_return: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class EvalConfig:
+    every: Steps
+    episodes: Annotated[int, Meta(ge=1, le=10**6)]
+    max_steps: Count
+    deterministic: bool
+    num_envs: Count
+    env: Section
+
+
+@dataclasses.dataclass(frozen=True)
+class LogConfig:
+    every: Steps
+    tensorboard: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class CheckpointConfig:
+    every: Steps
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    exp_name: Text
+    run_dir: Text | None
+    seed: Annotated[int, Meta(ge=0, le=2**32 - 1)]
+    device: Literal["auto", "cpu", "gpu", "tpu"]
+    threads: Count | None
+    algo: Text
+    preset: Text
+    env: EnvConfig
+    model: Section
+    policy: Section
+    buffer: Section
+    learner: Section
+    addon: Section
+    train: TrainConfig
+    eval: EvalConfig
+    log: LogConfig
+    checkpoint: CheckpointConfig
+
+    @property
+    def iteration_steps(self) -> int:
+        return self.env.num_envs * self.train.rollout
+
+    @property
+    def total_steps(self) -> int:
+        return self.round_up(self.train.steps)
+
+    def round_up(self, steps: int) -> int:
+        """To a whole number of iterations."""
+        return steps + -steps % self.iteration_steps
+
+    def to_dict(self) -> Section:
+        """As plain data, and without `run_dir`: a stored config is wherever its folder now is."""
+        plain: Section = msgspec.to_builtins(dataclasses.replace(self, run_dir=None))
+        return _with_lists(plain)  # type: ignore[no-any-return]
+
+
+def _with_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_lists(entry) for key, entry in value.items()}
+    return [_with_lists(entry) for entry in value] if isinstance(value, list | tuple) else value

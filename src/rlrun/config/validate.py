@@ -1,0 +1,165 @@
+"""Checking plain values against a dataclass, with messages in the config's own terms."""
+
+import dataclasses
+import difflib
+import functools
+import math
+import types
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from rlrun.config import nested
+from rlrun.config.catalog import GROUPS, PARTS
+from rlrun.config.schema import ENV_IDENTITY, Config, EnvConfig, Section
+from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.importing import import_object
+
+PROVIDED = ("spaces", "model", "rollout")
+"""Fields that a part gets from the run, and not from its section."""
+
+LABELS = ("name", "_target_")
+
+
+def validate(values: Mapping[str, Any]) -> Config:
+    everything = {*GROUPS, *nested.flatten(values)}
+    checked = check_fields(Config, values, "", everything)
+    for group in PARTS:
+        checked[group] = _check_part(group, checked[group], everything)
+    config = Config(**checked)
+    for key in ("num_envs", "action_bins", "action_factors", "normalize_obs", "normalize_reward"):
+        if key in config.eval.env:
+            raise UsageError(f"eval.env.{key} cannot differ from env.{key}. See eval.num_envs.")
+    eval_env(config)
+    if config.iteration_steps > 2**24:
+        raise UsageError("env.num_envs times train.rollout must be at most 16,777,216.")
+    if (config.env.num_workers or 1) > config.env.num_envs:
+        raise UsageError(f"env.num_workers must be from 1 to env.num_envs ({config.env.num_envs}).")
+    return config
+
+
+def eval_env(config: Config) -> EnvConfig:
+    """`env`, with what `eval.env` changes."""
+    base, changes = config.to_dict()["env"], config.eval.env
+    if changes.get("name", base["name"]) != base["name"]:
+        base = {key: value for key, value in base.items() if key not in ENV_IDENTITY}
+    return EnvConfig(**check_fields(EnvConfig, nested.merge(base, changes), "eval.env."))
+
+
+def part_class(group: str, section: Mapping[str, Any]) -> type | None:
+    if (target := section.get("_target_")) is None:
+        if group != "addon":
+            raise UsageError(f"{group}._target_ must name a class.")
+        return None
+    cls = import_object(str(target))
+    if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
+        raise UsageError(f"{group}._target_ {target} must be a class made with @rlrun.component.")
+    return cls
+
+
+def settable(cls: type | None) -> dict[str, Any]:
+    """The type of each field that a section may set."""
+    return {} if cls is None else {k: v for k, v in _hints(cls).items() if k not in PROVIDED}
+
+
+def check_fields(
+    cls: type | None, values: Mapping[str, Any], prefix: str, other_keys: Iterable[str] = ()
+) -> dict[str, Any]:
+    hints = settable(cls) if prefix.removesuffix(".") in PARTS else _hints(cls)
+    for key, value in values.items():
+        if key not in hints:
+            raise _unknown_key(prefix, nested.flatten({key: value}), hints, other_keys)
+    checked = {}
+    for field in dataclasses.fields(cls) if cls else ():
+        if field.name not in hints:
+            continue
+        hint, key = hints[field.name], prefix + field.name
+        if field.name not in values:
+            if field.default is not dataclasses.MISSING:
+                checked[field.name] = field.default
+            elif field.default_factory is dataclasses.MISSING:
+                raise UsageError(f"{key} needs a value: {describe(hint)}.")
+        elif isinstance(hint, type) and dataclasses.is_dataclass(hint):
+            section = _convert(values[field.name], Section, key)
+            checked[field.name] = hint(**check_fields(hint, section, f"{key}.", other_keys))
+        else:
+            checked[field.name] = _convert(values[field.name], hint, key)
+    return checked
+
+
+def describe(hint: Any) -> str:
+    """The values that a type allows, in words."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        meta = next((a for a in arguments if isinstance(a, msgspec.Meta)), msgspec.Meta())
+        return describe(arguments[0]) + _describe_range(meta)
+    if origin in (typing.Union, types.UnionType):
+        return ", or ".join(map(describe, arguments))
+    if origin is Literal:
+        return " or ".join(map(str, arguments))
+    if origin in (tuple, list):
+        size = "" if origin is list or ... in arguments else f" of {len(arguments)}"
+        return f"a list{size} in brackets, each entry {describe(arguments[0])}"
+    words = {int: "an integer", float: "a finite number", bool: "true or false", type(None): "null"}
+    return (words | {str: "text", dict: "a section of keys"}).get(origin or hint, str(hint))
+
+
+def _describe_range(meta: msgspec.Meta) -> str:
+    if meta.ge is not None and meta.le is not None:
+        return f" from {meta.ge:,} to {meta.le:,}"
+    limits = {"at least": meta.ge, "above": meta.gt, "at most": meta.le, "below": meta.lt}
+    said = [f"{word} {limit:,}" for word, limit in limits.items() if limit is not None]
+    return f" that is {' and '.join(said)}" if said else ""
+
+
+@functools.cache
+def _hints(cls: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
+
+
+def _check_part(group: str, section: Section, other_keys: Iterable[str]) -> Section:
+    values = {key: value for key, value in section.items() if key not in LABELS}
+    labels = {key: section.get(key) for key in LABELS}
+    return labels | check_fields(part_class(group, section), values, f"{group}.", other_keys)
+
+
+def _convert(value: Any, hint: Any, key: str) -> Any:
+    try:
+        converted = msgspec.convert(value, hint, strict=False)
+    except msgspec.ValidationError:
+        converted = math.nan
+    if isinstance(converted, float) and not math.isfinite(converted):
+        raise UsageError(f"{key} must be {describe(hint)}, not {value!r}.{_advice(value, hint)}")
+    return converted
+
+
+def _advice(value: Any, hint: Any) -> str:
+    if typing.get_origin(hint) is Literal:
+        near = difflib.get_close_matches(str(value), list(map(str, typing.get_args(hint))), n=1)
+        return f" Did you mean '{near[0]}'?" if near else ""
+    is_text = describe(hint).startswith("text")
+    return (
+        " Put it in quotes to mean the text." if is_text and isinstance(value, int | float) else ""
+    )
+
+
+def _unknown_key(
+    prefix: str, given: Mapping[str, Any], valid: Iterable[str], other_keys: Iterable[str]
+) -> UsageError:
+    """Offers a key of the same section, or else one of another that has this name or a near one."""
+    name = next(iter(given))
+    here = {prefix + key for key in valid}
+    elsewhere = set(other_keys) - {prefix + key for key in given} - here
+    head, dot, rest = name.partition(".")
+    same_name = sorted(
+        key for key in elsewhere if key.rpartition(".")[2] == name.rpartition(".")[2]
+    )
+    near = difflib.get_close_matches(head, list(valid), n=1)
+    if same_name and not (near and dot):
+        return unknown_name("key", prefix + name, [], nearest=same_name[0])
+    if near:
+        return unknown_name("key", prefix + name, [], nearest=f"{prefix}{near[0]}{dot}{rest}")
+    return unknown_name("key", prefix + name, here)

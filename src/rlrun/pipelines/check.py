@@ -1,0 +1,69 @@
+"""Whether a config can train: everything short of training, and before any folder is made."""
+
+import logging
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+from rich.filesize import decimal
+
+from rlrun.config import checks
+from rlrun.config.build import Builder, Setup
+from rlrun.config.schema import Config
+from rlrun.core.child import usable_cores
+from rlrun.envs.compiled import CompiledEnv
+from rlrun.pipelines import runtime
+from rlrun.pipelines.request import Request
+from rlrun.runs.folder import refuse_taken
+
+log = logging.getLogger(__name__)
+
+
+class Checked(NamedTuple):
+    setup: Setup
+    devices: list[Any]
+
+
+class Checker:
+    """Checks configs. What several of them share is checked once."""
+
+    def __init__(self, cores: int | None = None) -> None:
+        runtime.prepare()
+        self.cores = cores
+        self.builder = Builder(cores or usable_cores())
+        self.seen: set[Any] = set()
+
+    def __call__(self, config: Config) -> Checked:
+        if config.run_dir:
+            refuse_taken(Path(config.run_dir).expanduser())
+        setup = self.builder.setup(config)
+        devices = runtime.devices_for(setup, self.cores)
+        if (program := program_of(setup)) not in self.seen:
+            checks.check_parts(setup)
+            checks.check_shapes(setup, devices[0])
+            if config.train.warmup >= config.total_steps:
+                log.warning(
+                    f"All steps are warm-up (train.warmup={config.train.warmup}), so nothing is learnt."
+                )
+            self.seen.add(program)
+        return Checked(setup, devices)
+
+
+def check(request: Request) -> dict[str, str]:
+    """`rlrun check`: what was found, by topic."""
+    setup, devices = Checker()(request.config())
+    config, spaces, state = setup.config, setup.agent.spaces, checks.state_shapes(setup.agent)
+    loop = "compiled" if isinstance(setup.env, CompiledEnv) else f"hosted ({setup.env.manager})"
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(state.learner.params))
+    return {
+        "env": f"{config.env.id or config.env.name}, {config.env.num_envs} envs, {loop}",
+        "observations": str(spaces.obs),
+        "actions": f"{spaces.action}{', with masks' * spaces.masked}",
+        "algo": f"{config.algo}, preset {config.preset}, {parameters:,} parameters",
+        "memory": f"{decimal(checks.size_of(state))} on {runtime.describe(devices[0])}",
+    }
+
+
+def program_of(setup: Setup) -> Any:
+    """Equal for setups that differ only in seed and traced values, and so compile to one program."""
+    return jax.tree.structure((setup.agent, setup.env, setup.eval_env)), setup.config.device

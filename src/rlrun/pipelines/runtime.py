@@ -1,0 +1,62 @@
+"""Starting JAX: the device, its threads and memory, and the compilation cache."""
+
+import contextlib
+import os
+from typing import Any
+
+import jax
+import platformdirs
+
+from rlrun.config.build import Setup
+from rlrun.core.errors import UsageError
+
+SMALL_UPDATE = 4e6
+"""Multiplications in a batch's widest layer below which more threads cost more than they gain."""
+
+
+def prepare() -> None:
+    """Call before anything touches a device. What the user has set stays as it is."""
+    # By default each process takes most of a GPU's memory, and the next run finds none.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        with contextlib.suppress(OSError):
+            folder = platformdirs.user_cache_path("rlrun", ensure_exists=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def devices_for(setup: Setup, cores: int | None = None) -> list[Any]:
+    """The devices of the configured kind. The threads are fixed by a process's first use of JAX."""
+    threads = setup.config.threads or (1 if _is_small(setup) else cores)
+    ours = threads is not None and "PJRT_NPROC" not in os.environ
+    if ours:
+        os.environ["PJRT_NPROC"] = str(threads)
+    try:
+        return devices(setup.config.device)
+    finally:
+        if ours:
+            del os.environ["PJRT_NPROC"]
+
+
+def devices(kind: str) -> list[Any]:
+    try:
+        return list(jax.local_devices(backend=None if kind == "auto" else kind))
+    except RuntimeError:
+        extra = "cuda" if kind == "gpu" else kind
+        raise UsageError(
+            f"device={kind}, but JAX finds no {kind.upper()} here; it has {jax.default_backend()}. "
+            f"Use device=auto or, if the machine has one, install the extra: pip install '.[{extra}]'"
+        ) from None
+
+
+def describe(device: Any) -> str:
+    return "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
+
+
+def _is_small(setup: Setup) -> bool:
+    config, leaves = setup.config, setup.agent.spaces.leaves
+    if any(getattr(leaf.space, "is_image", False) for leaf in leaves):
+        return False
+    batch = max(config.buffer.get("batch_size", config.iteration_steps), config.env.num_envs)
+    return bool(batch * max(config.model.get("hidden") or [1]) ** 2 < SMALL_UPDATE)

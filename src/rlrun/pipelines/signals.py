@@ -1,0 +1,49 @@
+"""Signals as a request to stop at the next safe point."""
+
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any, Self
+
+from rlrun.core.errors import Interrupted
+
+
+class StopRequest:
+    """Within its `with` block, a signal is only noted. A second Ctrl-C stops at once."""
+
+    def __init__(self, signals: Sequence[int] = (signal.SIGINT, signal.SIGTERM)) -> None:
+        self.signals = signals
+        self.received: int | None = None
+        self.patient = True
+        self.previous: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():  # No other may handle signals.
+            self.previous = {number: signal.signal(number, self._note) for number in self.signals}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self.previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def check(self) -> None:
+        if self.received:
+            raise Interrupted(self.received)
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """Within this block, a signal raises `Interrupted` wherever the code is."""
+        self.patient = False
+        try:
+            yield
+        finally:
+            self.patient = True
+
+    def _note(self, number: int, _: FrameType | None) -> None:
+        if not self.patient:
+            raise Interrupted(number)
+        if number == self.received == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.received = number

@@ -1,0 +1,1 @@
+"""Many runs from one command: planning them, launching them, and searching among them."""
