@@ -9,6 +9,6 @@ gamma: 0.99
 n_step: 1
 double: true
 td_error: joint # joint: one for the mean of the heads; per_head: one for each dimension
-huber_delta: 1.0 # null: a squared loss
+huber_delta: null # where a Huber loss turns linear; null: a squared loss
 target_every: 500 # steps between moves of the target network
 tau: 1.0 # how far each move goes

@@ -21,7 +21,7 @@ def show_table(streams: Streams, comparison: Comparison) -> None:
     )
     for group in comparison.groups:
         table.add_row(
-            text(group.label),
+            text("\n".join(group.overrides) or group.label),
             "\n".join(
                 [
                     str(len(group.scores)),

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import re
 import shlex
 import sys
@@ -22,7 +23,7 @@ def text(value: object, style: str = "") -> Text:
 
 
 def command(*arguments: object) -> str:
-    return shlex.join(["rlrun", *map(str, arguments)])
+    return shlex.join([os.environ.get("RLRUN_COMMAND", "rlrun"), *map(str, arguments)])
 
 
 class Streams:

@@ -1,11 +1,15 @@
 """Finding code by name: a user's class, or a package that comes with an extra."""
 
 import importlib
+import importlib.metadata
 import importlib.util
+import json
 import os
+import shlex
 import sys
 from types import ModuleType
 from typing import Any
+from urllib.parse import unquote, urlparse
 
 from rlrun.core.errors import UsageError, unknown_name, user_code
 
@@ -29,10 +33,18 @@ def require_extra(extra: str, feature: str) -> None:
     if extra not in EXTRAS:
         raise unknown_name("extra", extra, EXTRAS)
     if not all(importlib.util.find_spec(module) for module in EXTRAS[extra]):
-        raise UsageError(
-            f"{feature} needs the '{extra}' extra. In a clone of rlrun, run: "
-            f"pip install '.[{extra}]'"
-        )
+        raise UsageError(f"{feature} needs the '{extra}' extra: {install_command(extra)}")
+
+
+def install_command(extra: str) -> str:
+    """The command that adds an extra to this installation, from wherever that came."""
+    origin = json.loads(importlib.metadata.distribution("rlrun").read_text("direct_url.json") or "{}")
+    url = "git+" * ("vcs_info" in origin) + origin.get("url", "")
+    if origin.get("dir_info", {}).get("editable"):
+        wanted = ["-e", f"{unquote(urlparse(url).path)}[{extra}]"]
+    else:
+        wanted = [f"rlrun[{extra}]" + f" @ {url}" * bool(url)]
+    return shlex.join([sys.executable, "-m", "pip", "install", *wanted])
 
 
 def import_module(name: str) -> ModuleType:

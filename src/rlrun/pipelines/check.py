@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 class Checked(NamedTuple):
     setup: Setup
     devices: list[Any]
+    threads: int
 
 
 class Checker:
@@ -29,15 +30,16 @@ class Checker:
 
     def __init__(self, cores: int | None = None) -> None:
         runtime.prepare()
-        self.cores = cores
         self.builder = Builder(cores or usable_cores())
         self.seen: set[Any] = set()
 
-    def __call__(self, config: Config) -> Checked:
+    def __call__(self, config: Config, threads: int | None = None) -> Checked:
+        """`threads` is what a run has had so far, since that decides how its sums are rounded."""
         if config.run_dir:
             refuse_taken(Path(config.run_dir).expanduser())
         setup = self.builder.setup(config)
-        devices = runtime.devices_for(setup, self.cores)
+        threads = config.threads or threads or runtime.threads_for(setup, self.builder.cores)
+        devices = runtime.start(config.device, threads)
         if (program := program_of(setup)) not in self.seen:
             checks.check_parts(setup)
             checks.check_shapes(setup, devices[0])
@@ -46,12 +48,12 @@ class Checker:
                     f"All steps are warm-up (train.warmup={config.train.warmup}), so nothing is learnt."
                 )
             self.seen.add(program)
-        return Checked(setup, devices)
+        return Checked(setup, devices, threads)
 
 
 def check(request: Request) -> dict[str, str]:
     """`rlrun check`: what was found, by topic."""
-    setup, devices = Checker()(request.config())
+    setup, devices, _ = Checker()(request.config())
     config, spaces, state = setup.config, setup.agent.spaces, checks.state_shapes(setup.agent)
     loop = "compiled" if isinstance(setup.env, CompiledEnv) else f"hosted ({setup.env.manager})"
     parameters = sum(leaf.size for leaf in jax.tree.leaves(state.learner.params))

@@ -40,7 +40,7 @@ def resume(path: Path, texts: Sequence[str], watcher: Watcher) -> Result:
                 f"{path} is already finished, and is left as it is. {_how_to_go_on(config, folder)}"
             )
             return folder.read_result()
-        checked = Checker()(config)
+        checked = Checker()(config, folder.read_provenance().get("threads"))
         tracker = reopen(folder, checked, watcher)
         with StopRequest() as stop:
             return drive_alone(checked, tracker, stop)

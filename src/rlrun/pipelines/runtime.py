@@ -9,8 +9,9 @@ import platformdirs
 
 from rlrun.config.build import Setup
 from rlrun.core.errors import UsageError
+from rlrun.core.importing import install_command
 
-SMALL_UPDATE = 4e6
+SMALL_UPDATE = 2e7
 """Multiplications in a batch's widest layer below which more threads cost more than they gain."""
 
 
@@ -26,14 +27,17 @@ def prepare() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def devices_for(setup: Setup, cores: int | None = None) -> list[Any]:
-    """The devices of the configured kind. The threads are fixed by a process's first use of JAX."""
-    threads = setup.config.threads or (1 if _is_small(setup) else cores)
-    ours = threads is not None and "PJRT_NPROC" not in os.environ
+def threads_for(setup: Setup, cores: int) -> int:
+    return setup.config.threads or (1 if _is_small(setup) else cores)
+
+
+def start(kind: str, threads: int) -> list[Any]:
+    """The devices of a kind. A process keeps the threads that its first use of JAX gave it."""
+    ours = "PJRT_NPROC" not in os.environ
     if ours:
         os.environ["PJRT_NPROC"] = str(threads)
     try:
-        return devices(setup.config.device)
+        return devices(kind)
     finally:
         if ours:
             del os.environ["PJRT_NPROC"]
@@ -46,7 +50,7 @@ def devices(kind: str) -> list[Any]:
         extra = "cuda" if kind == "gpu" else kind
         raise UsageError(
             f"device={kind}, but JAX finds no {kind.upper()} here; it has {jax.default_backend()}. "
-            f"Use device=auto or, if the machine has one, install the extra: pip install '.[{extra}]'"
+            f"Use device=auto or, if the machine has one, the '{extra}' extra: {install_command(extra)}"
         ) from None
 
 

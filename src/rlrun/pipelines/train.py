@@ -22,7 +22,7 @@ def train(request: Request, watcher: Watcher) -> Result:
         arguments = ["train", *request.options, *request.texts]
         folder.fill(
             yaml_files.dump(config.to_dict()),
-            provenance.describe(arguments, runtime.describe(checked.devices[0])),
+            provenance.describe(arguments, runtime.describe(checked.devices[0]), checked.threads),
         )
         return drive_alone(checked, Tracker(checked.setup, folder, None, watcher), stop)
 

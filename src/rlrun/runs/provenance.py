@@ -15,13 +15,14 @@ from rlrun.runs.files import FORMAT_VERSION
 PACKAGES = ("rlrun", "jax", "jaxlib", "flax", "optax", "numpy", "gymnasium", "hydra-core")
 
 
-def describe(arguments: Sequence[str], device: str) -> dict[str, Any]:
+def describe(arguments: Sequence[str], device: str, threads: int) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "command": command(arguments),
         "working_dir": os.getcwd(),
         "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "device": device,
+        "threads": threads,
         "versions": versions(),
         "git": _git(),
     }

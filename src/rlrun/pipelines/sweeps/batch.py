@@ -12,6 +12,7 @@ from typing import Any
 import jax
 
 from rlrun.core.errors import RunError, UsageError
+from rlrun.pipelines import runtime
 from rlrun.pipelines.check import Checker, program_of
 from rlrun.pipelines.driver import drive
 from rlrun.pipelines.progress import Progress, Watcher
@@ -49,7 +50,7 @@ class BatchRunner:
                 some = next(iter(trackers.values()))
                 setups = [trackers.get(lane, some).setup for lane in range(len(batch))]
                 self._forget_other_programs(program_of(some.setup))
-                drive(setups, trackers, self.checker(some.config).devices, self.stop)
+                drive(setups, trackers, runtime.devices(some.config.device), self.stop)
                 for tracker in trackers.values():
                     _tell_trace(tracker.folder, tracker.error)
 
@@ -62,7 +63,8 @@ class BatchRunner:
         try:
             config = amended_config(folder, {})
             if not is_finished(folder.read_result(), config):
-                return reopen(folder, self.checker(config), self.watcher)
+                checked = self.checker(config, folder.read_provenance().get("threads"))
+                return reopen(folder, checked, self.watcher)
         except (UsageError, RunError) as error:
             mark_failed(folder, str(error), self.watcher)
             _tell_trace(folder, error)

@@ -13,6 +13,7 @@ from rlrun.config import checks, yaml_files
 from rlrun.config.build import Setup
 from rlrun.config.compose import compose
 from rlrun.config.overrides import Job, as_text
+from rlrun.core.child import usable_cores
 from rlrun.core.errors import RunError, UsageError
 from rlrun.envs.compiled import CompiledEnv
 from rlrun.pipelines import runtime
@@ -42,6 +43,7 @@ class SweepPlan(msgspec.Struct):
     hydra: dict[str, Any]
     device: str
     devices: int
+    threads: int
     runs: list[PlannedRun]
     batches: list[list[int]]
 
@@ -53,7 +55,7 @@ class SweepPlan(msgspec.Struct):
         files.write_json(folder / SWEEP_FILE, msgspec.to_builtins(self))
 
     def make_missing_runs(self, folder: Path) -> None:
-        shared = provenance.describe([], self.device)
+        shared = provenance.describe([], self.device, self.threads)
         for run in self.runs:
             if not (run_folder := RunFolder(folder / run.folder)).config_file.exists():
                 command = provenance.command(["train", *self.options, *run.overrides])
@@ -65,13 +67,15 @@ def plan_sweep(
 ) -> SweepPlan:
     """`width` is the most runs in one batch. None leaves that to the device."""
     varying = [key for key in jobs[0] if any(job[key] != jobs[0][key] for job in jobs)]
+    if per_process := [key for key in varying if key in ("threads", "device")]:
+        raise UsageError(f"All jobs of a sweep must have the same {per_process[0]}.")
     runs: list[PlannedRun] = []
     groups: dict[Any, list[int]] = defaultdict(list)
-    widths = {}
+    widths, most_threads = {}, 1
     for index, job in enumerate(jobs):
         label = ",".join(as_text(key, job[key]) for key in varying)
         try:
-            setup, devices = checker(compose(job | {"run_dir": None}, request.sources))
+            setup, devices, threads = checker(compose(job | {"run_dir": None}, request.sources))
         except UsageError as error:
             raise UsageError(f"In the job {label}: {error}" if label else str(error)) from None
         except RunError as error:
@@ -80,6 +84,7 @@ def plan_sweep(
             widths[group], devices = 1, runtime.devices(config.device)
         else:
             config, group = setup.config, _batch_key(setup)
+            most_threads = max(most_threads, threads)
             if group not in widths:
                 widths[group] = _width(setup, devices, width)
         groups[group].append(index)
@@ -89,7 +94,9 @@ def plan_sweep(
     batches = [
         batch for group, members in groups.items() for batch in _split(members, widths[group])
     ]
-    where = (runtime.describe(devices[0]), len(devices))
+    # The processes that run side by side share the cores.
+    threads = min(most_threads, max(usable_cores() // len(batches), 1))
+    where = (runtime.describe(devices[0]), len(devices), threads)
     return SweepPlan(
         files.FORMAT_VERSION, list(request.options), dict(request.hydra), *where, runs, batches
     )

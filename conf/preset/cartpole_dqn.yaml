@@ -1,0 +1,14 @@
+# @package _global_
+# Long returns, a slow target and a learning rate that dies away keep the final model at the top.
+train:
+  steps: 150_000 # good: 150,000 to 200,000
+model:
+  hidden: [64, 64]
+buffer:
+  capacity: 150_000
+learner:
+  lr_decay_steps: ${train.steps}
+  lr_floor: 0.01
+  n_step: 16 # good: 10 to 16
+  target_every: 1
+  tau: 0.0025

@@ -1,0 +1,42 @@
+"""A bad number stops the run where it arose, and spoils no checkpoint."""
+
+import numpy as np
+import pytest
+from support.helpers import TINY, jax_env, result_of, tensors, train
+
+import rlrun
+from rlrun.runs.checkpoint import Checkpoint
+
+
+def last_step(folder):
+    return Checkpoint(folder / "checkpoints/last.safetensors").header.step
+
+
+@pytest.mark.parametrize("manager", ["jax", "base"])
+@pytest.mark.parametrize("source", ["observation", "reward"])
+def test_a_bad_number_from_the_env(tmp_path, manager, source):
+    line = f"{jax_env('Spoiled')} +env.kwargs.what={source} env.manager={manager} {TINY} checkpoint.every=80"
+    with pytest.raises(rlrun.RunError, match=f"NaN or infinite {source} at step 200"):
+        train(f"{line} run_dir=run")
+    assert result_of("run")["status"] == "failed"
+    assert source in result_of("run")["error"]
+    assert last_step(tmp_path / "run") == 160
+    assert all(np.isfinite(tensor).all() for tensor in tensors("run").values())
+
+
+@pytest.mark.parametrize("manager", ["jax", "base"])
+def test_a_loss_that_diverges(tmp_path, manager):
+    with pytest.raises(rlrun.RunError, match=r"loss became NaN or infinite at step 48\b"):
+        train(f"{TINY} env.manager={manager} learner.lr=1e30 checkpoint.every=40 run_dir=run")
+    assert last_step(tmp_path / "run") == 40
+
+
+def test_a_bad_number_in_an_evaluation():
+    line = f"{jax_env('Spoiled')} +env.kwargs.what=reward +env.kwargs.at=1e6 +eval.env.kwargs.at=5 {TINY}"
+    with pytest.raises(rlrun.RunError, match="infinite reward in the evaluation at step 400"):
+        train(line)
+
+
+def test_an_empty_mask_in_a_compiled_env():
+    with pytest.raises(rlrun.RunError, match=r"mask of env \d leaves no legal choice in dimension 1"):
+        train(f"{jax_env('Spoiled')} +env.kwargs.what=mask {TINY}")

@@ -1,0 +1,85 @@
+import csv
+import json
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import pytest
+from scipy import stats
+from support.helpers import cli, config_of
+
+from rlrun.config import yaml_files
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.result import Result
+
+
+def fake_runs(line, scores, status="finished", first_seed=0):
+    for seed, score in enumerate(scores, first_seed):
+        folder = RunFolder(Path("runs", str(len(list(Path().glob("runs/*"))))))
+        folder.fill(yaml_files.dump(config_of(f"{line} seed={seed}").to_dict()), {})
+        folder.write_result(Result(folder.path, status, eval_return=score))
+        rows = [{"step": 100 * n, "eval/return": score * n / 4} for n in range(1, 5)]
+        folder.metrics_file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def compare(line="runs"):
+    result = cli(f"compare {line}")
+    assert result.exit_code == 0, result.stderr
+    return result
+
+
+def test_groups_are_ranked_by_iqm_and_unfinished_runs_count_in_nothing():
+    fake_runs("learner.lr=0.1", [10, 20, 30, 40, 1000])
+    fake_runs("learner.lr=0.2", [50, 60, 70, 80, 95])
+    fake_runs("learner.lr=0.2 log.every=7 exp_name=other", [-999], "interrupted", first_seed=9)
+    fake_runs("learner.lr=0.3", [5000], "failed")
+    best, second, failed = json.loads(compare("runs runs/0 --json").stdout)
+    assert (best["overrides"], best["runs"], best["unfinished"]) == (["learner.lr=0.2"], 5, 1)
+    assert (best["iqm"], second["iqm"]) == (70, stats.trim_mean([10, 20, 30, 40, 1000], 0.25))
+    assert 50 <= best["ci_low"] < 70 < best["ci_high"] <= 95
+    assert second["p_best_better"] == 0.8
+    assert (failed["runs"], failed["iqm"], failed["ci_low"]) == (0, None, None)
+    table = compare().stdout
+    assert all(word in table for word in ("95% bootstrap", "+1 interrupted", "+1 failed", "No clear difference"))
+
+
+@pytest.mark.parametrize(("seeds", "verdict"), [(3, "too few seeds to tell"), (5, "algo=mddqn is better")])
+def test_the_verdict_names_the_option_and_not_what_follows_from_it(seeds, verdict):
+    fake_runs("algo=dqn", range(seeds))
+    fake_runs("algo=mddqn", range(100, 100 + seeds))
+    assert verdict in compare().stdout
+
+
+def test_a_repeated_seed_is_no_new_sample():
+    for _ in range(4):
+        fake_runs("", [7])
+    result = compare("runs --json")
+    assert json.loads(result.stdout)[0]["runs"] == 1
+    assert "not counted" in result.stderr
+
+
+def test_envs_are_not_ranked_against_each_other():
+    fake_runs("env=cartpole", [500] * 5)
+    fake_runs("env=maze", [1] * 5)
+    assert "different envs cannot be compared" in compare().stdout
+
+
+def test_names_stay_text_in_a_spreadsheet_a_terminal_and_a_plot():
+    fake_runs("env=gym \"env.id='=1+1'\" \"+env.kwargs.a='[red]\x1b[2J$x^$'\"", [-3, -5])
+    fake_runs("env=gym \"env.id='=1+1'\" +env.kwargs.a=b", [-8, -9])
+    first, _ = csv.DictReader(compare("runs --csv").stdout.splitlines())
+    assert (first["env"], first["iqm"]) == ("'=1+1", "-4.0")
+    assert "[red]\\x1b[2J" in compare().stdout
+    compare("runs --plot curves.svg")
+
+
+def test_the_plot_has_a_line_and_a_band_for_each_group():
+    fake_runs("learner.lr=0.1", [10, 20, 30])
+    fake_runs("learner.lr=0.2", [50, 60, 70])
+    compare("runs --plot figures/curves.png")
+    pixels = matplotlib.image.imread("figures/curves.png")[..., :3]
+    for colour in np.array([(0x00, 0x72, 0xB2), (0xD5, 0x5E, 0x00)]) / 255:
+        for shade in (colour, 1 - 0.18 * (1 - colour)):
+            assert (np.abs(pixels - shade).max(axis=-1) < 0.01).sum() > 500
+    assert cli("compare runs --plot curves.doc").exit_code == 2
+    assert cli("compare nowhere").exit_code == 2

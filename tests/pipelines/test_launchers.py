@@ -1,0 +1,51 @@
+"""Hydra's other launchers, each with its real engine on this machine."""
+
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from support.helpers import TINY, assert_same_run, finish, logged_step, result_of, start, train, wait_for
+
+pytestmark = pytest.mark.extras
+
+
+@pytest.fixture
+def environ(tmp_path):
+    """Keeps Ray on loopback. Without this file it asks cloud metadata services where it runs."""
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    return os.environ | quiet | {"HOME": str(tmp_path)}
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "joblib hydra.launcher.n_jobs=2",
+        "submitit_local",
+        "ray hydra.launcher.ray.init.address=local +hydra.launcher.ray.init.include_dashboard=false "
+        "+hydra.launcher.ray.init.num_cpus=2",
+    ],
+    ids=lambda line: line.split()[0],
+)
+def test_one_job_fails_and_the_other_is_an_ordinary_run(environ, launcher):
+    line = f"train -m {TINY} learner.lr=1e30,0.01 run_dir=sweep hydra/launcher={launcher}"
+    out, err = finish(start(line, env=environ), status=1)
+    assert "1 of 2 runs finished" in out
+    assert "failed: The loss became NaN" in err
+    assert_same_run("sweep/1_learner.lr=0.01", train(f"{TINY} learner.lr=0.01").run_dir)
+
+
+def test_a_preempted_job_saves_requeues_and_resumes():
+    line = f"{TINY} train.steps=200000 checkpoint.every=0"
+    process = start(f"train -m {line} seed=0 run_dir=sweep hydra/launcher=submitit_local")
+    run = "sweep/0_cartpole_dqn_seed0"
+    wait_for(lambda: logged_step(run) > 0, process)
+    (job,) = [p for p in psutil.Process(process.pid).children(recursive=True) if "submitit.core._submit" in p.cmdline()]
+    job.send_signal(signal.SIGTERM)  # What Slurm sends first, and then submitit's own signal.
+    job.send_signal(signal.SIGUSR2)
+    wait_for(lambda: result_of(run)["status"] == "interrupted", process)
+    assert Path(run, "checkpoints/last.safetensors").exists()
+    finish(process)
+    assert_same_run(run, train(line).run_dir)
