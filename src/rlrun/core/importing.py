@@ -38,7 +38,9 @@ def require_extra(extra: str, feature: str) -> None:
 
 def install_command(extra: str) -> str:
     """The command that adds an extra to this installation, from wherever that came."""
-    origin = json.loads(importlib.metadata.distribution("rlrun").read_text("direct_url.json") or "{}")
+    origin = json.loads(
+        importlib.metadata.distribution("rlrun").read_text("direct_url.json") or "{}"
+    )
     url = "git+" * ("vcs_info" in origin) + origin.get("url", "")
     if origin.get("dir_info", {}).get("editable"):
         wanted = ["-e", f"{unquote(urlparse(url).path)}[{extra}]"]

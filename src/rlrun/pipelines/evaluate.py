@@ -69,7 +69,12 @@ def open_player(
     require_same_spaces(saved.header.spaces, env.spaces)
     agent, actor = restore_actor(saved)
     setup = Setup(config, agent, env, env)
-    return Player(setup, actor, saved.header.step, runtime.start(config.device, runtime.threads_for(setup, usable_cores())))
+    return Player(
+        setup,
+        actor,
+        saved.header.step,
+        runtime.start(config.device, runtime.threads_for(setup, usable_cores())),
+    )
 
 
 def evaluate(player: Player) -> Evaluation:
