@@ -34,6 +34,11 @@ env:
   normalize_reward: false # by the running spread of discounted returns
   clip_reward: null # the largest size of a reward that the learner sees
 
+expert: # for sqil and bc; give one of the two paths
+  model_path: null # a run or a checkpoint, which then plays this env
+  data_path: null # a Minari dataset
+  episodes: 20 # how many the model plays
+
 train:
   steps: 100_000 # rounded up to a whole iteration
   rollout: 1 # steps per env in one iteration

@@ -7,3 +7,4 @@ activation: relu # relu, tanh, elu, gelu, silu or leaky_relu
 init: lecun # lecun or orthogonal
 layer_norm: false
 dueling: false # action values as a state value plus advantages
+noisy: false # dense layers with learnt noise, for value learners

@@ -9,6 +9,7 @@ buffer:
 learner:
   lr_decay_steps: ${train.steps}
   lr_floor: 0.01
+  gamma: 0.997 # good: 0.99 to 0.997
   n_step: 16 # good: 10 to 16
   target_every: 1
   tau: 0.0025

@@ -31,13 +31,13 @@ class Layout:
         leaves, structure = jax.tree.flatten(batch)
         return Layout(structure, tuple((leaf.shape[1:], leaf.dtype) for leaf in leaves))
 
-    def pack(self, batch: PyTree) -> Rows:
+    def pack(self, batch: PyTree, xp: Any = jnp) -> Rows:
         """Pack a tree with one leading axis."""
         parts: dict[str, list[Array]] = {}
         for leaf in jax.tree.leaves(batch):
             row = _row_for(leaf.shape[1:], leaf.dtype)
             parts.setdefault(row, []).append(leaf.reshape(len(leaf), -1).astype(row))
-        return {row: jnp.concatenate(columns, axis=-1) for row, columns in parts.items()}
+        return {row: xp.concatenate(columns, axis=-1) for row, columns in parts.items()}
 
     def unpack(self, rows: Rows) -> PyTree:
         """Unpack rows with any leading axes."""

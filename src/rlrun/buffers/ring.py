@@ -1,16 +1,17 @@
 """The storage under every buffer: a first-in, first-out ring over `[time, env]`."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from rlrun.buffers.frames import Frames, FrameStore, Pointer
 from rlrun.buffers.packing import Layout, Rows
 from rlrun.core.errors import UsageError
 from rlrun.core.signature import Spaces
-from rlrun.core.types import Batch, Transition
+from rlrun.core.types import Batch, Feedback, Key, Transition
 
 Entry = tuple[Transition, Pointer | None]
 
@@ -43,6 +44,14 @@ class Ring(NamedTuple):
             for name, row in layout.pack(entry).items()
         }
         return Ring(rows, jnp.int32(0), jnp.int32(0), frames, layout, store)
+
+    @staticmethod
+    def holding(steps: Transition) -> "Ring":
+        """A full ring of one env's consecutive steps, in host memory."""
+        layout = Layout.of((steps, None))
+        rows = {name: row[:, None] for name, row in layout.pack((steps, None), np).items()}
+        head, filled = (np.asarray(count, np.int32) for count in (0, len(steps.reward)))
+        return Ring(rows, head, filled, None, layout, None)  # type: ignore[arg-type]
 
     @property
     def slots(self) -> int:
@@ -85,6 +94,11 @@ class Ring(NamedTuple):
             window = self.store.fill(self.frames, window, pointer, envs)
         return Batch(window, stored)
 
+    def draw(self, count: int, length: int, key: Key) -> Batch:
+        """Start a window at each of `count` transitions, drawn uniformly with replacement."""
+        draws = jax.random.randint(key, (count,), 0, self.filled * self.envs)
+        return self.windows(draws // self.envs, draws % self.envs, length)
+
     def truncate(self, envs: Array) -> "Ring":
         newest, pointer = self._read(0)
         ring = self._write_newest((newest._replace(truncated=newest.truncated | envs), pointer))
@@ -103,3 +117,18 @@ class Ring(NamedTuple):
             return jax.lax.dynamic_update_index_in_dim(ring, row, self.slot(0), axis=0)
 
         return self._replace(rows=jax.tree.map(put, self.rows, self.layout.pack(entry)))
+
+
+class RingBuffer:
+    """The methods of a buffer whose whole state is a ring."""
+
+    in_host_memory: ClassVar[bool] = False
+
+    def add(self, state: Ring, transitions: Transition) -> Ring:
+        return state.add(transitions)
+
+    def reprioritize(self, state: Ring, batch: Batch, feedback: Feedback) -> Ring:
+        return state
+
+    def truncate(self, state: Ring, envs: Array) -> Ring:
+        return state.truncate(envs)

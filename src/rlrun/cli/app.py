@@ -31,6 +31,11 @@ ConfigFile = Annotated[
 ConfigDirs = Annotated[
     list[Path] | None, typer.Option("--config-dir", help="A folder with more group files.")
 ]
+PlayOverrides = Annotated[
+    list[str] | None, typer.Argument(help="Such as env.manager=base or seed=1.", show_default=False)
+]
+Which = Annotated[Literal["last", "best"], typer.Option(help="Which model plays.")]
+Episodes = Annotated[int | None, typer.Option(help="By default the run's eval.episodes.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -120,16 +125,9 @@ def resume(
 @app.command("eval")
 def evaluate(
     folder: Folder,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(help="Such as env.manager=base or seed=1.", show_default=False),
-    ] = None,
-    checkpoint: Annotated[
-        Literal["last", "best"], typer.Option(help="Which model plays.")
-    ] = "last",
-    episodes: Annotated[
-        int | None, typer.Option(help="By default the run's eval.episodes.")
-    ] = None,
+    overrides: PlayOverrides = None,
+    checkpoint: Which = "last",
+    episodes: Episodes = None,
     video: Annotated[
         Path | None, typer.Option(help="Also film an episode, as .gif or .mp4.")
     ] = None,
@@ -139,13 +137,15 @@ def evaluate(
     """Evaluate a checkpoint."""
     with session() as streams:
         from rlrun.cli.display import number
-        from rlrun.pipelines.evaluate import evaluate, open_player
+        from rlrun.pipelines.evaluate import draw_policy, evaluate
+        from rlrun.pipelines.player import open_player
         from rlrun.pipelines.video import check_video_path, film
 
         if video:
             check_video_path(video)
-        texts = [*(overrides or []), *[f"eval.episodes={episodes}"] * (episodes is not None)]
-        player = open_player(folder, checkpoint, texts, config_dir or [])
+        player = open_player(
+            folder, checkpoint, _with_episodes(overrides, episodes), config_dir or []
+        )
         if video:
             film(player, video)
             streams.tell(f"Wrote {video}")
@@ -158,6 +158,34 @@ def evaluate(
                 f"{number(min(played.returns))} to {number(max(played.returns))}) over "
                 f"{len(played.returns)} episodes, with the model of step {played.step:,}."
             )
+
+            if policy := draw_policy(player):
+                streams.say(f"\nGreedy policy:\n{policy}")
+
+
+@app.command()
+def collect(
+    folder: Folder,
+    out: Annotated[Path, typer.Option(metavar="DATA", help="A new folder for the dataset.")],
+    overrides: PlayOverrides = None,
+    checkpoint: Which = "last",
+    episodes: Episodes = None,
+    config_dir: ConfigDirs = None,
+) -> None:
+    """Record a trained agent's episodes as a Minari dataset."""
+    with session() as streams:
+        from rlrun.cli.display import number
+        from rlrun.pipelines.collect import collect
+        from rlrun.pipelines.player import open_player
+
+        player = open_player(
+            folder, checkpoint, _with_episodes(overrides, episodes), config_dir or []
+        )
+        returns, lengths = collect(player, out)
+        streams.say(
+            f"Wrote {len(returns)} episodes ({sum(lengths):,} steps, mean return "
+            f"{number(sum(returns) / len(returns))}) to {out}"
+        )
 
 
 @app.command()
@@ -220,6 +248,10 @@ def list_options(
             streams.say(name, "bold")
             for option, summary in options.items():
                 streams.say(f"  {option:<{max(map(len, options))}}  {summary}")
+
+
+def _with_episodes(overrides: list[str] | None, episodes: int | None) -> list[str]:
+    return [*(overrides or []), *[f"eval.episodes={episodes}"] * (episodes is not None)]
 
 
 def _close_sweep(streams: Streams, sweep: "SweepResult") -> None:

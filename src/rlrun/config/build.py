@@ -51,7 +51,7 @@ class Builder:
         on_host = getattr(part_class("buffer", config.buffer), "in_host_memory", False)
         env = self.env(config.env, hosted=on_host)
         evaluation = self.env(eval_env(config))
-        require_same_spaces(env.spaces, evaluation.spaces)
+        evaluation.spaces.require_fit(env.spaces, "evaluation env")
         return Setup(config, build_agent(config, env.spaces), env, evaluation)
 
     def env(self, config: EnvConfig, hosted: bool = False) -> Env:
@@ -97,30 +97,15 @@ class Builder:
 
 
 def build_agent(config: Config, spaces: Spaces) -> Agent:
-    provided: dict[str, Any] = {"spaces": spaces, "rollout": config.train.rollout}
-    provided["model"] = _part("model", config.model, provided)
-    policy, buffer, learner, addon = (
-        _part(group, getattr(config, group), provided)
-        for group in ("policy", "buffer", "learner", "addon")
-    )
+    provided: dict[str, Any] = {"spaces": spaces, "rollout": config.train.rollout, "expert": None}
+    for group in ("model", "learner", "policy", "buffer", "addon"):
+        provided[group] = _part(group, getattr(config, group), provided)
+    policy, buffer, learner, addon = (provided[g] for g in ("policy", "buffer", "learner", "addon"))
     env, train = config.env, config.train
     gamma = getattr(learner, "gamma", 0.99)
     normalizer = Normalizer(spaces, env.normalize_obs, env.normalize_reward, env.clip_reward, gamma)
     sizes = (env.num_envs, train.rollout, train.updates, train.warmup)
     return with_array_leaves(Agent(spaces, policy, buffer, learner, normalizer, addon, *sizes))
-
-
-def require_same_spaces(trained: Spaces, other: Spaces) -> None:
-    def form(spaces: Spaces) -> Any:
-        arrays = [
-            (leaf.path, leaf.space.blank().shape, leaf.space.blank().dtype)
-            for leaf in spaces.leaves
-        ]
-        choices = [getattr(leaf.space, "sizes", None) for leaf in spaces.leaves]
-        return arrays, choices, spaces.action.sizes, spaces.action_dims
-
-    if form(trained) != form(other):
-        raise UsageError(f"The env does not fit the agent.\nAgent: {trained}\nEnv:   {other}")
 
 
 def gymnasium_recipe(config: EnvConfig, prefer_twin: bool = True) -> Recipe:

@@ -9,6 +9,7 @@ PARTS = ("model", "policy", "buffer", "learner", "addon")
 """The groups that each configure one class."""
 
 GROUPS = ("env", "algo", *PARTS, "preset")
+ALIASES = {("algo", "ppo"): "onppo"}
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the folder inside the package, and a clone has it at its top.

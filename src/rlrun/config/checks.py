@@ -44,6 +44,17 @@ def check_parts(setup: Setup) -> None:
             f"buffer={config.buffer['name']} gives {agent.buffer.gives} data, but learner="
             f"{config.learner['name']} learns from {' or '.join(learner.reads)} data. Use buffer={fitting}."
         )
+    if agent.addon and agent.buffer.gives == "expert":
+        raise UsageError(
+            f"addon={config.addon['name']} changes rewards, which algo={config.algo} never reads."
+        )
+    if config.env.normalize_reward and agent.buffer.gives == "mixture":
+        raise UsageError(
+            "env.normalize_reward does not apply to buffer=mixture, which sets its own rewards."
+        )
+    for part in (learner, agent.policy, agent.buffer, agent.addon):
+        if hasattr(part, "check"):
+            part.check()  # type: ignore[union-attr]
 
 
 def check_shapes(setup: Setup, device: Any) -> None:
@@ -54,7 +65,7 @@ def check_shapes(setup: Setup, device: Any) -> None:
     agent = setup.agent
     state = state_shapes(agent)
     home = jax.devices("cpu")[0] if agent.buffer.in_host_memory else device
-    if (needed := size_of(state)) > (free := free_memory(home)):
+    if (needed := size_of((state, agent))) > (free := free_memory(home)):
         buffer = size_of(state.buffer)
         advice = "Lower buffer.capacity" + ", or use buffer=deque" * (home.platform != "cpu")
         raise UsageError(

@@ -68,7 +68,9 @@ def _layer(source: Mapping[str, Any], dirs: tuple[Path, ...]) -> Layer:
             rest[key] = {name: entry for name, entry in value.items() if name != "name"}
             selection |= {group: str(value["name"])} if "name" in value else {}
         elif is_group and (value is not None or group in ("preset", "addon")):
-            selection[group] = "none" if value is None else str(value)
+            selection[group] = (
+                "none" if value is None else catalog.ALIASES.get((group, str(value)), str(value))
+            )
         elif not is_group:
             rest[key] = value
     return Layer(selection, nested.nest(rest))

@@ -71,6 +71,13 @@ class CheckpointConfig:
 
 
 @dataclasses.dataclass(frozen=True)
+class ExpertConfig:
+    model_path: Text | None
+    data_path: Text | None
+    episodes: Count
+
+
+@dataclasses.dataclass(frozen=True)
 class Config:
     exp_name: Text
     run_dir: Text | None
@@ -85,6 +92,7 @@ class Config:
     buffer: Section
     learner: Section
     addon: Section
+    expert: ExpertConfig
     train: TrainConfig
     eval: EvalConfig
     log: LogConfig

@@ -17,7 +17,7 @@ from rlrun.config.schema import ENV_IDENTITY, Config, EnvConfig, Section
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.core.importing import import_object
 
-PROVIDED = ("spaces", "model", "rollout")
+PROVIDED = ("spaces", "model", "learner", "rollout", "expert")
 """Fields that a part gets from the run, and not from its section."""
 
 LABELS = ("name", "_target_")

@@ -34,9 +34,16 @@ def register(cls: type[T]) -> type[T]:
     return jax.tree_util.register_dataclass(cls, traced, static)
 
 
+@jax.tree_util.register_static
+class Word(str):
+    """Text in a traced field, such as `random` in place of a number."""
+
+
 def with_array_leaves(tree: T) -> T:
     """Give every traced field one dtype, so that `1` and `0.5` compile to the same program."""
-    converted: T = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), tree)
+    converted: T = jax.tree.map(
+        lambda leaf: Word(leaf) if isinstance(leaf, str) else np.asarray(leaf, np.float32), tree
+    )
     return converted
 
 

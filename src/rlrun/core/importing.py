@@ -16,7 +16,7 @@ from rlrun.core.errors import UsageError, unknown_name, user_code
 EXTRAS = {
     "atari": ("ale_py", "cv2"),
     "box2d": ("Box2D",),
-    "data": ("minari", "h5py"),
+    "data": ("minari", "h5py", "PIL"),
     "envpool": ("envpool",),
     "gymnax": ("gymnax",),
     "joblib": ("hydra_plugins.hydra_joblib_launcher",),

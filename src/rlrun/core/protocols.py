@@ -2,6 +2,7 @@
 
 A part is a `component`: it holds hyperparameters only. Whatever changes is in a state that its
 methods take and return. Observations, actions and transitions come with a leading batch axis.
+A part may also have a method `check()`, which raises `UsageError` for settings that cannot work.
 """
 
 from typing import Any, ClassVar, Literal, Protocol
@@ -35,10 +36,10 @@ DataKind = Literal["replay", "rollout", "expert", "mixture"]
 
 class Model(Protocol):
     def torso(self, spaces: Spaces) -> nn.Module:
-        """A module from a batch of `Obs.value` to a batch of feature vectors."""
+        """A module from a batch of `Obs.value`, and extra input vectors or None, to features."""
 
     def head(self, width: int, name: str, gain: float = 1.0) -> nn.Module:
-        """A last layer. `gain` scales its initial weights."""
+        """A dense layer. `gain` scales its initial weights."""
 
 
 class Learner(Protocol):

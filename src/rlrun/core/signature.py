@@ -11,7 +11,16 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from rlrun.core.errors import UsageError
-from rlrun.core.spaces import ActionSpace, Box, Choices, Continuous, ObsSpace, Parts
+from rlrun.core.spaces import (
+    ActionSpace,
+    Binned,
+    Box,
+    Choices,
+    Continuous,
+    Factored,
+    ObsSpace,
+    Parts,
+)
 from rlrun.core.types import Obs, PyTree
 
 MASK_KEY = "action_mask"
@@ -117,6 +126,43 @@ class Spaces(Struct, frozen=True, dict=True):
             )
         positions = np.cumsum(self.choices).reshape(self.choices.shape) - 1
         return (flat[..., positions] != 0) & self.choices
+
+    def as_declared(self, observation: Any) -> Any:
+        """An env's observation with exactly the containers, shapes and dtypes of its space."""
+
+        def convert(space: ObsSpace, value: Any) -> Any:
+            if not isinstance(space, Parts):
+                return np.array(value, space.dtype).reshape(space.shape)
+            parts = {key: convert(part, value[key]) for key, part in space.items()}
+            return parts if space.keys else tuple(parts.values())
+
+        return convert(self.obs, observation)
+
+    def unshaped(self) -> "Spaces":
+        """As the env declares them, without bins or factors."""
+        if isinstance(self.action, Binned):
+            return Spaces(self.obs, self.action.box)
+        return Spaces(
+            self.obs, self.action.discrete if isinstance(self.action, Factored) else self.action
+        )
+
+    def require_fit(self, env: "Spaces", owner: str, any_key_order: bool = False) -> None:
+        """Refuse an env whose values mean something else than those of these spaces' `owner`."""
+
+        def form(spaces: Spaces) -> Any:
+            observed = {
+                path: (space.shape, space.blank().dtype, isinstance(space, Choices) and str(space))
+                for path, space in spaces.leaves
+            }
+            action = spaces.action
+            parts = _leaves(action, ()) if isinstance(action, Parts) else [((), action)]
+            acted = [(path, str(space)) for path, space in parts]
+            return observed, dict(acted) if any_key_order else acted
+
+        if form(self) != form(env):
+            raise UsageError(
+                f"The {owner} does not fit the env.\nThe {owner}: {self}\nThe env: {env}"
+            )
 
     def __str__(self) -> str:
         return f"observations {self.obs}, actions {self.action}{' with masks' * self.masked}"

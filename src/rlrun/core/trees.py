@@ -31,6 +31,11 @@ def at_time(windows: T, time: Array | int) -> T:
     return each(lambda leaf: leaf[jnp.arange(len(leaf)), time], windows)
 
 
+def join_time(windows: T) -> T:
+    """From `[batch, time, ...]` to `[batch * time, ...]`."""
+    return each(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), windows)
+
+
 def all_finite(tree: Any) -> Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)]
     return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()

@@ -1,24 +1,21 @@
 """Deep Q-learning (Mnih et al. 2015), with one head of values per action dimension."""
 
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jaxtyping import Float
-from msgspec import Meta
 
-from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import Period, Positive, Share
-from rlrun.core.protocols import ActionKind, DataKind, Model, OutputKind
-from rlrun.core.signature import Spaces
+from rlrun.core.fields import Positive
+from rlrun.core.protocols import ActionKind, OutputKind
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree
-from rlrun.learners.optimizer import AdamLearner
+from rlrun.learners.bootstrap import Bootstrapper, Jump, weighted_mean
 from rlrun.models.heads import QNetwork
-from rlrun.ops import choices, returns
+from rlrun.ops import choices
+from rlrun.ops.distributions import Categorical
 
 
 class QTraining(NamedTuple):
@@ -27,76 +24,99 @@ class QTraining(NamedTuple):
 
 
 @component
-class QLearner(AdamLearner):
+class ValueLearner(Bootstrapper):
+    """The update of the whole family. A member says what its goals are and how it misses them.
+
+    An estimate is what the network gives for one choice: a value, or a distribution of values.
+    """
+
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
-    reads: ClassVar[tuple[DataKind, ...]] = ("replay", "mixture")
     output: ClassVar[OutputKind] = "values"
-    needs_log_prob: ClassVar[bool] = False
 
-    spaces: Spaces
-    model: Model
-    gamma: Share
-    n_step: Annotated[int, Meta(ge=1, le=1000)]
     double: bool
-    td_error: Literal["joint", "per_head"]
-    huber_delta: Positive | None
-    target_every: Period
-    tau: Annotated[float, Meta(gt=0, le=1)]
-
-    @property
-    def window(self) -> int:
-        return self.n_step
 
     @property
     def network(self) -> QNetwork:
         return QNetwork(self.model, self.spaces)
 
+    def values(self, estimates: Array) -> Array:
+        """The expected return of each estimate."""
+        return estimates
+
+    def goals(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
+        """Each head's goal, from the target's `estimates` and the values to pick by, at `next_obs`."""
+        raise NotImplementedError
+
+    def miss(self, estimates: Array, goals: Array) -> tuple[Array, Array]:
+        """The loss and the size of the error of each window, from `[batch, dim, ...]` of both."""
+        raise NotImplementedError
+
     def init(self, key: Key) -> LearnerState:
-        params = self.network.init(key, trees.repeat(self.spaces.blank_obs().value, 1))["params"]
+        params = self.network.create(key)
         return LearnerState(params, QTraining(params, self.init_moments(params)))
 
+    def estimates(self, params: PyTree, obs: Obs, key: Key | None) -> Array:
+        return jnp.asarray(self.network.run(params, obs, key=key))
+
     def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> choices.Values:
-        return jnp.asarray(self.network.apply({"params": params}, obs.value))
+        return self.values(self.estimates(params, obs, key))
 
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
         target, moments = state.training
-        goals = self.goals(state.params, target, batch)
-        grads, feedback = jax.grad(self.loss, has_aux=True)(state.params, batch, goals)
+        grads, feedback = jax.grad(self.loss, has_aux=True)(state.params, target, batch, key)
         params, moments = self.descend(state.params, moments, grads, step)
         return LearnerState(params, QTraining(self.follow(target, params, step), moments)), feedback
 
-    def goals(self, params: PyTree, target: PyTree, batch: Batch) -> Float[Array, "batch dim"]:
-        """Each head's n-step return, bootstrapped from its own best choice."""
-        window = batch.window
-        folded = returns.n_step(
-            window.reward, window.terminated, window.truncated, batch.stored, self.gamma
-        )
-        next_obs = trees.at_time(window.next_obs, folded.last)
-        values = self.forward(target, next_obs)
+    def loss(
+        self, params: PyTree, target: PyTree, batch: Batch, key: Key
+    ) -> tuple[Array, Feedback]:
+        jump, keys = self.fold(batch), jax.random.split(key, 3)
+        ahead = self.estimates(target, jump.next_obs, keys[0])
         # Double Q-learning (van Hasselt et al. 2016): one network picks, the other values.
-        picker = self.forward(params, next_obs) if self.double else values
-        best = choices.greedy(picker, self.spaces.legal(next_obs))
-        return folded.reward[:, None] + folded.discount[:, None] * choices.chosen(values, best)
+        picks = self.forward(params, jump.next_obs, keys[1]) if self.double else self.values(ahead)
+        goals = jax.lax.stop_gradient(self.goals(jump, ahead, picks))
+        taken = choices.chosen(self.estimates(params, jump.obs, keys[2]), jump.action)
+        losses, errors = self.miss(taken, goals)
+        loss = weighted_mean(losses, batch)
+        return loss, Feedback({"loss": loss, "q": self.values(taken).mean()}, errors)
 
-    def loss(self, params: PyTree, batch: Batch, goals: Array) -> tuple[Array, Feedback]:
-        first = trees.at_time(batch.window, 0)
-        values = choices.chosen(self.forward(params, first.obs), first.action)
-        errors = goals - values
+    def best(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
+        """The estimate of each head's best legal choice."""
+        return choices.chosen(estimates, choices.greedy(picks, self.spaces.legal(jump.next_obs)))
+
+
+@component
+class QLearner(ValueLearner):
+    td_error: Literal["joint", "per_head"]
+    huber_delta: Positive | None
+
+    def goals(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
+        return jump.reward[:, None] + jump.discount[:, None] * self.best(jump, estimates, picks)
+
+    def miss(self, estimates: Array, goals: Array) -> tuple[Array, Array]:
+        errors = goals - estimates
         if self.td_error == "joint":
             # The value of a whole action is the mean of its heads (Seyde et al. 2023).
             errors = errors.mean(axis=-1, keepdims=True)
-        if self.huber_delta is None:
-            loss = optax.l2_loss(errors).mean()
-        else:
-            loss = optax.huber_loss(errors, delta=self.huber_delta).mean()
-        return loss, Feedback({"loss": loss, "q": values.mean()}, jnp.abs(errors).mean(axis=-1))
-
-    def follow(self, target: PyTree, params: PyTree, step: Step) -> PyTree:
-        """Move the target by `tau` once for each period that has ended since the last update."""
-        moves = step.crossings(self.target_every)
-        share = 1 - (1 - self.tau) ** moves
-        return jax.lax.cond(
-            moves > 0, lambda: optax.incremental_update(params, target, share), lambda: target
+        squared = self.huber_delta is None
+        losses = (
+            optax.l2_loss(errors) if squared else optax.huber_loss(errors, delta=self.huber_delta)
         )
+        return losses.mean(axis=-1), jnp.abs(errors).mean(axis=-1)
+
+
+@component
+class SoftQLearner(QLearner):
+    """Soft Q-learning (Haarnoja et al. 2017): V = α logsumexp(Q / α) over each head's legal choices."""
+
+    alpha: Positive
+
+    def goals(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
+        # The value of the picker's softmax plus its entropy, which without `double` is that V.
+        softmax = Categorical.of(picks / self.alpha, self.spaces.legal(jump.next_obs))
+        value = (jnp.exp(softmax.log_probs) * estimates).sum(
+            axis=-1
+        ) + self.alpha * softmax.entropy()
+        return jump.reward[:, None] + jump.discount[:, None] * value

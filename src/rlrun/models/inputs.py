@@ -11,9 +11,15 @@ def flat(space: Box | Choices, batch: Array) -> Array:
     """One float vector per observation: choices become one-hot, and a Box is scaled."""
     if isinstance(space, Box):
         return _scaled(space, batch).reshape(len(batch), -1)
-    dims = np.repeat(np.arange(len(space.sizes)), space.sizes)
-    choices = np.concatenate([np.arange(size) for size in space.sizes])
-    return (batch[:, dims] == choices).astype(jnp.float32)
+    return one_hot(space.sizes, batch)
+
+
+def one_hot(sizes: tuple[int, ...], batch: Array) -> Array:
+    """Each dimension's choice as one-hot, joined end to end."""
+    dims = np.repeat(np.arange(len(sizes)), sizes)
+    return (batch[:, dims] == np.concatenate([np.arange(size) for size in sizes])).astype(
+        jnp.float32
+    )
 
 
 def image(space: Box, batch: Array) -> Array:

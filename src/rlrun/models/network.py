@@ -13,6 +13,7 @@ from rlrun.core.signature import Leaf, Spaces
 from rlrun.core.spaces import Box
 from rlrun.core.types import PyTree
 from rlrun.models import inputs
+from rlrun.models.noisy import NoisyDense
 
 ConvLayer = tuple[Count, Count, Count]
 """Channels, kernel size and stride."""
@@ -31,6 +32,7 @@ class Network:
     init: Literal["lecun", "orthogonal"]
     layer_norm: bool
     dueling: bool
+    noisy: bool
 
     def torso(self, spaces: Spaces) -> nn.Module:
         if self.images == "convolve" and not any(map(self.convolves, spaces.leaves)):
@@ -38,7 +40,8 @@ class Network:
         return Torso(self, spaces)
 
     def head(self, width: int, name: str, gain: float = 1.0) -> nn.Module:
-        return nn.Dense(width, kernel_init=self.initializer(gain), name=name)
+        layer = NoisyDense if self.noisy else nn.Dense
+        return layer(width, kernel_init=self.initializer(gain), name=name)
 
     def initializer(self, gain: float) -> nn.initializers.Initializer:
         if self.init == "orthogonal":
@@ -54,12 +57,11 @@ class Torso(nn.Module):
     spaces: Spaces
 
     @nn.compact
-    def __call__(self, value: PyTree) -> Array:
+    def __call__(self, value: PyTree, extra: Array | None = None) -> Array:
         parts = [self.part(leaf, self.spaces.array(value, leaf)) for leaf in self.spaces.leaves]
-        features = jnp.concatenate(parts, axis=-1)
-        for width in self.config.hidden:
-            dense = nn.Dense(width, kernel_init=self.config.initializer(2**0.5))
-            features = self.activate(dense(features))
+        features = jnp.concatenate(parts if extra is None else [*parts, extra], axis=-1)
+        for index, width in enumerate(self.config.hidden):
+            features = self.activate(self.config.head(width, f"hidden_{index}", 2**0.5)(features))
         return features
 
     @nn.nowrap

@@ -19,11 +19,17 @@ def greedy(values: Values, legal: Mask) -> Action:
     return jnp.argmax(hide_illegal(values, legal), axis=-1)
 
 
-def chosen(values: Values, action: Action) -> Float[Array, "*batch dim"]:
-    """The value of each dimension's choice."""
+def best(values: Values, legal: Mask) -> Mask:
+    """All legal choices that tie for the highest value. Never none, even of NaNs."""
+    return legal & ~(values < hide_illegal(values, legal).max(axis=-1, keepdims=True))
+
+
+def chosen(estimates: Array, action: Action) -> Array:
+    """Each dimension's entry for its choice, from `[*batch, dim, choice, *more]`."""
     # Not a gather, whose gradient is a scatter: this fuses with its neighbours.
-    is_chosen = jnp.arange(values.shape[-1]) == action[..., None]
-    return jnp.where(is_chosen, values, 0).sum(axis=-1)
+    is_chosen = jnp.arange(estimates.shape[action.ndim]) == action[..., None]
+    more = tuple(range(is_chosen.ndim, estimates.ndim))
+    return jnp.where(jnp.expand_dims(is_chosen, more), estimates, 0).sum(axis=action.ndim)
 
 
 def uniform(key: Key, legal: Mask) -> Action:
@@ -31,23 +37,22 @@ def uniform(key: Key, legal: Mask) -> Action:
     return greedy(jax.random.uniform(key, legal.shape), legal)
 
 
-def explore(key: Key, preferred: Action, legal: Mask, eps: Array) -> Action:
-    """Replace each dimension's choice, with probability `eps`, by a uniform legal one.
+def uniform_probs(legal: Mask) -> Values:
+    return jnp.asarray(legal / legal.sum(axis=-1, keepdims=True))
+
+
+def explore(key: Key, preferred: Mask, legal: Mask, eps: Array) -> Action:
+    """Pick in each dimension among its legal choices with probability `eps`, else among its preferred.
 
     There is one coin per env and per dimension. A coin shared by the dimensions would only ever
     try the preferred action or a wholly random one, never the former with one part changed.
     """
     # One draw holds the coin and the choice, because each draw is a loop of its own on a CPU.
-    noise = jax.random.uniform(key, (*preferred.shape, 1 + legal.shape[-1]))
-    coin, scores = noise[..., 0], noise[..., 1:]
-    return jnp.where(coin < eps, greedy(scores, legal), preferred)
+    noise = jax.random.uniform(key, (*legal.shape[:-1], 1 + legal.shape[-1]))
+    coin, scores = noise[..., :1], noise[..., 1:]
+    return greedy(scores, jnp.where(coin < eps, legal, preferred))
 
 
 def explored_probs(preferred_probs: Values, legal: Mask, eps: Array | float) -> Values:
     """The distribution that `explore` makes of the distribution of preferred choices."""
-    count = jnp.maximum(legal.sum(axis=-1, keepdims=True), 1)
-    return (1 - eps) * preferred_probs + eps * legal / count
-
-
-def greedy_probs(values: Values, legal: Mask) -> Values:
-    return jax.nn.one_hot(greedy(values, legal), values.shape[-1])
+    return (1 - eps) * preferred_probs + eps * uniform_probs(legal)

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import jax
 from rich.filesize import decimal
 
+from rlrun.buffers.ring import Ring
 from rlrun.config import checks
 from rlrun.config.build import Builder, Setup
 from rlrun.config.schema import Config
 from rlrun.core.child import usable_cores
 from rlrun.envs.compiled import CompiledEnv
-from rlrun.pipelines import runtime
+from rlrun.pipelines import expert, runtime
 from rlrun.pipelines.request import Request
-from rlrun.runs.folder import refuse_taken
+from rlrun.runs.folder import RunFolder, refuse_taken
 
 log = logging.getLogger(__name__)
 
@@ -32,16 +33,21 @@ class Checker:
         runtime.prepare()
         self.builder = Builder(cores or usable_cores())
         self.seen: set[Any] = set()
+        self.experts: dict[str, Ring] = {}
 
-    def __call__(self, config: Config, threads: int | None = None) -> Checked:
-        """`threads` is what a run has had so far, since that decides how its sums are rounded."""
+    def __call__(self, config: Config, folder: RunFolder | None = None) -> Checked:
+        """`folder` is that of a run which has begun, and which goes on with what it began with."""
         if config.run_dir:
             refuse_taken(Path(config.run_dir).expanduser())
         setup = self.builder.setup(config)
-        threads = config.threads or threads or runtime.threads_for(setup, self.builder.cores)
+        # The threads decide how sums are rounded.
+        threads = config.threads or (folder and folder.read_provenance().get("threads"))
+        threads = threads or runtime.threads_for(setup, self.builder.cores)
         devices = runtime.start(config.device, threads)
+        checks.check_parts(setup)
+        if expert.wants_expert(setup):
+            setup = expert.with_expert(setup, self._expert(setup, folder))
         if (program := program_of(setup)) not in self.seen:
-            checks.check_parts(setup)
             checks.check_shapes(setup, devices[0])
             if config.train.warmup >= config.total_steps:
                 log.warning(
@@ -49,6 +55,14 @@ class Checker:
                 )
             self.seen.add(program)
         return Checked(setup, devices, threads)
+
+    def _expert(self, setup: Setup, folder: RunFolder | None) -> Ring:
+        if folder and folder.expert_file.exists():
+            return expert.reload(setup, folder.expert_file)
+        config = setup.config
+        if (key := repr((config.expert, config.env, config.eval.max_steps))) not in self.experts:
+            self.experts[key] = expert.gather(setup)
+        return self.experts[key]
 
 
 def check(request: Request) -> dict[str, str]:
@@ -68,4 +82,5 @@ def check(request: Request) -> dict[str, str]:
 
 def program_of(setup: Setup) -> Any:
     """Equal for setups that differ only in seed and traced values, and so compile to one program."""
-    return jax.tree.structure((setup.agent, setup.env, setup.eval_env)), setup.config.device
+    leaves, structure = jax.tree.flatten((setup.agent, setup.env, setup.eval_env))
+    return structure, tuple(getattr(leaf, "shape", None) for leaf in leaves), setup.config.device

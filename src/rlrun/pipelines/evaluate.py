@@ -2,38 +2,22 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from rlrun.agent import Actor
-from rlrun.config import overrides, yaml_files
-from rlrun.config.build import Builder, Setup, require_same_spaces
-from rlrun.config.compose import amend
-from rlrun.config.validate import eval_env
-from rlrun.core.child import usable_cores
-from rlrun.core.errors import UsageError
+from rlrun.core.types import Obs
+from rlrun.envs.compiled import CompiledEnv
 from rlrun.loops.lanes import Lanes
 from rlrun.loops.reports import raise_fault
 from rlrun.pipelines import runtime
 from rlrun.pipelines.driver import open_evaluator
+from rlrun.pipelines.player import Player
 from rlrun.pipelines.tracker import cut_notice
-from rlrun.pipelines.trained import open_checkpoint, restore_actor
 
 log = logging.getLogger(__name__)
-
-
-class Player(NamedTuple):
-    """A stored agent, and the env that it is to play."""
-
-    setup: Setup
-    actor: Actor
-    step: int
-    devices: list[Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,39 +31,10 @@ class Evaluation:
     step: int
 
 
-def open_player(
-    path: Path, checkpoint: str, texts: Sequence[str], config_dirs: Sequence[Path] = ()
-) -> Player:
-    runtime.prepare()
-    saved = open_checkpoint(path, checkpoint)
-    job = {
-        _for_evaluation(key): value
-        for key, value in overrides.single_job(overrides.parse(texts)).items()
-    }
-    # Where a run was trained says nothing about where it can be played.
-    config = amend(
-        yaml_files.escape(saved.header.config), {"device": "auto"} | job, tuple(config_dirs)
-    )
-    for key in job:
-        if key.partition(".")[0] not in ("eval", "seed", "device", "threads"):
-            raise UsageError(
-                f"{key} belongs to training. An evaluation takes env, eval, seed and device."
-            )
-    env = Builder(usable_cores()).env(eval_env(config))
-    require_same_spaces(saved.header.spaces, env.spaces)
-    agent, actor = restore_actor(saved)
-    setup = Setup(config, agent, env, env)
-    return Player(
-        setup,
-        actor,
-        saved.header.step,
-        runtime.start(config.device, runtime.threads_for(setup, usable_cores())),
-    )
-
-
 def evaluate(player: Player) -> Evaluation:
     """With no overrides this plays the same episodes as training's evaluation at that step."""
-    setup, actor, step, devices = player
+    setup, actor, step = player
+    devices = runtime.devices(setup.config.device)
     with (
         jax.default_device(devices[0]),
         closing(open_evaluator([setup], Lanes.on(1, devices), lambda: None)) as play,
@@ -99,8 +54,15 @@ def evaluate(player: Player) -> Evaluation:
     )
 
 
-def _for_evaluation(key: str) -> str:
-    key = "env.name" if key == "env" else key
-    if key == "env.num_envs":
-        return "eval.num_envs"
-    return f"eval.{key}" if key.startswith("env.") else key
+def draw_policy(player: Player) -> str | None:
+    """The greedy policy as text, for an env that can lay it out, as the maze can."""
+    setup, actor, _ = player
+    if not (isinstance(setup.env, CompiledEnv) and hasattr(setup.env.env, "draw_policy")):
+        return None
+    spaces = setup.agent.spaces
+    every_state = Obs(jnp.arange(spaces.obs.sizes[0])[:, None])  # type: ignore[union-attr]
+    return str(
+        setup.env.env.draw_policy(
+            spaces.action.decode(np.asarray(setup.agent.predict(actor, every_state)))
+        )
+    )

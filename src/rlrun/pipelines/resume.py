@@ -1,18 +1,17 @@
 """`rlrun resume`: a run goes on from its last checkpoint as if it had never stopped."""
 
 import logging
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.config import nested, overrides, yaml_files
-from rlrun.config.build import require_same_spaces
 from rlrun.config.checks import state_shapes
 from rlrun.config.compose import amend
 from rlrun.config.schema import Config
 from rlrun.core.errors import UsageError
 from rlrun.pipelines import runtime
 from rlrun.pipelines.check import Checked, Checker
+from rlrun.pipelines.player import find_user_code
 from rlrun.pipelines.progress import Watcher
 from rlrun.pipelines.signals import StopRequest
 from rlrun.pipelines.tracker import Tracker
@@ -40,7 +39,7 @@ def resume(path: Path, texts: Sequence[str], watcher: Watcher) -> Result:
                 f"{path} is already finished, and is left as it is. {_how_to_go_on(config, folder)}"
             )
             return folder.read_result()
-        checked = Checker()(config, folder.read_provenance().get("threads"))
+        checked = Checker()(config, folder)
         tracker = reopen(folder, checked, watcher)
         with StopRequest() as stop:
             return drive_alone(checked, tracker, stop)
@@ -58,12 +57,6 @@ def amended_config(folder: RunFolder, changes: overrides.Job) -> Config:
             folder,
         )
     return config
-
-
-def find_user_code(folder: RunFolder) -> None:
-    """A user's module is also looked for where the run was started."""
-    if (started_in := folder.read_provenance().get("working_dir")) and started_in not in sys.path:
-        sys.path.append(started_in)
 
 
 def is_finished(result: Result, config: Config) -> bool:
@@ -88,7 +81,7 @@ def reopen(folder: RunFolder, checked: Checked, watcher: Watcher) -> Tracker:
             raise UsageError(
                 f"train.steps must be at least the {saved.header.step} steps already trained."
             )
-        require_same_spaces(saved.header.spaces, checked.setup.agent.spaces)
+        saved.header.spaces.require_fit(checked.setup.agent.spaces, "checkpoint")
         saved.check_fit({"training": {"agent": state_shapes(checked.setup.agent)}})
         _warn_of_other_tools(folder, runtime.describe(checked.devices[0]))
     tracker = Tracker(checked.setup, folder, saved, watcher)

@@ -55,6 +55,9 @@ class Tracker:
         self.log = MetricsLog(
             self.folder.metrics_file, self.ledger.log_lines, self.config.log.tensorboard
         )
+        expert = getattr(self.setup.agent.buffer, "expert", None)
+        if expert is not None and not self.folder.expert_file.exists():
+            checkpoint.save(self.folder.expert_file, self._header(), expert)
         self.set_status("running")
 
     @property

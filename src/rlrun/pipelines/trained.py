@@ -9,19 +9,14 @@ import numpy as np
 from jax import Array
 
 from rlrun.agent import Actor, Agent
-from rlrun.config import yaml_files
-from rlrun.config.build import build_agent
-from rlrun.config.checks import state_shapes
-from rlrun.config.compose import amend
 from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError
 from rlrun.core.signature import Leaf, no_legal_choice
 from rlrun.core.spaces import Choices, Parts
 from rlrun.core.streams import Stream
 from rlrun.core.types import Action, Obs
-from rlrun.pipelines.resume import find_user_code
+from rlrun.pipelines.player import open_checkpoint, restore_actor
 from rlrun.runs.checkpoint import Checkpoint
-from rlrun.runs.folder import RunFolder
 
 
 def load(
@@ -32,19 +27,6 @@ def load(
     `seed` is for `sample`. By default it is the run's.
     """
     return TrainedAgent(open_checkpoint(Path(path), checkpoint), seed)
-
-
-def open_checkpoint(path: Path, which: str) -> Checkpoint:
-    if path.is_file():
-        return Checkpoint(path)
-    folder = RunFolder.existing(path)
-    find_user_code(folder)
-    return Checkpoint(folder.checkpoint(which))
-
-
-def restore_actor(saved: Checkpoint) -> tuple[Agent, Actor]:
-    agent = build_agent(amend(yaml_files.escape(saved.header.config), {}), saved.header.spaces)
-    return agent, saved.fill({"actor": state_shapes(agent).actor})["actor"]
 
 
 class TrainedAgent:

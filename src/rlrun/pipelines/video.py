@@ -11,14 +11,11 @@ from numpy.typing import NDArray
 
 from rlrun.config.build import gymnasium_recipe
 from rlrun.config.validate import eval_env
-from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError, user_code
 from rlrun.core.importing import import_module, require_extra
-from rlrun.core.streams import Stream
 from rlrun.envs.hosted.local import LocalPool
-from rlrun.envs.hosted.pool import Episode, Start, read_obs
-from rlrun.loops.evaluation import Plan, choose
-from rlrun.pipelines.evaluate import Player
+from rlrun.pipelines.episodes import play
+from rlrun.pipelines.player import Player
 from rlrun.runs.files import replacing
 
 SMALLEST_SIDE = 240
@@ -51,13 +48,9 @@ def film(player: Player, path: Path) -> None:
 
 
 def _frames(player: Player, pool: LocalPool) -> Iterator[NDArray[Any]]:
-    setup, actor, step, _ = player
-    config, slot = setup.config, pool.slots[0]
-    plan = Plan(1, config.eval.max_steps, config.eval.deterministic)
-    pool.start({0: Start(Episode(config.seed, Stream.EVAL_ENV, step, 0), autoreset=False)})
-    for time in range(plan.max_steps + 1):
+    for _ in play(player, pool, 0):
         with user_code("The env, in render,"):
-            picture = np.asarray(slot.env.render())
+            picture = np.asarray(pool.slots[0].env.render())
         if picture.ndim < 2:
             raise UsageError(
                 "This env draws no picture with render_mode='rgb_array', so it cannot be filmed."
@@ -67,10 +60,3 @@ def _frames(player: Player, pool: LocalPool) -> Iterator[NDArray[Any]]:
         yield np.pad(
             picture, [(0, side % 2 * (axis < 2)) for axis, side in enumerate(picture.shape)], "edge"
         )
-        if slot.playing is None or time == plan.max_steps:
-            return
-        obs = read_obs(slot.spaces, pool.records)
-        action = choose(
-            plan, Step.at(step), setup.agent, np.uint32(config.seed), actor, obs, np.uint32(time)
-        )
-        pool.step(np.asarray(action))

@@ -1,17 +1,20 @@
-"""ε-greedy, per env and per action dimension."""
+"""ε-greedy and ε-softmax, per env and per action dimension."""
 
 from typing import ClassVar, Literal
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import Duration, Share
-from rlrun.core.protocols import OutputKind
+from rlrun.core.errors import UsageError
+from rlrun.core.fields import Duration, Positive, Share
+from rlrun.core.protocols import Learner, OutputKind
 from rlrun.core.schedules import SCHEDULES
 from rlrun.core.types import Action, Decision, Key, Mask, Metrics
 from rlrun.ops import choices
+from rlrun.ops.distributions import Categorical
 
 
 @component
@@ -24,10 +27,15 @@ class EpsGreedy:
     schedule: Literal["linear", "exponential"]
 
     def sample(self, output: Array, mask: Mask, key: Key, step: Step) -> Decision:
-        eps = self.eps(step)
-        action = choices.explore(key, self.predict(output, mask), mask, eps)
-        probs = choices.explored_probs(choices.greedy_probs(output, mask), mask, eps)
+        eps, (preferred, preferred_probs) = self.eps(step), self.prefer(output, mask, key)
+        action = choices.explore(key, preferred, mask, eps)
+        probs = choices.explored_probs(preferred_probs, mask, eps)
         return Decision(action, jnp.log(choices.chosen(probs, action)))
+
+    def prefer(self, output: Array, mask: Mask, key: Key) -> tuple[Mask, Array]:
+        """The choices among which a dimension that does not explore picks, and how likely each is."""
+        best = choices.best(output, mask)
+        return best, choices.uniform_probs(best)
 
     def predict(self, output: Array, mask: Mask) -> Action:
         return choices.greedy(output, mask)
@@ -37,3 +45,21 @@ class EpsGreedy:
 
     def schedules(self, step: Step) -> Metrics:
         return {"eps": self.eps(step)}
+
+
+@component
+class EpsSoftmax(EpsGreedy):
+    """A dimension that does not explore samples softmax(Q / α)."""
+
+    learner: Learner
+    alpha: Positive | None
+
+    def check(self) -> None:
+        if self.alpha is None and not hasattr(self.learner, "alpha"):
+            raise UsageError("policy=eps_softmax needs policy.alpha, as this learner has no alpha.")
+
+    def prefer(self, output: Array, mask: Mask, key: Key) -> tuple[Mask, Array]:
+        alpha = self.learner.alpha if self.alpha is None else self.alpha  # type: ignore[attr-defined]
+        softmax = Categorical.of(output / alpha, mask)
+        drawn = softmax.sample(jax.random.fold_in(key, 0)).action
+        return jax.nn.one_hot(drawn, mask.shape[-1], dtype=bool), jnp.exp(softmax.log_probs)

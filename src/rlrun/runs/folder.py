@@ -44,6 +44,10 @@ class RunFolder:
     def metrics_file(self) -> Path:
         return self.path / "metrics.jsonl"
 
+    @property
+    def expert_file(self) -> Path:
+        return self.path / "expert.safetensors"
+
     def checkpoint(self, which: str) -> Path:
         if which not in ("last", "best"):
             raise unknown_name("checkpoint", which, ("last", "best"))

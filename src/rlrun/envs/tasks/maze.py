@@ -72,3 +72,11 @@ class Maze:
         picture = np.array([COLOURS[kind] for kind in self.cells])
         picture[state] = WALKER_COLOUR
         return picture.reshape(len(self.layout), -1, 3)
+
+    def draw_policy(self, actions: NDArray[Any]) -> str:
+        """An arrow in each cell that can be left."""
+        marks = [
+            list(MOVES)[action] if kind in "S." else kind
+            for kind, action in zip(self.cells, actions, strict=True)
+        ]
+        return "\n".join(" ".join(row) for row in np.reshape(marks, (len(self.layout), -1)))

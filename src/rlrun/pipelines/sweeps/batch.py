@@ -63,8 +63,7 @@ class BatchRunner:
         try:
             config = amended_config(folder, {})
             if not is_finished(folder.read_result(), config):
-                checked = self.checker(config, folder.read_provenance().get("threads"))
-                return reopen(folder, checked, self.watcher)
+                return reopen(folder, self.checker(config, folder), self.watcher)
         except (UsageError, RunError) as error:
             mark_failed(folder, str(error), self.watcher)
             _tell_trace(folder, error)

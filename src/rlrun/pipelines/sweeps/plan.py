@@ -122,7 +122,9 @@ def _width(setup: Setup, devices: Sequence[Any], wanted: int | None) -> int:
     room = min(
         checks.free_memory(devices[0]) * len(devices), checks.free_memory(jax.devices("cpu")[0])
     )
-    fitting = int(MEMORY_SHARE * room / checks.size_of(checks.state_shapes(setup.agent)))
+    fitting = int(
+        MEMORY_SHARE * room / checks.size_of((checks.state_shapes(setup.agent), setup.agent))
+    )
     return max(1, min(fitting, wanted or WIDEST_PER_DEVICE * len(devices)))
 
 

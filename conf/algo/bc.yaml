@@ -1,0 +1,12 @@
+# @package _global_
+# Behaviour cloning; one step is one update. Actions: discrete, multi-discrete, Box.
+defaults:
+  - override /policy: stochastic
+  - override /buffer: expert
+  - override /learner: cloning
+
+env:
+  num_envs: 1
+train:
+  steps: 10_000
+  warmup: 0

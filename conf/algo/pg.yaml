@@ -1,0 +1,15 @@
+# @package _global_
+# REINFORCE. Actions: discrete, multi-discrete, Box.
+defaults:
+  - override /policy: stochastic
+  - override /buffer: rollout
+  - override /learner: reinforce
+
+model:
+  hidden: [64, 64]
+  activation: tanh
+  init: orthogonal
+train:
+  steps: 500_000
+  rollout: 500
+  warmup: 0

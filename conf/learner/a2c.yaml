@@ -1,0 +1,7 @@
+# The policy gradient with a critic and GAE.
+defaults: [parts/policy, _self_]
+_target_: rlrun.learners.policy_gradient.ActorCritic
+normalize_advantage: false
+gae_lambda: 1.0
+value_coef: 0.5
+window: 1 # with a replay: the steps of one sample, along which GAE runs

@@ -1,0 +1,10 @@
+# Q(λ) on fresh rollouts, with no target network.
+defaults: [parts/adam, _self_]
+_target_: rlrun.learners.pqn.PqnLearner
+lr_decay_steps: ${train.steps}
+lr_floor: 0.02
+max_grad_norm: 10.0
+gamma: 0.99
+q_lambda: 0.65
+epochs: 4
+minibatches: 4

@@ -1,0 +1,9 @@
+# Soft actor-critic: twin critics and a tuned temperature.
+defaults: [parts/bootstrap, _self_]
+_target_: rlrun.learners.twin_critics.Sac
+lr: 3e-4
+target_every: 1
+tau: 0.005
+initial_alpha: 1.0
+tune_alpha: true
+target_entropy: -1.0 # per action dimension

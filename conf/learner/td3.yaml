@@ -1,0 +1,9 @@
+# Twin critics, a smoothed target and a delayed deterministic policy.
+defaults: [parts/bootstrap, _self_]
+_target_: rlrun.learners.twin_critics.Td3
+lr: 3e-4
+target_every: 2
+tau: 0.005
+policy_delay: 2 # updates of the critics for each of the policy
+target_noise: 0.2 # in half ranges of the action
+target_noise_clip: 0.5

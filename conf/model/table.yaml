@@ -1,0 +1,2 @@
+# One free value for each Discrete observation and choice.
+_target_: rlrun.models.table.Table

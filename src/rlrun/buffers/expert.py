@@ -1,0 +1,61 @@
+"""Buffers that draw on an expert's transitions.
+
+Those never change, so they are a field of the buffer and not a part of its state.
+"""
+
+from typing import Annotated, Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from msgspec import Meta
+
+from rlrun.buffers.ring import Ring, RingBuffer
+from rlrun.buffers.uniform import UniformReplay
+from rlrun.core import trees
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.fields import TRACED, Count
+from rlrun.core.protocols import DataKind
+from rlrun.core.types import Batch, Key, Transition
+
+Demonstrations = Annotated[Any, TRACED]
+"""A full `Ring` of one env, given by the pipeline that trains."""
+
+
+@component
+class ExpertOnly(RingBuffer):
+    gives: ClassVar[DataKind] = "expert"
+
+    batch_size: Count
+    expert: Demonstrations
+
+    def init(self, example: Transition) -> Ring:
+        return Ring.empty(example, 1)  # The agent's own steps are never read.
+
+    def sample(self, state: Ring, window: int, key: Key, step: Step) -> Batch:
+        expert: Ring = self.expert
+        return expert.draw(self.batch_size, window, key)
+
+
+@component
+class Mixture(UniformReplay):
+    """Half the expert's transitions with reward 1, half the agent's with 0 (Reddy et al. 2020)."""
+
+    gives: ClassVar[DataKind] = "mixture"
+
+    batch_size: Annotated[int, Meta(ge=2, le=2**31 - 1)]
+    expert: Demonstrations
+
+    def sample(self, state: Ring, window: int, key: Key, step: Step) -> Batch:
+        def half(ring: Ring, count: int, reward: float, key: Key) -> Batch:
+            batch = ring.draw(count, window, key)
+            return batch._replace(
+                window=batch.window._replace(reward=jnp.full((count, window), reward))
+            )
+
+        shown, (expert_key, own_key) = self.batch_size // 2, jax.random.split(key)
+        halves = (
+            half(self.expert, shown, 1.0, expert_key),
+            half(state, self.batch_size - shown, 0.0, own_key),
+        )
+        return trees.each(lambda *parts: jnp.concatenate(parts), *halves)

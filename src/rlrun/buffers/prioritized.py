@@ -1,0 +1,79 @@
+"""Prioritised replay (Schaul et al. 2016)."""
+
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.buffers.ring import Ring
+from rlrun.buffers.uniform import empty_replay
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.errors import UsageError
+from rlrun.core.fields import Count, Duration, Positive, PositiveSteps, Share
+from rlrun.core.protocols import DataKind
+from rlrun.core.schedules import linear
+from rlrun.core.signature import Spaces
+from rlrun.core.types import Batch, Feedback, Key, Transition
+from rlrun.ops import sum_tree
+
+
+class Prioritized(NamedTuple):
+    ring: Ring
+    tree: sum_tree.SumTree
+    """A leaf for each slot and env."""
+    highest: Array
+    """What a new transition gets, so that it is soon drawn."""
+
+
+@component
+class PrioritizedReplay:
+    gives: ClassVar[DataKind] = "replay"
+    in_host_memory: ClassVar[bool] = False
+
+    spaces: Spaces
+    capacity: PositiveSteps
+    batch_size: Count
+    alpha: Share
+    beta_start: Share
+    beta_steps: Duration
+    min_priority: Positive
+
+    def init(self, example: Transition) -> Prioritized:
+        ring = empty_replay(example, self.spaces, self.capacity, self.batch_size)
+        return Prioritized(ring, sum_tree.empty(ring.slots * ring.envs), jnp.float32(1))
+
+    def add(self, state: Prioritized, transitions: Transition) -> Prioritized:
+        ring = state.ring.add(transitions)
+        # With images, a step may push out two more old transitions than the one it overwrites.
+        ages = jnp.array([0, ring.filled, ring.filled + 1] if ring.frames else [0]) % ring.slots
+        leaves = ring.slot(ages)[:, None] * ring.envs + jnp.arange(ring.envs)
+        kept = jnp.where(ages[:, None] < ring.filled, sum_tree.get(state.tree, leaves), 0)
+        priorities = jnp.where(ages[:, None] == 0, state.highest, kept)
+        return Prioritized(
+            ring, sum_tree.put(state.tree, leaves.ravel(), priorities.ravel()), state.highest
+        )
+
+    def sample(self, state: Prioritized, window: int, key: Key, step: Step) -> Batch:
+        ring, count = state.ring, self.batch_size
+        # One draw from each of `count` equal parts of the total.
+        leaves = sum_tree.find(
+            state.tree, (jnp.arange(count) + jax.random.uniform(key, (count,))) / count
+        )
+        priorities = sum_tree.get(state.tree, leaves)
+        weights = (priorities.min() / priorities) ** linear(
+            self.beta_start, 1.0, self.beta_steps, step
+        )
+        ages = (ring.head - 1 - leaves // ring.envs) % ring.slots
+        return ring.windows(ages, leaves % ring.envs, window)._replace(weight=weights, index=leaves)
+
+    def reprioritize(self, state: Prioritized, batch: Batch, feedback: Feedback) -> Prioritized:
+        if feedback.errors is None or batch.index is None:
+            raise UsageError("buffer=prioritized needs a learner that reports its errors.")
+        priorities = (feedback.errors + self.min_priority) ** self.alpha
+        tree = sum_tree.put(state.tree, batch.index, priorities)
+        return Prioritized(state.ring, tree, jnp.maximum(state.highest, priorities.max()))
+
+    def truncate(self, state: Prioritized, envs: Array) -> Prioritized:
+        return state._replace(ring=state.ring.truncate(envs))

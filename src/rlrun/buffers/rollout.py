@@ -1,0 +1,29 @@
+"""The newest steps of every env, for on-policy learners."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+
+from rlrun.buffers.ring import Ring, RingBuffer
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.protocols import DataKind, Learner
+from rlrun.core.types import Batch, Key, Transition
+
+
+@component
+class Rollout(RingBuffer):
+    """A batch is one long window per env, which holds each of the learner's windows that is new."""
+
+    gives: ClassVar[DataKind] = "rollout"
+
+    rollout: int
+    learner: Learner
+
+    def init(self, example: Transition) -> Ring:
+        return Ring.empty(example, self.rollout + self.learner.window - 1)
+
+    def sample(self, state: Ring, window: int, key: Key, step: Step) -> Batch:
+        return state.windows(
+            jnp.full(state.envs, state.slots - 1), jnp.arange(state.envs), state.slots
+        )

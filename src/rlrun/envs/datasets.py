@@ -1,0 +1,122 @@
+"""Recorded episodes: as Minari datasets on disk, and as transitions in the agent's form."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from rlrun.core import trees
+from rlrun.core.errors import UsageError
+from rlrun.core.importing import import_module, require_extra
+from rlrun.core.signature import MASK_KEY, Spaces
+from rlrun.core.types import Obs, Transition
+from rlrun.envs.hosted.recipe import Env
+from rlrun.envs.hosted.spaces import read_action_space, read_obs_space
+
+
+class Recording(NamedTuple):
+    """One episode in the env's own form. It has one observation and one mask more than steps."""
+
+    observations: Any
+    actions: Any
+    rewards: Any
+    terminations: Any
+    truncations: Any
+    masks: Any = None
+    seed: int | None = None
+
+    def transitions(self, spaces: Spaces) -> Transition:
+        count = len(self.rewards) + 1
+        value = spaces.build(
+            lambda leaf: leaf.encode(
+                np.reshape(leaf.pick(self.observations), (count, *leaf.space.shape))
+            )
+        )
+        action, mask = spaces.action.encode(self.actions), None
+        if spaces.masked:
+            offered = spaces.mask_within(self.observations)
+            offered = self.masks if offered is None else offered
+            mask = (
+                np.zeros((count, *spaces.choices.shape), bool)
+                if offered is None
+                else spaces.encode_mask(offered)
+            )
+            # Where no mask was recorded, or the last one is empty, every choice counts as legal.
+            mask = np.where(mask.any(axis=-1, keepdims=True), mask, spaces.choices)
+            if not np.take_along_axis(mask[:-1], action[..., None], axis=-1).all():
+                raise UsageError("The expert's data holds an action that its own mask forbids.")
+        # A recording may stop in mid-episode, and no window may run on into the next one.
+        truncated = np.asarray(self.truncations, bool) | (np.arange(count - 1) == count - 2)
+        obs, next_obs = (
+            trees.each(lambda x, part=part: x[part], Obs(value, mask))
+            for part in (np.s_[:-1], np.s_[1:])
+        )
+        flags: Any = (
+            np.asarray(self.rewards, np.float32),
+            np.asarray(self.terminations, bool),
+            truncated,
+        )
+        return Transition(obs, action, None, next_obs, *flags)
+
+
+def stack(steps: list[Any]) -> Any:
+    """Values of one space, as one value whose arrays have a leading time axis."""
+    return jax.tree.map(lambda *parts: np.stack(parts), *steps)
+
+
+def write_dataset(
+    folder: Path, name: str, env: Env, episodes: Iterable[Recording], algorithm: str
+) -> None:
+    minari = import_module("minari")
+    episode_buffer = import_module("minari.data_collector").EpisodeBuffer
+    folder.mkdir()
+    storage = import_module("minari.dataset.minari_storage").MinariStorage.new(
+        folder.resolve() / "data", env.observation_space, env.action_space, jpeg_encoding=False
+    )
+    for number, episode in enumerate(episodes):
+        fields = episode._asdict()
+        infos = {} if (masks := fields.pop("masks")) is None else {MASK_KEY: masks}
+        storage.update_episodes([episode_buffer(id=number, infos=infos, **fields)])
+    metadata = {
+        "dataset_id": name,
+        "minari_version": minari.__version__,
+        "algorithm_name": algorithm,
+    }
+    if env.spec and isinstance(
+        env.spec.entry_point, str
+    ):  # Only then can Minari make the env again.
+        metadata["env_spec"] = json.dumps(json.loads(env.spec.to_json()))
+    storage.update_metadata(metadata)
+
+
+def read_dataset(location: str) -> tuple[Spaces, Iterator[Recording]]:
+    """`location` is a dataset's folder, or the id of one among Minari's local datasets."""
+    require_extra("data", "expert.data_path")
+    local = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"), location, "data")
+    places = [place.expanduser() for place in (Path(location, "data"), Path(location), local)]
+    if not (found := [place for place in places if (place / "metadata.json").is_file()]):
+        raise UsageError(
+            f"There is no Minari dataset at {location}: data/metadata.json is missing."
+        )
+    try:
+        dataset = import_module("minari").MinariDataset(found[0])
+        episodes = [
+            Recording(
+                e.observations,
+                e.actions,
+                e.rewards,
+                e.terminations,
+                e.truncations,
+                (e.infos or {}).get(MASK_KEY),
+            )
+            for e in dataset.iterate_episodes()
+        ]
+    except (OSError, ValueError, KeyError, ImportError) as error:
+        raise UsageError(f"Cannot read the dataset {location}: {error}") from None
+    return Spaces(
+        read_obs_space(dataset.observation_space), read_action_space(dataset.action_space)
+    ), iter(episodes)

@@ -1,0 +1,53 @@
+"""A tree of sums, for drawing in proportion to priorities in O(log n) (Schaul et al. 2016).
+
+Each node has many children, since a level costs a few operations however wide it is.
+"""
+
+import math
+from typing import TypeAlias
+
+import jax.numpy as jnp
+from jax import Array
+
+FAN_OUT = 16
+
+SumTree: TypeAlias = tuple[Array, ...]
+"""Levels from the root's children down to the leaves, each `[parent, child]`."""
+
+
+def empty(leaves: int) -> SumTree:
+    parents = math.ceil(leaves / FAN_OUT)
+    level = jnp.zeros((parents, FAN_OUT))
+    return (*empty(parents), level) if parents > 1 else (level,)
+
+
+def total(tree: SumTree) -> Array:
+    return tree[0].sum()
+
+
+def get(tree: SumTree, index: Array) -> Array:
+    return tree[-1][index // FAN_OUT, index % FAN_OUT]
+
+
+def put(tree: SumTree, index: Array, values: Array) -> SumTree:
+    """Sums are made anew from their children, so neither repeated indices nor rounding add up."""
+    levels = []
+    for level in reversed(tree):
+        index, child = jnp.divmod(index, FAN_OUT)
+        levels.append(level.at[index, child].set(values))
+        values = levels[-1][index].sum(axis=-1)
+    return tuple(reversed(levels))
+
+
+def find(tree: SumTree, shares: Array) -> Array:
+    """The leaves at the given shares of the total. Never an empty one, however sums are rounded."""
+    index, mass = jnp.zeros(len(shares), int), shares * total(tree)
+    earlier = jnp.triu(jnp.ones((FAN_OUT, FAN_OUT), bool), 1)
+    for level in tree:
+        children = level[index]
+        before = jnp.where(earlier, children[:, :, None], 0).sum(axis=1)
+        child = jnp.where((before <= mass[:, None]) & (children > 0), jnp.arange(FAN_OUT), 0).max(
+            axis=-1
+        )
+        index, mass = index * FAN_OUT + child, mass - before[jnp.arange(len(child)), child]
+    return index

@@ -1,0 +1,28 @@
+"""Exploring around a deterministic action."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.fields import NonNegative
+from rlrun.core.protocols import OutputKind
+from rlrun.core.types import Action, Decision, Key, Mask, Metrics
+
+
+@component
+class GaussianNoise:
+    takes: ClassVar[OutputKind] = "action"
+
+    std: NonNegative
+
+    def sample(self, output: Action, mask: Mask, key: Key, step: Step) -> Decision:
+        return Decision(jnp.clip(output + self.std * jax.random.normal(key, output.shape), -1, 1))
+
+    def predict(self, output: Action, mask: Mask) -> Action:
+        return output
+
+    def schedules(self, step: Step) -> Metrics:
+        return {}
