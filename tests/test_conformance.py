@@ -6,6 +6,15 @@ import shlex
 import jax
 import numpy as np
 import pytest
+
+import rlrun
+from rlrun.config import yaml_files
+from rlrun.core.clock import Step
+from rlrun.loops import compiled, hosted
+from rlrun.pipelines.progress import unwatched
+from rlrun.pipelines.signals import StopRequest
+from rlrun.pipelines.sweeps.batch import BatchRunner
+from rlrun.runs.folder import RunFolder
 from support.conformance import ALGOS, kinds_of, lesson
 from support.helpers import (
     assert_same_run,
@@ -18,15 +27,6 @@ from support.helpers import (
     train,
     train_until,
 )
-
-import rlrun
-from rlrun.config import yaml_files
-from rlrun.core.clock import Step
-from rlrun.loops import compiled, hosted
-from rlrun.pipelines.progress import unwatched
-from rlrun.pipelines.signals import StopRequest
-from rlrun.pipelines.sweeps.batch import BatchRunner
-from rlrun.runs.folder import RunFolder
 
 LOOPS = {"compiled": "env.manager=jax", "hosted": "env.manager=base"}
 

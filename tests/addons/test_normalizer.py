@@ -1,11 +1,21 @@
 import jax
 import numpy as np
 import pytest
-from support.batches import batch_of
-from support.helpers import TINY, agent_and_state, cli, history, jax_env, metrics, setup_of, tensors, train
 
 import rlrun
 from rlrun.core.types import Obs
+from support.batches import batch_of
+from support.helpers import (
+    TINY,
+    agent_and_state,
+    cli,
+    history,
+    jax_env,
+    metrics,
+    setup_of,
+    tensors,
+    train,
+)
 
 
 def test_statistics_are_saved_with_the_agent_and_frozen_after_training():

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.helpers import history
 
 from rlrun import Box, Choices, Parts, Spaces
+from rlrun.buffers.prioritized import PrioritizedReplay
 from rlrun.buffers.ring import Ring
 from rlrun.buffers.uniform import UniformReplay
 from rlrun.core.clock import Step
 from rlrun.core.types import Obs, Transition
+from support.helpers import history
 
 ENVS, SLOTS = 2, 12
 OBSERVATIONS = {
@@ -114,3 +115,13 @@ def test_draws_are_uniform_over_what_is_stored(steps):
     drawn, counts = np.unique(batch.window.action, return_counts=True)
     assert drawn.tolist() == sorted(step.action[0] for row in truth[-SLOTS:] for step in row)
     np.testing.assert_allclose(counts, counts.mean(), rtol=0.1)
+
+
+def test_a_prioritized_buffer_never_draws_a_transition_whose_frames_are_gone():
+    spaces = Spaces(OBSERVATIONS["stack"], Choices.of(2), masked=True)
+    buffer, env = PrioritizedReplay(spaces, 30, 30, 0.6, 0.4, 100, 1e-3), Counter(spaces, 0)
+    state, put = buffer.init(stacked([env.step("terminated")])), jax.jit(PrioritizedReplay.add)
+    for time in range(90):
+        state = put(buffer, state, stacked([env.step("terminated" if 25 < time < 60 else "on")]))
+        alive = np.sort(np.asarray(state.ring.slot(np.arange(int(state.ring.filled)))))
+        np.testing.assert_array_equal(np.flatnonzero(state.tree[-1]), alive)

@@ -11,10 +11,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support.helpers import REPO, RLRUN, TINY, cli, finish, result_of, start
 
 from rlrun.config import catalog
 from rlrun.core import importing
+from support.helpers import REPO, RLRUN, TINY, cli, finish, result_of, start
 
 
 @pytest.mark.parametrize("line", ["--help", "list", "train --help"])

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.helpers import REPO, cli, config_of
 
 import rlrun
 from rlrun.config import catalog, nested, overrides, yaml_files
 from rlrun.config.groups import compose_groups
+from support.helpers import REPO, cli, config_of
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,19 @@ from rlrun.config.groups import compose_groups
         ("buffer.capacity=10", "must be at most buffer.capacity"),
         ("model=cnn", "needs an image"),
         ("env=pendulum", "env.action_bins"),
+        ("env=pendulum", "or use algo=a2c, bc, offppo, onppo, pg, sac, td3"),
+        ("algo=sac", "needs continuous actions"),
+        ("algo=dqn buffer=rollout", "Use buffer=deque or mixture or prioritized or uniform"),
+        ("algo=onppo policy=eps_greedy", "Use policy=stochastic"),
+        ("policy=eps_softmax", "needs policy.alpha"),
+        ("algo=c51 learner.v_min=5 learner.v_max=5", "must be below"),
+        ("algo=qsigma", "model=table needs"),
+        ("env=maze algo=qsigma learner.sigma=2", "from 0 to 1, or random"),
+        ("algo=sqil", "needs exactly one of"),
+        ("algo=bc expert.data_path=nowhere", "no Minari dataset"),
+        ("algo=bc addon=icm", "never reads"),
+        ("expert.model_path=a", "does not use expert.model_path"),
+        ("algo=sac env=gym env.id=support.gym_envs:unbounded", "finite bounds"),
         ("device=tpu", "finds no TPU"),
         ("buffer.capacity=1e12", "needs 48.0 TB of memory"),
         ("env=gym env.manager=jax env._target_=support.jax_envs:WrongShape", "declared as Box([3]"),
@@ -91,6 +104,8 @@ def test_a_mistake_is_told_briefly_before_any_folder_is_made(tmp_path, command, 
         ("+env.kwargs.town=Orléans", "env.kwargs.town", "Orléans"),
         ("env=gym env.id=my.module:MyEnv-v0", "env.id", "my.module:MyEnv-v0"),
         ("preset=none train.steps=1e6", "policy.eps_decay_steps", 200_000),
+        ("algo=ppo", "preset", "cartpole_onppo"),
+        ("addon=icm algo=offppo", "exp_name", "cartpole_icm_offppo_seed0"),
         ("seed=1 seed=2", "seed", 2),
         ("", "preset", "cartpole_dqn"),
         ("preset=none", "learner.n_step", 1),
@@ -156,7 +171,7 @@ def test_an_unclear_file_is_refused_with_the_cause(content, message):
         config_of("", config_file=Path("saved.yaml"))
 
 
-@pytest.mark.parametrize("change", ["seed=5", "algo=mddqn", "env=maze", "preset=none", "buffer=deque", "model=mlp"])
+@pytest.mark.parametrize("change", ["seed=5", "algo=mddqn", "env=maze", "algo=onppo", "preset=none", "buffer=prioritized", "model=mlp"])
 def test_overrides_on_a_stored_config_mean_what_they_do_on_its_command(change):
     line = "env=cartpole learner.lr=0.5 train.steps=5000 env.num_envs=2"
     Path("stored.yaml").write_text(yaml_files.dump(config_of(line).to_dict()))

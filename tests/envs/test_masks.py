@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support.gym_envs import Masked
-from support.helpers import TINY, agent_and_state, gym_env, history, train
 
 import rlrun
 from rlrun import Box, Choices, Parts, Spaces
+from support.gym_envs import Masked
+from support.helpers import TINY, agent_and_state, gym_env, history, train
 
 
 @pytest.mark.parametrize("joined", [True, False])

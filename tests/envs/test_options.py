@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from support.helpers import TINY, agent_and_state, assert_same_state, cli, history, setup_of, train
 
 import rlrun
 from rlrun.config import catalog
 from rlrun.core.streams import Stream
 from rlrun.envs.hosted.pool import Episode, Start, read_obs
+from support.helpers import TINY, agent_and_state, assert_same_state, cli, history, setup_of, train
 
 BRIEF = f"{TINY} env.num_envs=2 train.steps=80 train.warmup=60 eval.episodes=2 policy.eps_decay_steps=50"
 PIXELS = "model.conv=[[4,8,8]]"

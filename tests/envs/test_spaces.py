@@ -11,8 +11,6 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.gym_envs import Sampler, nested
-from support.helpers import TINY, agent_and_state, cli, gym_env, setup_of, train
 
 import rlrun
 from rlrun.core.signature import Spaces
@@ -24,6 +22,8 @@ from rlrun.envs.hosted.recipe import Recipe
 from rlrun.envs.hosted.spaces import read_action_space, read_obs_space
 from rlrun.envs.reshaping import reshape
 from rlrun.models import inputs
+from support.gym_envs import Sampler, nested
+from support.helpers import TINY, agent_and_state, cli, gym_env, setup_of, train
 
 shapes = st.sampled_from([(1,), (3,), (2, 2), (2, 1, 3)])
 int_types = st.sampled_from([np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64, np.uint64])

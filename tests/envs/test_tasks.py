@@ -4,9 +4,9 @@ import gymnasium as gym
 import jax
 import numpy as np
 import pytest
-from support.helpers import setup_of
 
 import rlrun
+from support.helpers import setup_of
 
 
 def good_action(name, obs):

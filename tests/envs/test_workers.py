@@ -1,6 +1,8 @@
 from pathlib import Path
 
 import pytest
+
+import rlrun
 from support.helpers import (
     TINY,
     assert_same_run,
@@ -15,8 +17,6 @@ from support.helpers import (
     train,
     wait_for,
 )
-
-import rlrun
 
 WALK = f"{gym_env('Trouble')} {TINY} env.num_envs=3"
 

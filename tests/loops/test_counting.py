@@ -5,12 +5,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from support.helpers import TINY, metrics, setup_of, tensors, train
 
 import rlrun
 from rlrun.core.clock import Step
 from rlrun.runs import checkpoint
 from rlrun.runs.checkpoint import Checkpoint
+from support.helpers import TINY, metrics, setup_of, tensors, train
 
 
 def steps_with(run, name):

@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support.batches import with_methods
-from support.helpers import TINY, agent_and_state, gym_env, history, jax_env, metrics, train
 
 import rlrun
+from support.batches import with_methods
+from support.helpers import TINY, agent_and_state, gym_env, history, jax_env, metrics, train
 
 ENVS = {
     "compiled": (jax_env("Count3"), "max_episode_steps"),
@@ -29,9 +29,9 @@ def test_count3(loop, ending):
     assert stored.obs.value[:, 0].tolist() == [10, 11, 12, 10, 11, 12, 10, 11]
     assert stored.next_obs.value[:, 0].tolist() == [11, 12, 13, 11, 12, 13, 11, 12]
 
-    learner = with_methods(agent.learner, forward=lambda _, params, obs: obs.value[..., None] * jnp.ones(2))
-    batch = state.buffer.windows(np.arange(8)[::-1], np.zeros(8, int), 3)
-    goals = learner.goals(None, None, batch)[:, 0].tolist()  # With V(s) = s.
+    jump = agent.learner.fold(state.buffer.windows(np.arange(8)[::-1], np.zeros(8, int), 3))
+    values = jump.next_obs.value[..., None] * jnp.ones(2)  # V(s) = s.
+    goals = agent.learner.goals(jump, values, values)[:, 0].tolist()
     assert goals[:6] == ([1.75, 1.5, 1] if terminates else [3.375, 4.75, 7.5]) * 2
     assert goals[6:] == [1.5 + 0.25 * 12, 1 + 0.5 * 12]  # These reach the write head.
 
@@ -47,3 +47,20 @@ def test_values_bootstrap_through_a_time_limit_but_not_a_termination(manager):
             "learner.gamma=0.5 learner.n_step=3 learner.lr=0.02 learner.target_every=40 train.steps=2000"
         )
         np.testing.assert_allclose(rlrun.load(run.run_dir).q_values(0), value, atol=0.02)
+
+
+@pytest.mark.parametrize(("loop", "ending"), CASES[:-1])
+def test_gae_on_count3(loop, ending):
+    (env, limit_key), (terminates, limit) = ENVS[loop], ENDINGS[ending]
+    run = train(
+        f"{env} +env.kwargs.terminates={terminates} +env.kwargs.{limit_key}={limit} algo=onppo model.hidden=[] "
+        "learner.gamma=0.5 learner.gae_lambda=1 learner.epochs=1 learner.minibatches=1 env.num_envs=2 "
+        "train.rollout=7 train.steps=28 log.tensorboard=false"
+    )
+    agent, state = agent_and_state(run.run_dir)
+    learner = with_methods(agent.learner, state_value=lambda _, params, obs: obs.value[:, 0])
+    advantages, goals = learner.advantages(None, agent.buffer.sample(state.buffer, 1, None, None))
+    episode = [1.75, 1.5, 1] if terminates else [3.375, 4.75, 7.5]
+    # The rollout begins at 11, and stops after the steps from 10 and 11.
+    assert goals.tolist() == [[*episode[1:], *episode, 1.5 + 0.25 * 12, 1 + 0.5 * 12]] * 2
+    assert (goals - advantages)[0].tolist() == [11, 12, 10, 11, 12, 10, 11]

@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from support.helpers import TINY, cli, jax_env, metrics, train
 
 import rlrun
+from support.helpers import TINY, cli, jax_env, metrics, train
 
 
 def evaluate(run, line=""):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.helpers import TINY, jax_env, result_of, tensors, train
 
 import rlrun
 from rlrun.runs.checkpoint import Checkpoint
+from support.helpers import TINY, jax_env, result_of, tensors, train
 
 
 def last_step(folder):

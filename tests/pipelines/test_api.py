@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from support.helpers import TINY, assert_same_run, train
 
 import rlrun
+from support.helpers import TINY, assert_same_run, train
 
 
 def test_every_public_name_exists():

@@ -6,11 +6,11 @@ import matplotlib.image
 import numpy as np
 import pytest
 from scipy import stats
-from support.helpers import cli, config_of
 
 from rlrun.config import yaml_files
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.result import Result
+from support.helpers import cli, config_of
 
 
 def fake_runs(line, scores, status="finished", first_seed=0):

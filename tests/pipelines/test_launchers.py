@@ -6,7 +6,17 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.helpers import TINY, assert_same_run, finish, logged_step, result_of, start, train, wait_for
+
+from support.helpers import (
+    TINY,
+    assert_same_run,
+    finish,
+    logged_step,
+    result_of,
+    start,
+    train,
+    wait_for,
+)
 
 pytestmark = pytest.mark.extras
 

@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+
+import rlrun
+from rlrun.runs.checkpoint import Checkpoint
 from support.helpers import (
     TINY,
     agent_and_state,
@@ -26,9 +29,6 @@ from support.helpers import (
     train_until,
     wait_for,
 )
-
-import rlrun
-from rlrun.runs.checkpoint import Checkpoint
 
 DIE_WHILE_SAVING = """
 import os, sys, rlrun, rlrun.runs.checkpoint as checkpoint

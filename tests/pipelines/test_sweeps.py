@@ -6,6 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+
+from rlrun.config import checks, overrides
+from rlrun.pipelines.check import Checker
+from rlrun.pipelines.request import Request
+from rlrun.pipelines.sweeps.plan import plan_sweep
 from support.helpers import (
     TINY,
     assert_same_run,
@@ -21,11 +26,6 @@ from support.helpers import (
     train,
     wait_for,
 )
-
-from rlrun.config import checks, overrides
-from rlrun.pipelines.check import Checker
-from rlrun.pipelines.request import Request
-from rlrun.pipelines.sweeps.plan import plan_sweep
 
 
 def runs_of(sweep):

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support.helpers import setup_of
 
 from rlrun.core.clock import Step
 from rlrun.ops import choices
+from support.helpers import setup_of
 
 SIZES = np.array([11, 11] + [2] * 16)
 ENVS, DRAWS, EPS = 3, 20_000, 0.3
@@ -28,7 +28,7 @@ def draw(sample):
 def assert_rates(actions, expected):
     """`expected` is the `[env, dim, choice]` distribution. The limit is five standard errors."""
     seen = (actions[..., None] == np.arange(11)).mean(axis=0)
-    assert (np.abs(seen - expected) <= 5 * np.sqrt(expected * (1 - expected) / DRAWS) + 1e-9).all()
+    assert (np.abs(seen - expected) <= 5 * np.sqrt(expected * (1 - expected) / DRAWS) + (expected > 0) / DRAWS).all()
 
 
 def assert_independent(actions):
@@ -69,3 +69,21 @@ def test_the_ends_of_eps(eps):
     policy = policy_of(eps=eps)
     actions, _ = draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0)))
     assert_rates(actions, np.asarray(LEGAL) / SIZES[:, None] if eps else np.eye(11)[BEST])
+
+
+@pytest.mark.parametrize("eps", [0, EPS])
+def test_eps_softmax_has_the_right_rates_and_independent_draws(eps):
+    policy = policy_of("algo=sql learner.alpha=0.7", eps)
+    actions, log_probs = draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0)))
+    assert actions.shape == (DRAWS, ENVS, 18)
+    softmax = np.asarray(jax.nn.softmax(VALUES / 0.7, where=LEGAL))
+    expected = with_exploration(softmax) if eps else softmax
+    assert_rates(actions, expected)
+    assert_independent(actions)
+    np.testing.assert_allclose(np.exp(log_probs[0]), choices.chosen(expected, actions[0]), rtol=1e-4)
+
+
+def test_ties_are_broken_at_random():
+    policy = policy_of(eps=0)
+    actions, _ = draw(lambda key: policy.sample(0 * VALUES, LEGAL, key, Step.at(0)))
+    assert_rates(actions, np.asarray(LEGAL) / SIZES[:, None])

@@ -8,10 +8,20 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
-from support.helpers import REPO, TINY, assert_same_run, cli, metrics, result_of, tensors, train, train_until
 
 import rlrun
 from rlrun.runs.files import FORMAT_VERSION
+from support.helpers import (
+    REPO,
+    TINY,
+    assert_same_run,
+    cli,
+    metrics,
+    result_of,
+    tensors,
+    train,
+    train_until,
+)
 
 
 def truncated(path):

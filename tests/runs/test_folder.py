@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.helpers import TINY, assert_same_run, cli, metrics, result_of, train, train_until
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rlrun
 from rlrun.runs.folder import claimed, folder_name, locked
+from support.helpers import TINY, assert_same_run, cli, metrics, result_of, train, train_until
 
 
 def test_the_files_of_a_run_and_a_command_that_runs_again():

@@ -2,9 +2,11 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 
 from rlrun.core.types import Batch, Obs, Transition
+from support.helpers import jax_env, setup_of
 
 
 def batch_of(obs, action, next_obs, reward, terminated=False, next_mask=None, log_prob=None):
@@ -15,7 +17,7 @@ def batch_of(obs, action, next_obs, reward, terminated=False, next_mask=None, lo
         return None if values is None else jnp.asarray(values, dtype).reshape(count, 1, -1)
 
     def flags(values):
-        return jnp.broadcast_to(jnp.asarray(values), (count,))[:, None]
+        return jnp.broadcast_to(jnp.asarray(values, bool), (count,))[:, None]
 
     mask = None if next_mask is None else jnp.asarray(next_mask)[:, None]
     window = Transition(
@@ -37,4 +39,19 @@ def with_methods(learner, **methods):
 
 def with_table(learner):
     """The params are then the network's output for each observation."""
-    return with_methods(learner, forward=lambda _, params, obs, key=None: jnp.asarray(params)[obs.value[..., 0]])
+
+    def look_up(_, params, obs, key=None):
+        return jnp.asarray(params)[obs.value[..., 0]]
+
+    return with_methods(learner, **{"estimates" if hasattr(learner, "estimates") else "forward": look_up})
+
+
+def trajectory(*arguments, truncated=False, **options):
+    """The same arguments as one window."""
+    batch = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), batch_of(*arguments, **options))
+    truncated = jnp.broadcast_to(jnp.asarray(truncated, bool), batch.stored.shape)
+    return batch._replace(window=batch.window._replace(truncated=truncated))
+
+
+def learner_of(line="", kind="discrete"):
+    return setup_of(f"{jax_env('Cue')} +env.kwargs.kind={kind} {line}").agent.learner

@@ -58,6 +58,10 @@ def nested():
     return Sampler(obs, spaces.Dict(move=spaces.Discrete(3, start=-1), keys=spaces.MultiBinary([2, 2])))
 
 
+def unbounded():
+    return Sampler(spaces.Discrete(2), spaces.Box(-np.inf, np.inf, (2,)))
+
+
 def images(shape, dtype):
     box = spaces.Box(0, 255 if dtype == "uint8" else 1, tuple(shape), np.dtype(dtype).type)
     return Sampler(box, spaces.MultiDiscrete([11, 11] + [2] * 16, dtype=np.uint64))

@@ -85,6 +85,13 @@ class Cue:
 
 
 @rlrun.component
+class Unpaid(Cue):
+    def step(self, state, action, key):
+        state, outcome = super().step(state, action, key)
+        return state, outcome._replace(reward=0.0)
+
+
+@rlrun.component
 class Spoiled:
     """Never ends. From step `at` of its episode on, one thing that it returns is wrong."""
 
