@@ -1,6 +1,6 @@
 """Images of `[4, 96, 96]` and an action of 18 dimensions, as a Gymnasium env.
 
-    rlrun train env=gym env.id=pixel_match:PixelMatch algo=dqn
+rlrun train env=gym env.id=pixel_match:PixelMatch algo=dqn
 """
 
 import gymnasium as gym

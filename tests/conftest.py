@@ -8,6 +8,8 @@ TESTS = Path(__file__).parent
 
 # Set before JAX starts, and inherited by every command that a test runs.
 os.environ["PJRT_NPROC"] = "1"
+# Most of the time goes into compiling small programs, and this halves it.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 os.environ["PYTHONPATH"] = str(TESTS)
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(TESTS.parent / ".jax_cache"))

@@ -72,14 +72,20 @@ def test_resumes_exactly(reference, algo, kind, loop):
 def test_repeats_from_its_config_whatever_the_periods(reference, algo, kind, loop):
     _, first = reference(algo, kind, loop)
     periods = ["eval.every=370", "log.every=53", "checkpoint.every=610"]
-    assert_same_state(rlrun.train(periods, config=first.run_dir / "config.yaml").run_dir, first.run_dir)
+    assert_same_state(
+        rlrun.train(periods, config=first.run_dir / "config.yaml").run_dir, first.run_dir
+    )
 
 
 @pytest.mark.parametrize(("algo", "kind", "loop"), cases(loops=["compiled"]))
 def test_a_loaded_agent_plays_the_probe(reference, algo, kind, loop):
     line, run = reference(algo, kind, loop)
     env, agent = setup_of(line).env.env, rlrun.load(run.run_dir)
-    masks = np.array([np.concatenate(env.action_mask((cue, 0))) for cue in range(3)]) if kind == "masked" else None
+    masks = (
+        np.array([np.concatenate(env.action_mask((cue, 0))) for cue in range(3)])
+        if kind == "masked"
+        else None
+    )
 
     def rewards(actions):
         return [env.step((cue, 0), actions[cue], jax.random.key(0))[1].reward for cue in range(3)]
@@ -116,7 +122,10 @@ def test_lowers_for_cuda_and_tpu(reference, algo, kind, loop):
     else:
         blank = setup.agent.blank_transitions()
         state = jax.eval_shape(hosted.initial_state, setup.agent, seed, step, blank.obs)
-        program, arguments = hosted.tick, (setup.agent, seed, step, state, rlrun.Outcome(*blank[3:]), blank.obs)
+        program, arguments = (
+            hosted.tick,
+            (setup.agent, seed, step, state, rlrun.Outcome(*blank[3:]), blank.obs),
+        )
     exported = jax.export.export(jax.jit(program), platforms=["cuda", "tpu"])(*arguments)
     assert exported.platforms == ("cuda", "tpu")
     assert "callback" not in exported.mlir_module()

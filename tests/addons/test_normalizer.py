@@ -23,14 +23,18 @@ def test_statistics_are_saved_with_the_agent_and_frozen_after_training():
     run = train(f"{line} learner.gamma=0.5 eval.every=100")
     agent, state = agent_and_state(run.run_dir)
     (moments,) = state.actor.obs_moments.values()
-    assert (moments.mean.item(), moments.variance.item(), moments.samples) == pytest.approx((11, 2 / 3, 360), rel=1e-4)
+    assert (moments.mean.item(), moments.variance.item(), moments.samples) == pytest.approx(
+        (11, 2 / 3, 360), rel=1e-4
+    )
     assert state.normalizer.returns.variance == pytest.approx(np.var([1, 1.5, 1.75]), rel=1e-4)
 
     # The buffer and the reports keep the env's own numbers.
     assert set(history(state.buffer).reward) == {1}
-    assert run.eval_return == metrics(run.run_dir)[0]["train/return"] == 3
+    assert run.eval_return == metrics(run.run_dir)[-2]["train/return"] == 3
 
-    expected = agent.learner.forward(state.learner.params, Obs(np.float32([[1 / (2 / 3) ** 0.5]])))[0, 0]
+    expected = agent.learner.forward(state.learner.params, Obs(np.float32([[1 / (2 / 3) ** 0.5]])))[
+        0, 0
+    ]
     before = tensors(run.run_dir)
     assert cli(f"eval {run.run_dir}").exit_code == 0
     np.testing.assert_equal(tensors(run.run_dir), before)
@@ -41,7 +45,9 @@ def test_statistics_are_saved_with_the_agent_and_frozen_after_training():
 
 
 def test_the_learner_sees_scaled_and_clipped_rewards():
-    normalizer = setup_of(f"{jax_env('Cue')} env.normalize_reward=true env.clip_reward=1.5").agent.normalizer
+    normalizer = setup_of(
+        f"{jax_env('Cue')} env.normalize_reward=true env.clip_reward=1.5"
+    ).agent.normalizer
     state = normalizer.init(1)
     state = state._replace(returns=state.returns._replace(variance=jax.numpy.float32(16)))
     batch = normalizer.batch(state, batch_of([0] * 3, [0] * 3, [0] * 3, [2, -100, 0]))

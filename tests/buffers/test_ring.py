@@ -1,5 +1,7 @@
 """The ring against a plain list of everything that was added."""
 
+from operator import itemgetter
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,7 +51,9 @@ class Counter:
         self.number += 1
         self.frames = [*self.frames[1:], self.number]
         flags = (np.bool_(event == "terminated"), np.bool_(event == "truncated"))
-        step = Transition(before, np.int32([self.number]), None, self.obs(), np.float32(self.number / 7), *flags)
+        step = Transition(
+            before, np.int32([self.number]), None, self.obs(), np.float32(self.number / 7), *flags
+        )
         if event != "on":
             self.reset()
         return step
@@ -68,7 +72,9 @@ def filled_ring(kind, events):
         ring = add(ring, stacked(steps))
         if (lost := np.array(row) == "abandoned").any():
             ring = truncate(ring, lost)
-        truth.append([s._replace(truncated=s.truncated | cut) for s, cut in zip(steps, lost, strict=True)])
+        truth.append(
+            [s._replace(truncated=s.truncated | cut) for s, cut in zip(steps, lost, strict=True)]
+        )
     return ring, truth
 
 
@@ -88,13 +94,18 @@ def test_every_window_is_what_was_added(kind, events):
             expected = [steps[env] for steps in truth[len(truth) - 1 - age :][:3]]
             # A window stops at the write head, and never joins the newest step to the oldest.
             assert batch.stored[age].tolist() == [time < len(expected) for time in range(3)]
-            found = jax.tree.map(lambda leaf, age=age, n=len(expected): leaf[age, :n], batch.window)
+            found = jax.tree.map(itemgetter(np.s_[age, : len(expected)]), batch.window)
             jax.tree.map(np.testing.assert_array_equal, found, stacked(expected))
 
 
 def test_a_frame_is_stored_once_as_bytes_and_an_episodes_last_one_survives():
     ring, _ = filled_ring("stack", [("on", "on"), ("on", "on"), ("truncated", "on"), ("on", "on")])
-    assert history(ring).next_obs.value[:, :, 0, 0].tolist() == [[1, 1, 2], [1, 2, 3], [2, 3, 4], [5, 5, 6]]
+    assert history(ring).next_obs.value[:, :, 0, 0].tolist() == [
+        [1, 1, 2],
+        [1, 2, 3],
+        [2, 3, 4],
+        [5, 5, 6],
+    ]
     (frames,) = ring.frames.rings.values()
     assert frames.dtype == np.uint8
     assert frames[0, :7, 0].tolist() == [1, 2, 3, 4, 5, 6, 0]

@@ -31,7 +31,10 @@ def test_list_says_which_actions_each_algorithm_takes():
     assert [line.split()[0] for line in lines] == list(catalog.options("algo"))
     for line in lines:
         said, kinds = line.partition("Actions:")[2], kinds_of(line.split()[0])
-        assert ("multi-discrete" in said, "Box" in said) == ("masked" in kinds, "continuous" in kinds)
+        assert ("multi-discrete" in said, "Box" in said) == (
+            "masked" in kinds,
+            "continuous" in kinds,
+        )
     assert "Did you mean 'algo'" in cli("list algos").stderr
 
 
@@ -53,11 +56,15 @@ def test_a_users_module_trains_in_plain_text_and_the_suggested_commands_work(tmp
     shutil.copy(REPO / "tests/support/gym_envs.py", "my_env.py")
     with Path("my_env.py").open("a") as module:
         module.write("print('chatter')\ngym.register('Mine-v0', Count3)\n")
-    out, err = finish(start(f"train env=gym env.id=my_env:Mine-v0 {TINY} log.every=40"))
+    out, err = finish(
+        start(f"train env=gym env.id=my_env:Mine-v0 {TINY} log.every=40 env.manager=base")
+    )
     assert "\x1b" not in out + err
     assert "steps 400/400" in err and "chatter" not in out
     assert "Training return" in out and "Run folder: runs/gym_dqn_seed0" in out
-    evaluate, sweep = (line.strip().removeprefix("rlrun ") for line in out.split("Next:\n")[1].splitlines())
+    evaluate, sweep = (
+        line.strip().removeprefix("rlrun ") for line in out.split("Next:\n")[1].splitlines()
+    )
     assert "Return 3 " in finish(start(evaluate))[0]
     assert "4 of 4 runs finished" in finish(start(sweep))[0]
     # From elsewhere, the module is found where the run was started.
@@ -66,12 +73,20 @@ def test_a_users_module_trains_in_plain_text_and_the_suggested_commands_work(tmp
 
 @pytest.mark.parametrize(
     ("line", "words"),
-    [("", ["steps/s", "left", "return", "loss", "ε", "400/400"]), ("-m seed=0,1", ["0_seed=0", "1_seed=1", "2 finished"])],
+    [
+        ("", ["steps/s", "left", "return", "loss", "ε", "400/400"]),
+        ("-m seed=0,1", ["0_seed=0", "1_seed=1", "2 finished"]),
+    ],
 )
 def test_a_terminal_gets_a_live_table(line, words):
     ours, theirs = pty.openpty()
     environ = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    process = subprocess.Popen([RLRUN, "train", *f"{TINY} {line}".split()], stderr=theirs, stdout=subprocess.PIPE, env=environ)
+    process = subprocess.Popen(
+        [RLRUN, "train", *f"{TINY} {line}".split()],
+        stderr=theirs,
+        stdout=subprocess.PIPE,
+        env=environ,
+    )
     os.close(theirs)
     shown = b""
     with pytest.raises(OSError):  # How a terminal ends.
@@ -83,7 +98,9 @@ def test_a_terminal_gets_a_live_table(line, words):
 
 
 def test_a_second_run_with_another_seed_rate_and_length_compiles_nothing(tmp_path):
-    environ = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")} | {"XDG_CACHE_HOME": str(tmp_path)}
+    environ = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")} | {
+        "XDG_CACHE_HOME": str(tmp_path)
+    }
     out, err = finish(start(f"train {TINY} --quiet", env=environ))
     assert not err and "Next" not in out
     compiled = set(Path("rlrun/compiled").iterdir())
@@ -92,11 +109,17 @@ def test_a_second_run_with_another_seed_rate_and_length_compiles_nothing(tmp_pat
 
 
 def test_the_wheel_carries_the_configs_and_works_from_any_folder():
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()], cwd=REPO, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()],
+        cwd=REPO,
+        check=True,
+    )
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         wheel.extractall("site")
     script = "import rlrun.config.catalog as c, rlrun.cli.app as a; print(c.CONF); a.app()"
     command = [sys.executable, "-c", script, "train", "-m", *shlex.split(TINY), "run_dir=sweep"]
-    out = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(Path("site").resolve())}, text=True)
+    out = subprocess.check_output(
+        command, env=os.environ | {"PYTHONPATH": str(Path("site").resolve())}, text=True
+    )
     assert out.splitlines()[0] == str(Path("site/rlrun/conf").resolve())
     assert result_of("sweep/0_cartpole_dqn_seed0")["status"] == "finished"

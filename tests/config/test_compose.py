@@ -121,9 +121,13 @@ def test_values_are_taken_as_meant_and_survive_being_stored(line, key, expected)
         assert (value, type(value)) == (expected, type(expected))
 
 
-@pytest.mark.parametrize("value", ["007", "a b", "it's", "ends\\", "null", "é,", [1, "2"], 1e-8, None, True])
+@pytest.mark.parametrize(
+    "value", ["007", "a b", "it's", "ends\\", "null", "é,", [1, "2"], 1e-8, None, True]
+)
 def test_any_value_can_be_written_as_an_override(value):
-    assert overrides.single_job(overrides.parse([overrides.as_text("a.b", value)])) == {"a.b": value}
+    assert overrides.single_job(overrides.parse([overrides.as_text("a.b", value)])) == {
+        "a.b": value
+    }
 
 
 def test_cfg_job_prints_each_job_of_a_sweep():
@@ -149,7 +153,9 @@ AS_TYPED = "# réglages\nenv: maze  \nlearner:\n  lr: 1e-3\n\ntrain: {steps: 1e6
 def test_a_file_as_people_save_it_means_what_a_clean_one_does(content):
     Path("clean.yaml").write_text(CLEAN)
     Path("saved.yaml").write_bytes(content)
-    assert config_of("", config_file=Path("saved.yaml")) == config_of("", config_file=Path("clean.yaml"))
+    assert config_of("", config_file=Path("saved.yaml")) == config_of(
+        "", config_file=Path("clean.yaml")
+    )
 
 
 @pytest.mark.parametrize(
@@ -158,7 +164,7 @@ def test_a_file_as_people_save_it_means_what_a_clean_one_does(content):
         (b"seed: 1\nseed: 2", "duplicate key seed"),
         (b"learner:\n\tlr: 1", "line 2"),
         (b"- seed", "keys and values"),
-        (b"seed=1", "key: value"),
+        (b"seed=1", "Did you mean 'seed'"),
         (b"exp_name: 007", "in quotes"),
         (b"learner:\n  lr: 0,001", "not '0,001'"),
         (b"learner:\n  lrr: 1", "Did you mean 'learner.lr'"),
@@ -171,7 +177,18 @@ def test_an_unclear_file_is_refused_with_the_cause(content, message):
         config_of("", config_file=Path("saved.yaml"))
 
 
-@pytest.mark.parametrize("change", ["seed=5", "algo=mddqn", "env=maze", "algo=onppo", "preset=none", "buffer=prioritized", "model=mlp"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "seed=5",
+        "algo=mddqn",
+        "env=maze",
+        "algo=onppo",
+        "preset=none",
+        "buffer=prioritized",
+        "model=mlp",
+    ],
+)
 def test_overrides_on_a_stored_config_mean_what_they_do_on_its_command(change):
     line = "env=cartpole learner.lr=0.5 train.steps=5000 env.num_envs=2"
     Path("stored.yaml").write_text(yaml_files.dump(config_of(line).to_dict()))
@@ -197,11 +214,17 @@ def test_a_config_dir_adds_options_replaces_them_and_is_not_needed_again():
 
 
 def test_a_presets_keys_do_not_leak_into_a_swapped_part():
-    Path("bare_model.py").write_text("import rlrun\n@rlrun.component\nclass Bare:\n    width: int = 3\n")
+    Path("bare_model.py").write_text(
+        "import rlrun\n@rlrun.component\nclass Bare:\n    width: int = 3\n"
+    )
     write("mine/model/bare.yaml", "_target_: bare_model.Bare\n")
     write("mine/model/typo.yaml", "_target_: bare_model.Bare\nwidht: 4\n")
     for line in ("model=bare", "model._target_=bare_model:Bare"):
-        assert config_of(line, config_dirs=[Path("mine")]).model.keys() == {"name", "_target_", "width"}
+        assert config_of(line, config_dirs=[Path("mine")]).model.keys() == {
+            "name",
+            "_target_",
+            "width",
+        }
     with pytest.raises(rlrun.UsageError, match=r"Did you mean 'model\.width'"):
         config_of("model=typo", config_dirs=[Path("mine")])
 
@@ -219,7 +242,9 @@ def test_a_preset_applies_by_itself_and_holds_only_what_differs(name):
 
 def test_the_reference_names_every_key_and_option():
     docs = "".join(page.read_text() for page in (REPO / "docs").glob("*.md"))
-    options = [(group, option) for group in catalog.GROUPS[:-1] for option in catalog.options(group)]
+    options = [
+        (group, option) for group in catalog.GROUPS[:-1] for option in catalog.options(group)
+    ]
     assert [option for _, option in options if f"`{option}`" not in docs] == []
     keys = {
         key

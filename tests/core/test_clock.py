@@ -40,17 +40,34 @@ def test_a_period_of_500_fires_once_in_every_500_steps_with_7_envs(start):
 
 
 def test_schedules():
-    assert [schedules.linear(1.0, 0.2, 100, Step.at(n)) for n in (0, 25, 100, 900)] == pytest.approx([1, 0.8, 0.2, 0.2])
-    assert schedules.exponential(1.0, 0.2, 100, Step.at(200)) == pytest.approx(0.2 + 0.8 * np.exp(-2))
+    assert [
+        schedules.linear(1.0, 0.2, 100, Step.at(n)) for n in (0, 25, 100, 900)
+    ] == pytest.approx([1, 0.8, 0.2, 0.2])
+    assert schedules.exponential(1.0, 0.2, 100, Step.at(200)) == pytest.approx(
+        0.2 + 0.8 * np.exp(-2)
+    )
     assert schedules.linear(1.0, 0.0, 2.0**34, Step.at(2**33)) == pytest.approx(0.5)
 
 
 def test_no_two_seeds_streams_or_steps_share_a_key():
-    cases = [(seed, stream, step) for seed in range(3) for stream in Stream for step in (0, 1, 256, 2**32)]
-    keys = {tuple(jax.random.key_data(stream.key(seed, Step.at(step))).tolist()) for seed, stream, step in cases}
+    cases = [
+        (seed, stream, step)
+        for seed in range(3)
+        for stream in Stream
+        for step in (0, 1, 256, 2**32)
+    ]
+    keys = {
+        tuple(jax.random.key_data(stream.key(seed, Step.at(step))).tolist())
+        for seed, stream, step in cases
+    }
     assert len(keys) == len(cases)
 
 
 def test_neighbouring_seeds_give_their_envs_unrelated_seeds():
-    seeds = {Stream.ENV.host_seed(seed, env, episode) for seed in range(8) for env in range(8) for episode in range(8)}
+    seeds = {
+        Stream.ENV.host_seed(seed, env, episode)
+        for seed in range(8)
+        for env in range(8)
+        for episode in range(8)
+    }
     assert len(seeds) == 8**3

@@ -12,7 +12,9 @@ from support.helpers import TINY, agent_and_state, gym_env, history, train
 @pytest.mark.parametrize("joined", [True, False])
 @pytest.mark.parametrize("way", ["info", "observation", "method"])
 def test_each_form_of_mask_is_obeyed(way, joined):
-    run = train(f"{gym_env('Masked')} +env.kwargs.way={way} +env.kwargs.joined={joined} {TINY} eval.deterministic=false")
+    run = train(
+        f"{gym_env('Masked')} +env.kwargs.way={way} +env.kwargs.joined={joined} {TINY} eval.deterministic=false"
+    )
     assert run.eval_return == 3
     stored = history(agent_and_state(run.run_dir)[1].buffer)
     on = ~stored.terminated[:-1]
@@ -40,7 +42,12 @@ EXPECTED = [[True, False, True], [False, True, False]]
 
 @pytest.mark.parametrize(
     "mask",
-    [[1, 0, 1, 0, 1], (1, 0, 1, 0, 1), ([1, 0, 1], [0, 1]), [np.float32([1, 0, 1]), np.int8([0, 1])]],
+    [
+        [1, 0, 1, 0, 1],
+        (1, 0, 1, 0, 1),
+        ([1, 0, 1], [0, 1]),
+        [np.float32([1, 0, 1]), np.int8([0, 1])],
+    ],
 )
 def test_masks_are_padded(mask):
     assert Spaces(Box((1,)), Choices.of((3, 2))).encode_mask(mask).tolist() == EXPECTED
@@ -48,7 +55,10 @@ def test_masks_are_padded(mask):
 
 def test_the_mask_of_a_dict_action_is_read_by_key():
     action = Parts((Choices.of(3), Choices.of(2)), ("move", "fire"))
-    assert Spaces(Box((1,)), action).encode_mask({"fire": [0, 1], "move": [1, 0, 1]}).tolist() == EXPECTED
+    assert (
+        Spaces(Box((1,)), action).encode_mask({"fire": [0, 1], "move": [1, 0, 1]}).tolist()
+        == EXPECTED
+    )
 
 
 @pytest.mark.parametrize("mask", [[1, 1], ([1, 1], [1, 1, 1]), [], None, "11111"])

@@ -27,7 +27,12 @@ def option(name):
 
 
 @pytest.mark.parametrize(
-    "line", [*map(option, catalog.options("env")), "env=gym env.id=Taxi-v4", "env=maze env.action_factors=[2,2]"]
+    "line",
+    [
+        *map(option, catalog.options("env")),
+        "env=gym env.id=Taxi-v4",
+        "env=maze env.action_factors=[2,2]",
+    ],
 )
 def test_trains_evaluates_and_resumes_exactly(line):
     whole, half = train(f"{line} {BRIEF}"), train(f"{line} {BRIEF} train.steps=66")
@@ -42,12 +47,16 @@ def test_atari_stacks_come_back_from_the_buffer_as_the_env_showed_them(manager):
     setup = setup_of(f"env=qbert env.manager={manager} env.num_envs=1")
     assert setup.env.spaces.obs == rlrun.Box((4, 84, 84), "uint8", 1 / 255, stack=4)
     pool = setup.env.open(1)
-    frames = read_obs(setup.env.spaces, pool.start({0: Start(Episode(0, Stream.ENV, 0, 0))})).value[0]
+    frames = read_obs(setup.env.spaces, pool.start({0: Start(Episode(0, Stream.ENV, 0, 0))})).value[
+        0
+    ]
     assert (frames == frames[-1]).all()  # What storing frames once relies on.
     rewards, random = [], np.random.default_rng(0)
     for _ in range(300):
         records = pool.step(random.integers(6, size=(1, 1), dtype=np.int32))
-        np.testing.assert_array_equal(read_obs(setup.env.spaces, records, "next_obs").value[0, :-1], frames[1:])
+        np.testing.assert_array_equal(
+            read_obs(setup.env.spaces, records, "next_obs").value[0, :-1], frames[1:]
+        )
         frames = read_obs(setup.env.spaces, records).value[0]
         rewards.append(records["reward"].item())
     pool.close()
@@ -67,7 +76,9 @@ def test_envpool_stores_true_transitions_and_says_that_it_cannot_replay(caplog):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize(("name", "file"), [("cartpole", "a b/clip.mp4"), ("maze", "clip.gif"), ("minatar", "clip.mp4")])
+@pytest.mark.parametrize(
+    ("name", "file"), [("cartpole", "a b/clip.mp4"), ("maze", "clip.gif"), ("minatar", "clip.mp4")]
+)
 def test_video(name, file):
     import imageio.v2 as imageio
 

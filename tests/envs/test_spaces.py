@@ -60,7 +60,9 @@ float_boxes = st.builds(
 def nests_of(leaves):
     def nest(inner):
         parts = st.lists(inner, min_size=1, max_size=3)
-        as_dict = parts.map(lambda some: spaces.Dict(list(zip(["z", "a/b", "m"], some, strict=False))))
+        as_dict = parts.map(
+            lambda some: spaces.Dict(list(zip(["z", "a/b", "m"], some, strict=False)))
+        )
         return parts.map(spaces.Tuple) | as_dict
 
     return st.recursive(leaves, nest, max_leaves=4)
@@ -110,7 +112,11 @@ def reshaped(action_space, bins=None, factors=None, masked=False):
 
 def test_a_box_is_reached_from_end_to_end_and_no_further():
     box = spaces.Box(np.float32([0, -3]), np.float32([1, 5]))
-    assert reshaped(box).decode(np.array([[-1, 1], [0, 0], [7, -7]])).tolist() == [[0, 5], [0.5, 1], [1, -3]]
+    assert reshaped(box).decode(np.array([[-1, 1], [0, 0], [7, -7]])).tolist() == [
+        [0, 5],
+        [0.5, 1],
+        [1, -3],
+    ]
     binned = reshaped(box, bins=5)
     assert binned.decode(np.array([[0, 4], [1, 1]])).tolist() == [[0, 5], [0.25, -1]]
     assert binned.encode(np.array([0.3, 4.5])).tolist() == [1, 4]
@@ -132,7 +138,10 @@ def test_factors_reach_each_action_once():
         (lambda: read_obs_space(spaces.Dict()), "at least one part"),
         (lambda: read_obs_space(spaces.Discrete(2**40)), "choices a dimension"),
         (lambda: read_action_space(spaces.Text(3)), "Text"),
-        (lambda: read_action_space(spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)])), "wholly discrete"),
+        (
+            lambda: read_action_space(spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)])),
+            "wholly discrete",
+        ),
         (lambda: reshaped(spaces.Box(-np.inf, np.inf), bins=3), "bounded Box"),
         (lambda: reshaped(spaces.Discrete(12), factors=(3, 5)), "multiply to 15"),
         (lambda: reshaped(spaces.Discrete(12), factors=(3, 4), masked=True), "mask"),
@@ -167,14 +176,21 @@ def test_an_env_that_breaks_its_declaration_is_refused_before_training(tmp_path,
 
 
 def test_bounds_can_be_waived():
-    assert cli(f"check {gym_env('Liar')} +env.kwargs.lie=bounds env.check_bounds=false").exit_code == 0
+    assert (
+        cli(f"check {gym_env('Liar')} +env.kwargs.lie=bounds env.check_bounds=false").exit_code == 0
+    )
 
 
 def test_nested_spaces_train_and_load():
-    agent, env = rlrun.load(train(f"{gym_env('nested')} {TINY} env.normalize_obs=true").run_dir), nested()
+    agent, env = (
+        rlrun.load(train(f"{gym_env('nested')} {TINY} env.normalize_obs=true").run_dir),
+        nested(),
+    )
     observations = [env.observation_space.sample() for _ in range(3)]
     actions = [agent.predict(obs) for obs in observations]
-    assert all(env.action_space.contains(action) for action in [*actions, agent.sample(observations[0])])
+    assert all(
+        env.action_space.contains(action) for action in [*actions, agent.sample(observations[0])]
+    )
     assert agent.predict(observations)["move"].tolist() == [action["move"] for action in actions]
 
 

@@ -11,9 +11,11 @@ from support.helpers import setup_of
 
 def good_action(name, obs):
     """Reaches the parts of the state space that random actions do not."""
-    return {"cartpole": int(obs[-2] + obs[-1] > 0), "acrobot": 2 * (obs[-1] > 0), "mountaincar": 2 * (obs[-1] > 0)}.get(
-        name, np.float32([2 * np.sign(obs[-1])])
-    )
+    return {
+        "cartpole": int(obs[-2] + obs[-1] > 0),
+        "acrobot": 2 * (obs[-1] > 0),
+        "mountaincar": 2 * (obs[-1] > 0),
+    }.get(name, np.float32([2 * np.sign(obs[-1])]))
 
 
 @pytest.mark.parametrize("name", ["cartpole", "pendulum", "acrobot", "mountaincar"])
@@ -31,12 +33,19 @@ def test_follows_gymnasium_step_for_step(name):
             # Each step starts from Gymnasium's state, as these systems amplify rounding errors.
             _, outcome = step(np.float32(theirs.unwrapped.state), action, None)
             obs, reward, terminated, truncated, _ = theirs.step(action)
-            np.testing.assert_allclose(outcome.next_obs, obs, atol=1e-3 if name == "acrobot" else 2e-5)
-            assert (outcome.reward, outcome.terminated) == (pytest.approx(reward, abs=1e-4), terminated)
+            np.testing.assert_allclose(
+                outcome.next_obs, obs, atol=1e-3 if name == "acrobot" else 2e-5
+            )
+            assert (outcome.reward, outcome.terminated) == (
+                pytest.approx(reward, abs=1e-4),
+                terminated,
+            )
             done, terminations = terminated or truncated, terminations + terminated
     assert terminations > 0 or name == "pendulum"
 
-    starts = np.array([(theirs.reset(seed=seed), theirs.unwrapped.state)[1] for seed in range(2000)])
+    starts = np.array(
+        [(theirs.reset(seed=seed), theirs.unwrapped.state)[1] for seed in range(2000)]
+    )
     our_starts, _ = jax.vmap(ours.reset)(jax.random.split(jax.random.key(0), 2000))
     for quantile in (0, 0.5, 1):
         gap = np.quantile(our_starts, quantile, axis=0) - np.quantile(starts, quantile, axis=0)
@@ -48,7 +57,9 @@ def test_multimatch_pays_the_share_of_dimensions_that_match():
     assert env.spaces.action.sizes == (11, 11) + (2,) * 16
     state, obs = env.reset(jax.random.key(0))
     three_wrong = obs.at[2:5].set(1 - obs[2:5])
-    rewards = [env.step(state, action, jax.random.key(1))[1].reward for action in (obs, three_wrong)]
+    rewards = [
+        env.step(state, action, jax.random.key(1))[1].reward for action in (obs, three_wrong)
+    ]
     assert rewards == pytest.approx([1, 15 / 18])
 
 

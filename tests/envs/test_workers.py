@@ -47,7 +47,9 @@ def test_a_worker_in_trouble_ends_the_run_with_its_cause_and_the_run_resumes(wha
 
 
 def test_even_a_hanging_worker_ends_when_its_parent_is_killed():
-    process = start(f"train {WALK} env.manager=subprocess +env.kwargs.what=hang log.every=177 run_dir=run")
+    process = start(
+        f"train {WALK} env.manager=subprocess +env.kwargs.what=hang log.every=177 run_dir=run"
+    )
     wait_for(lambda: logged_step("run") == 177, process)
     assert env_processes()
     process.kill()

@@ -8,7 +8,7 @@ import rlrun
 from rlrun.learners.policy_gradient import Samples
 from rlrun.ops.distributions import Categorical
 from support.batches import learner_of, trajectory, with_methods
-from support.helpers import jax_env, metrics, tensors, train
+from support.helpers import approx, jax_env, metrics, tensors, train
 
 RANDOM = np.random.default_rng(0)
 STATES, ACTIONS = RANDOM.integers(3, size=41), RANDOM.integers(3, size=40)
@@ -31,29 +31,42 @@ def samples(batch=BATCH):
 
 
 def test_gae_agrees_with_rlax():
-    advantages, _ = tabular("algo=onppo learner.gamma=0.9 learner.gae_lambda=0.8").advantages(None, BATCH)
-    expected = rlax.truncated_generalized_advantage_estimation(REWARDS, np.float32(0.9 * ~ENDED), 0.8, VALUES[STATES])
+    advantages, _ = tabular("algo=onppo learner.gamma=0.9 learner.gae_lambda=0.8").advantages(
+        None, BATCH
+    )
+    expected = rlax.truncated_generalized_advantage_estimation(
+        REWARDS, np.float32(0.9 * ~ENDED), 0.8, VALUES[STATES]
+    )
     np.testing.assert_allclose(advantages[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("normalize", [False, True])
 def test_the_ppo_loss_agrees_with_rlax(normalize):
-    learner = tabular(f"algo=onppo learner.entropy_coef=0.1 learner.normalize_advantage={normalize}")
+    learner = tabular(
+        f"algo=onppo learner.entropy_coef=0.1 learner.normalize_advantage={normalize}"
+    )
     loss, found = learner.loss(LOGITS, samples())
     ratios = jnp.exp(jax.nn.log_softmax(LOGITS)[STATES[:-1], ACTIONS] - OLD)
     advantages = (ADVANTAGES - ADVANTAGES.mean()) / ADVANTAGES.std() if normalize else ADVANTAGES
     surrogate = rlax.clipped_surrogate_pg_loss(ratios, advantages, 0.2)
     entropy_loss = rlax.entropy_loss(LOGITS[STATES[:-1]], jnp.ones(40))
     value_loss = ((VALUES[STATES[:-1]] - ADVANTAGES) ** 2).mean()
-    assert loss == pytest.approx(surrogate + 0.1 * entropy_loss + 0.5 * value_loss, rel=1e-5)
-    assert 0 < found["clip_fraction"] == pytest.approx((np.abs(ratios - 1) > 0.2).mean())
+    assert loss == approx(surrogate + 0.1 * entropy_loss + 0.5 * value_loss, rel=1e-5)
+    assert 0 < found["clip_fraction"] == approx((np.abs(ratios - 1) > 0.2).mean())
 
 
 def test_on_policy_the_unclipped_loss_has_rlaxs_policy_gradient():
     fresh = jax.nn.log_softmax(LOGITS)[STATES[:-1], ACTIONS]
-    batch, learner = trajectory(STATES[:-1], ACTIONS, STATES[1:], REWARDS, log_prob=fresh), tabular("algo=a2c")
+    batch, learner = (
+        trajectory(STATES[:-1], ACTIONS, STATES[1:], REWARDS, log_prob=fresh),
+        tabular("algo=a2c"),
+    )
     ours = jax.grad(lambda logits: learner.policy_loss(logits, samples(batch))[0])(LOGITS)
-    theirs = jax.grad(lambda logits: rlax.policy_gradient_loss(logits[STATES[:-1]], ACTIONS, ADVANTAGES, jnp.ones(40)))(LOGITS)
+    theirs = jax.grad(
+        lambda logits: rlax.policy_gradient_loss(
+            logits[STATES[:-1]], ACTIONS, ADVANTAGES, jnp.ones(40)
+        )
+    )(LOGITS)
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
@@ -67,7 +80,9 @@ def test_reinforce_learns_each_episode_whole_and_once():
 
 
 def test_the_first_ratio_is_one_also_with_normalised_observations_and_clipped_actions():
-    run = train("env=pendulum algo=a2c preset=none env.normalize_obs=true train.steps=640 log.every=64")
+    run = train(
+        "env=pendulum algo=a2c preset=none env.normalize_obs=true train.steps=640 log.every=64"
+    )
     assert max(row.get("train/kl", 0) for row in metrics(run.run_dir)) < 1e-6
 
 
@@ -80,5 +95,10 @@ def test_the_smallest_and_uneven_batches_give_finite_losses_and_diagnostics(envs
     assert run.updates == 16 * 3000 // (envs * rollout)
     assert tensors(run.run_dir)["training/agent/learner/training/count"] == run.updates
     last = metrics(run.run_dir)[-2]
-    assert np.isfinite([last[f"train/{name}"] for name in ("loss", "kl", "clip_fraction", "entropy", "explained_variance")]).all()
-    assert rlrun.load(run.run_dir).value(0) == pytest.approx(2, abs=0.02)  # Through the time limit.
+    assert np.isfinite(
+        [
+            last[f"train/{name}"]
+            for name in ("loss", "kl", "clip_fraction", "entropy", "explained_variance")
+        ]
+    ).all()
+    assert rlrun.load(run.run_dir).value(0) == approx(2, abs=0.02)  # Through the time limit.

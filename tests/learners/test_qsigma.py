@@ -4,15 +4,21 @@ import pytest
 
 import rlrun
 from support.batches import learner_of, trajectory, with_table
-from support.helpers import cli, setup_of, train
+from support.helpers import approx, cli, setup_of, train
 
 VALUES = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
 TARGET = 0.3 / 3 + 0.7 * np.eye(3)[VALUES.argmax(axis=1)]
-ACTIONS, REWARDS, BEHAVIOUR = [2, int(VALUES[1].argmax()), int(VALUES[2].argmin())], [1.0, -2, 3], [0.5, 0.25, 0.4]
+ACTIONS, REWARDS, BEHAVIOUR = (
+    [2, int(VALUES[1].argmax()), int(VALUES[2].argmin())],
+    [1.0, -2, 3],
+    [0.5, 0.25, 0.4],
+)
 
 
 def goal(sigma, key=0, **ends):
-    learner = with_table(learner_of(f"algo=qsigma learner.sigma={sigma} learner.gamma=0.9 learner.target_eps=0.3"))
+    learner = with_table(
+        learner_of(f"algo=qsigma learner.sigma={sigma} learner.gamma=0.9 learner.target_eps=0.3")
+    )
     batch = trajectory([0, 1, 2], ACTIONS, [1, 2, 3], REWARDS, log_prob=np.log(BEHAVIOUR), **ends)
     return learner.goals(VALUES[:, None], batch, jax.random.key(key)).item()
 
@@ -27,7 +33,7 @@ def test_sigma_0_is_tree_backup():
         leaves = VALUES[time + 1].copy()
         leaves[ACTIONS[time + 1]] = later
         later = REWARDS[time] + 0.9 * TARGET[time + 1] @ leaves
-    assert goal(0) == pytest.approx(later, rel=1e-5)
+    assert goal(0) == approx(later, rel=1e-5)
 
 
 def test_sigma_1_is_sarsa_with_per_decision_ratios():
@@ -36,7 +42,7 @@ def test_sigma_1_is_sarsa_with_per_decision_ratios():
     for time, action in enumerate(ACTIONS):
         weight *= 0.9 * TARGET[time, action] / BEHAVIOUR[time] if time else 1
         total += weight * (REWARDS[time] + 0.9 * expected_value(time + 1) - VALUES[time, action])
-    assert goal(1) == pytest.approx(total, rel=1e-5)
+    assert goal(1) == approx(total, rel=1e-5)
 
 
 def test_a_random_sigma_is_drawn_for_each_step():
@@ -46,7 +52,7 @@ def test_a_random_sigma_is_drawn_for_each_step():
 
 def test_the_return_stops_where_the_episode_does():
     assert goal(0.5, terminated=[1, 0, 0]) == REWARDS[0]
-    assert goal(0.5, truncated=[1, 0, 0]) == pytest.approx(REWARDS[0] + 0.9 * expected_value(1))
+    assert goal(0.5, truncated=[1, 0, 0]) == approx(REWARDS[0] + 0.9 * expected_value(1))
 
 
 def eps_greedy_value(values):
@@ -59,10 +65,10 @@ def test_the_maze_gets_the_values_of_dynamic_programming(sigma):
     reward, exact = (after == 10) - 1.0 * np.isin(after, (6, 9)), np.zeros((16, 4))
     for _ in range(200):
         exact = reward + 0.9 * (reward == 0) * eps_greedy_value(exact)[after]
-    assert eps_greedy_value(exact[0]) == pytest.approx(0.491, abs=5e-4)
+    assert eps_greedy_value(exact[0]) == approx(0.491, abs=5e-4)
 
     run = train(f"env=maze algo=qsigma learner.sigma={sigma} log.tensorboard=false")
-    assert eps_greedy_value(rlrun.load(run.run_dir).q_values(0)) == pytest.approx(0.491, abs=0.04)
+    assert eps_greedy_value(rlrun.load(run.run_dir).q_values(0)) == approx(0.491, abs=0.04)
     assert run.eval_return == 1
     rows = cli(f"eval {run.run_dir}").stdout.split("Greedy policy:\n")[1].splitlines()
     assert rows[0][0] in "→↓" and (rows[1][4], rows[2][2:5]) == ("P", "P G")

@@ -6,7 +6,7 @@ import pytest
 from rlrun.core.types import Obs
 from rlrun.ops.distributions import Gaussian, SquashedGaussian
 from support.batches import learner_of, with_methods
-from support.helpers import agent_and_state, history, jax_env, metrics, tensors, train
+from support.helpers import agent_and_state, approx, history, jax_env, metrics, tensors, train
 
 OBS, KEY = Obs(jnp.zeros((4000, 1), int)), jax.random.key(0)
 SMALL = "model.hidden=[16] buffer.capacity=500 buffer.batch_size=32 train.warmup=50 log.tensorboard=false"
@@ -20,8 +20,10 @@ def test_sac_takes_the_smaller_critic_and_adds_the_entropy():
         values=lambda *_: jnp.array([[5.0], [3.0]]),
     )
     values, entropy = learner.soft_value(None, None, 0.5, OBS, KEY)
-    assert entropy == pytest.approx(policy.before.entropy()[0].sum(), abs=0.06)  # Here tanh is nearly linear.
-    assert values.mean() == pytest.approx(3 + 0.5 * entropy, abs=1e-4)
+    assert entropy == approx(
+        policy.before.entropy()[0].sum(), abs=0.06
+    )  # Here tanh is nearly linear.
+    assert values.mean() == approx(3 + 0.5 * entropy, abs=1e-4)
 
 
 def test_td3_smooths_its_target_within_the_limits():
@@ -31,7 +33,7 @@ def test_td3_smooths_its_target_within_the_limits():
         values=lambda _, twins, obs, action: jnp.stack([action[:, 0] + 7, action[:, 0]]),
     )
     values = learner.smoothed_value(None, None, OBS, KEY)
-    assert (values.min(), values.max()) == pytest.approx((0.3, 1))
+    assert (values.min(), values.max()) == approx((0.3, 1))
 
 
 @pytest.mark.parametrize("algo", ["td3", "sac learner.tune_alpha=false learner.initial_alpha=1e-6"])
@@ -41,8 +43,10 @@ def test_critics_bootstrap_through_a_time_limit_but_not_a_termination(algo):
             f"{jax_env('Constant')} +env.kwargs={{continuous:true,terminates:{terminates}}} algo={algo} {SMALL} "
             "learner.gamma=0.5 learner.lr=0.01 learner.tau=0.05 train.steps=850"
         )
-        assert metrics(run.run_dir)[-2]["train/q"] == pytest.approx(value, abs=0.02)
-    assert tensors(run.run_dir)["training/agent/learner/training/moments/count"] == (400 if algo == "td3" else 800)
+        assert metrics(run.run_dir)[-2]["train/q"] == approx(value, abs=0.02)
+    assert tensors(run.run_dir)["training/agent/learner/training/moments/count"] == (
+        400 if algo == "td3" else 800
+    )
 
 
 def test_sac_tunes_its_temperature_to_the_entropy_and_stores_its_own_actions():
@@ -50,5 +54,7 @@ def test_sac_tunes_its_temperature_to_the_entropy_and_stores_its_own_actions():
         f"{jax_env('Cue')} +env.kwargs.kind=continuous algo=sac {SMALL} learner.lr=0.01 train.steps=3000 "
         "learner.target_entropy=-0.5 learner.gamma=0"
     )
-    assert metrics(run.run_dir)[-2]["train/entropy"] == pytest.approx(2 * -0.5, abs=0.15)
-    assert np.abs(history(agent_and_state(run.run_dir)[1].buffer).action).max() <= 1  # The env's reach 5.
+    assert metrics(run.run_dir)[-2]["train/entropy"] == approx(2 * -0.5, abs=0.15)
+    assert (
+        np.abs(history(agent_and_state(run.run_dir)[1].buffer).action).max() <= 1
+    )  # The env's reach 5.

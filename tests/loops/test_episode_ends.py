@@ -14,7 +14,9 @@ ENVS = {
     "workers": (f"{gym_env('Count3')} env.manager=subprocess", "max_steps"),
 }
 ENDINGS = {"time limit": (False, 3), "termination": (True, 99), "both": (True, 3)}
-CASES = [(loop, ending) for loop in ("compiled", "hosted") for ending in ENDINGS] + [("workers", "time limit")]
+CASES = [(loop, ending) for loop in ("compiled", "hosted") for ending in ENDINGS] + [
+    ("workers", "time limit")
+]
 
 
 @pytest.mark.parametrize(("loop", "ending"), CASES)
@@ -36,7 +38,11 @@ def test_count3(loop, ending):
     assert goals[6:] == [1.5 + 0.25 * 12, 1 + 0.5 * 12]  # These reach the write head.
 
     assert run.eval_return == 3
-    assert {(row["train/return"], row["train/length"]) for row in metrics(run.run_dir) if "train/return" in row} == {(3, 3)}
+    assert {
+        (row["train/return"], row["train/length"])
+        for row in metrics(run.run_dir)
+        if "train/return" in row
+    } == {(3, 3)}
 
 
 @pytest.mark.parametrize("manager", ["jax", "base"])

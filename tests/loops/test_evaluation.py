@@ -15,7 +15,9 @@ def evaluate(run, line=""):
 
 @pytest.fixture(scope="module")
 def lottery(tmp_path_factory):
-    return train(f"{jax_env('Lottery')} {TINY} run_dir={tmp_path_factory.mktemp('lottery')}").run_dir
+    return train(
+        f"{jax_env('Lottery')} {TINY} run_dir={tmp_path_factory.mktemp('lottery')}"
+    ).run_dir
 
 
 @pytest.mark.parametrize("line", ["", "env.manager=base eval.num_envs=7"])
@@ -28,7 +30,9 @@ def test_short_episodes_are_not_favoured(lottery, line):
 
 
 def test_the_episodes_do_not_depend_on_how_many_envs_play_them(lottery):
-    results = [evaluate(lottery, f"--episodes 11 env.manager=base eval.num_envs={n}") for n in (1, 4, 16)]
+    results = [
+        evaluate(lottery, f"--episodes 11 env.manager=base eval.num_envs={n}") for n in (1, 4, 16)
+    ]
     assert results[0] == results[1] == results[2]
     assert evaluate(lottery, "--episodes 11 env.manager=base seed=1") != results[0]
 
@@ -52,7 +56,9 @@ def test_eval_repeats_the_runs_own_evaluations_and_both_models_are_kept():
     assert run.best_eval_return == max(scores) > scores[-1] == run.eval_return
     assert evaluate(run.run_dir)["mean"] == run.eval_return
     assert evaluate(run.run_dir, "--checkpoint best")["mean"] == run.best_eval_return
-    assert evaluate(run.run_dir, "eval.deterministic=false --episodes 20") != evaluate(run.run_dir, "--episodes 20")
+    assert evaluate(run.run_dir, "eval.deterministic=false --episodes 20") != evaluate(
+        run.run_dir, "--episodes 20"
+    )
 
     assert len(evaluate(run.run_dir, "env=gym env.id=CartPole-v1")["returns"]) == 3
     misfit = cli(f"eval {run.run_dir} env=acrobot")
@@ -64,4 +70,6 @@ def test_eval_repeats_the_runs_own_evaluations_and_both_models_are_kept():
 def test_the_evaluation_env_may_differ():
     run = train(f"{TINY} +eval.env.kwargs.max_episode_steps=2 eval.env.manager=base")
     assert run.eval_return == 2
-    assert np.mean([row["train/length"] for row in metrics(run.run_dir) if "train/length" in row]) > 5
+    assert (
+        np.mean([row["train/length"] for row in metrics(run.run_dir) if "train/length" in row]) > 5
+    )

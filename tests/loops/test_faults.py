@@ -38,5 +38,7 @@ def test_a_bad_number_in_an_evaluation():
 
 
 def test_an_empty_mask_in_a_compiled_env():
-    with pytest.raises(rlrun.RunError, match=r"mask of env \d leaves no legal choice in dimension 1"):
+    with pytest.raises(
+        rlrun.RunError, match=r"mask of env \d leaves no legal choice in dimension 1"
+    ):
         train(f"{jax_env('Spoiled')} +env.kwargs.what=mask {TINY}")

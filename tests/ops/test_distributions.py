@@ -21,14 +21,21 @@ def test_a_masked_categorical():
 
 
 def test_gaussians_agree_with_scipy():
-    gaussian, normal = Gaussian(jnp.full((5000, 1), 0.5), jnp.log(jnp.array([0.7]))), stats.norm(0.5, 0.7)
+    gaussian, normal = (
+        Gaussian(jnp.full((5000, 1), 0.5), jnp.log(jnp.array([0.7]))),
+        stats.norm(0.5, 0.7),
+    )
     actions, log_probs = gaussian.sample(KEY)
     assert stats.kstest(actions[:, 0], normal.cdf).pvalue > 1e-3
-    np.testing.assert_allclose([log_probs, gaussian.log_prob(actions)], [normal.logpdf(actions)] * 2, atol=1e-5)
+    np.testing.assert_allclose(
+        [log_probs, gaussian.log_prob(actions)], [normal.logpdf(actions)] * 2, atol=1e-5
+    )
     np.testing.assert_allclose(gaussian.entropy(), normal.entropy(), rtol=1e-6)
 
     actions, log_probs = np.float64(SquashedGaussian(gaussian).sample(KEY))
-    np.testing.assert_allclose(log_probs, normal.logpdf(np.arctanh(actions)) - np.log1p(-(actions**2)), atol=1e-3)
+    np.testing.assert_allclose(
+        log_probs, normal.logpdf(np.arctanh(actions)) - np.log1p(-(actions**2)), atol=1e-3
+    )
 
 
 def test_a_saturated_squashed_gaussian_stays_finite():

@@ -27,7 +27,9 @@ def test_n_step_agrees_with_rlax():
     random = np.random.default_rng(0)
     reward, values = random.normal(size=(2, 20, 5)).astype(np.float32)
     terminated = random.random((20, 5)) < 0.2
-    folded = returns.n_step(reward, terminated, np.zeros((20, 5), bool), np.ones((20, 5), bool), 0.9)
+    folded = returns.n_step(
+        reward, terminated, np.zeros((20, 5), bool), np.ones((20, 5), bool), 0.9
+    )
     ours = folded.reward + folded.discount * values[np.arange(20), folded.last]
     rows = zip(reward, 0.9 * ~terminated, values, strict=True)
     theirs = [rlax.n_step_bootstrapped_returns(*map(jnp.asarray, row), n=5)[0] for row in rows]
@@ -39,4 +41,6 @@ def test_running_moments_equal_those_of_all_the_data():
     moments = Moments.empty((2,))
     for batch in np.split(data, [1, 8, 30]):
         moments = moments.add(jnp.asarray(batch))
-    np.testing.assert_allclose([moments.mean, moments.variance], [data.mean(0), data.var(0)], rtol=1e-5)
+    np.testing.assert_allclose(
+        [moments.mean, moments.variance], [data.mean(0), data.var(0)], rtol=1e-5
+    )

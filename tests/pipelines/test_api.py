@@ -35,7 +35,9 @@ def test_a_discrete_agent_takes_one_observation_or_a_batch():
     first, second = agent.sample(batch), agent.sample(batch)
     assert (first != agent.predict(batch)).mean() == pytest.approx(0.25, abs=0.03)
     assert (first != second).any()
-    np.testing.assert_array_equal(rlrun.load(run.run_dir / "checkpoints/last.safetensors").sample(batch), first)
+    np.testing.assert_array_equal(
+        rlrun.load(run.run_dir / "checkpoints/last.safetensors").sample(batch), first
+    )
 
     for wrong, message in [
         (lambda: agent.predict(np.zeros(5)), "declared as Box"),

@@ -28,21 +28,37 @@ def test_a_collected_dataset_opens_in_minari_and_equals_what_the_model_gives(mon
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("data").resolve()))
     dataset, agent = minari.load_dataset("pole-v0"), rlrun.load(run)
     env = dataset.recover_environment()
-    for episode, metadata in zip(dataset, dataset.storage.get_episode_metadata(range(4)), strict=True):
+    for episode, metadata in zip(
+        dataset, dataset.storage.get_episode_metadata(range(4)), strict=True
+    ):
         np.testing.assert_array_equal(agent.predict(episode.observations[:-1]), episode.actions)
-        replayed = [env.reset(seed=int(metadata["seed"]))[0], *(env.step(action)[0] for action in episode.actions)]
+        replayed = [
+            env.reset(seed=int(metadata["seed"]))[0],
+            *(env.step(action)[0] for action in episode.actions),
+        ]
         np.testing.assert_array_equal(replayed, episode.observations)
-        assert (episode.terminations | episode.truncations).tolist() == [False] * (len(episode) - 1) + [True]
+        assert (episode.terminations | episode.truncations).tolist() == [False] * (
+            len(episode) - 1
+        ) + [True]
 
-    sources = ["expert.data_path=data/pole-v0", "expert.data_path=pole-v0", f"expert.model_path={run}"]
-    rows = [agent_of(f"algo=bc {source} expert.episodes=4 eval.max_steps=9").buffer.expert.rows for source in sources]
+    sources = [
+        "expert.data_path=data/pole-v0",
+        "expert.data_path=pole-v0",
+        f"expert.model_path={run}",
+    ]
+    rows = [
+        agent_of(f"algo=bc {source} expert.episodes=4 eval.max_steps=9").buffer.expert.rows
+        for source in sources
+    ]
     np.testing.assert_equal(jax.device_get(rows[:2]), jax.device_get(rows[1:]))
 
     assert "never overwritten" in cli(f"collect {run} --out data/pole-v0").stderr
     for source in sources[::2]:
         misfit = cli(f"train env=acrobot algo=sqil {source}")
         assert misfit.exit_code == 2
-        assert all(space in misfit.stderr for space in ("Box([4]", "Discrete(2)", "Box([6]", "Discrete(3)"))
+        assert all(
+            space in misfit.stderr for space in ("Box([4]", "Discrete(2)", "Box([6]", "Discrete(3)")
+        )
 
 
 @pytest.mark.parametrize(
@@ -59,7 +75,10 @@ def test_a_dataset_keeps_every_kind_of_space_without_loss(env):
     run = train(f"{TINY} {env} train.steps=4").run_dir
     assert cli(f"collect {run} --episodes 2 --out data").exit_code == 0
     line = f"{env} algo=bc expert.episodes=2 eval.max_steps=30"
-    read, played = (history(agent_of(f"{line} {s}").buffer.expert) for s in ("expert.data_path=data", f"expert.model_path={run}"))
+    read, played = (
+        history(agent_of(f"{line} {s}").buffer.expert)
+        for s in ("expert.data_path=data", f"expert.model_path={run}")
+    )
     jax.tree.map(np.testing.assert_array_equal, read, played)
 
 
@@ -68,7 +87,9 @@ def test_a_dataset_from_minaris_own_collector_fills_half_of_each_sqil_batch(monk
     import minari
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("data").resolve()))
-    env = minari.DataCollector(gym.make(gym.envs.registration.EnvSpec("Count3-v0", "support.gym_envs:Count3")))
+    env = minari.DataCollector(
+        gym.make(gym.envs.registration.EnvSpec("Count3-v0", "support.gym_envs:Count3"))
+    )
     for steps in (3, 2):  # The second episode is left unfinished.
         env.reset(seed=0)
         for _ in range(steps):
@@ -76,7 +97,9 @@ def test_a_dataset_from_minaris_own_collector_fills_half_of_each_sqil_batch(monk
     env.create_dataset("count/ones-v0")
     assert isinstance(env.unwrapped, gym_envs.Count3)
 
-    agent = agent_of(f"{gym_env('Count3')} algo=sqil expert.data_path=data/count/ones-v0 buffer.batch_size=8")
+    agent = agent_of(
+        f"{gym_env('Count3')} algo=sqil expert.data_path=data/count/ones-v0 buffer.batch_size=8"
+    )
     shown = history(agent.buffer.expert)
     assert shown.truncated.tolist() == [False, False, True, False, True]
     own = agent.blank_transitions()._replace(reward=np.full(4, 7.0, np.float32))

@@ -52,7 +52,11 @@ def test_a_preempted_job_saves_requeues_and_resumes():
     process = start(f"train -m {line} seed=0 run_dir=sweep hydra/launcher=submitit_local")
     run = "sweep/0_cartpole_dqn_seed0"
     wait_for(lambda: logged_step(run) > 0, process)
-    (job,) = [p for p in psutil.Process(process.pid).children(recursive=True) if "submitit.core._submit" in p.cmdline()]
+    (job,) = [
+        p
+        for p in psutil.Process(process.pid).children(recursive=True)
+        if "submitit.core._submit" in p.cmdline()
+    ]
     job.send_signal(signal.SIGTERM)  # What Slurm sends first, and then submitit's own signal.
     job.send_signal(signal.SIGUSR2)
     wait_for(lambda: result_of(run)["status"] == "interrupted", process)

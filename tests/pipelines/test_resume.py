@@ -44,20 +44,27 @@ rlrun.resume(sys.argv[1])
 
 
 @pytest.mark.parametrize(("manager", "steps"), [("jax", 40_000), ("base", 8000)])
-def test_a_run_killed_at_random_moments_ends_as_one_left_alone(manager, steps):
-    line = f"{TINY} env.manager={manager} train.steps={steps} env.normalize_obs=true learner.n_step=3"
+def test_a_run_killed_at_random_moments_ends_as_one_left_alone(monkeypatch, manager, steps):
+    line = (
+        f"{TINY} env.manager={manager} train.steps={steps} env.normalize_obs=true learner.n_step=3"
+    )
     line += f" log.every={steps // 130} eval.every={steps // 17} checkpoint.every={steps // 60}"
-    whole, chance = train(line).run_dir, random.Random(0)
+    monkeypatch.delenv("XLA_FLAGS")  # With the compiler's optimisations, as users run it.
+    finish(start(f"train {line} run_dir=whole"))
+    chance = random.Random(0)
     for kill, command in enumerate([f"train {line} run_dir=run", "resume run", "resume run"]):
         process, target = start(command), (kill + 0.5 + chance.random() / 2) * steps / 6
         wait_for(lambda target=target: logged_step("run") > target, process)
         time.sleep(chance.random() / 50)
         process.kill()
         finish(process, -signal.SIGKILL)
-    assert subprocess.run([sys.executable, "-c", DIE_WHILE_SAVING, "run"]).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", DIE_WHILE_SAVING, "run"]).returncode
+        == -signal.SIGKILL
+    )
     assert result_of("run")["status"] == "running"
-    rlrun.resume("run")
-    assert_same_run("run", whole)
+    finish(start("resume run"))
+    assert_same_run("run", "whole")
     assert len(list(Path("run/checkpoints").iterdir())) == 2
 
 
@@ -71,7 +78,9 @@ def test_a_signal_saves_and_prints_the_command_to_resume(number):
     assert "Traceback" not in err
     result = result_of("my run")
     assert result["status"] == "interrupted"
-    assert Checkpoint(Path("my run/checkpoints/last.safetensors")).header.step == result["steps"] > 0
+    assert (
+        Checkpoint(Path("my run/checkpoints/last.safetensors")).header.step == result["steps"] > 0
+    )
 
 
 def test_a_run_killed_before_its_first_checkpoint_starts_again():
@@ -115,7 +124,7 @@ def test_an_envs_exception_shows_its_traceback_and_the_run_resumes_from_within_a
 
 
 def test_an_evaluation_that_failed_is_made_up_for():
-    line = f"{gym_env('Trouble')} +eval.env.kwargs={{what:raise,at:10}} {TINY} eval.every=200"
+    line = f"{gym_env('Trouble')} +eval.env.kwargs={{what:raise,at:20}} {TINY} eval.every=200"
     with pytest.raises(rlrun.RunError, match="wheel"):
         train(f"{line} run_dir=run")
     Path("mended").touch()

@@ -89,7 +89,7 @@ def test_each_run_of_a_sweep_is_an_ordinary_run(line):
 
 
 def test_a_batch_is_sharded_over_the_devices():
-    environ = os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
+    environ = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
     line = f"{TINY} train.steps=80 policy.eps_decay_steps=50"
     finish(start(f"train -m {line} seed=range(6) learner.lr=0 run_dir=frozen", env=environ))
     finish(start(f"train -m {line} seed=range(6) train.steps=60 run_dir=sweep", env=environ))
@@ -100,7 +100,9 @@ def test_a_batch_is_sharded_over_the_devices():
         initial = tensors(train(f"{line} seed={seed} learner.lr=0").run_dir, prefix="actor")
         np.testing.assert_equal(tensors(runs_of("frozen")[seed], prefix="actor"), initial)
         for name, tensor in tensors(train(f"{line} seed={seed}").run_dir).items():
-            np.testing.assert_allclose(tensors(runs_of("sweep")[seed])[name], tensor, atol=1e-5, err_msg=name)
+            np.testing.assert_allclose(
+                tensors(runs_of("sweep")[seed])[name], tensor, atol=1e-5, err_msg=name
+            )
 
 
 def test_a_lane_that_diverges_or_stops_early_costs_the_others_nothing():
@@ -118,7 +120,11 @@ def test_jobs_that_raise_or_crash_are_each_listed_and_can_be_resumed():
     result = sweep(f"{line} hydra.launcher.workers=1", status=1)
     assert "what=die failed: The process that trained it was killed by SIGKILL" in result.stderr
     assert "what=raise failed: Env 0, in step, raised KeyError" in result.stderr
-    assert [result_of(run)["status"] for run in runs_of("sweep")] == ["failed", "failed", "finished"]
+    assert [result_of(run)["status"] for run in runs_of("sweep")] == [
+        "failed",
+        "failed",
+        "finished",
+    ]
     Path("mended").touch()
     assert cli("resume sweep").exit_code == 0
     for run in runs_of("sweep")[:2]:
@@ -158,11 +164,15 @@ def test_a_search_resumes_exactly_and_writes_its_winner():
     process.send_signal(signal.SIGTERM)
     finish(process, 143)
     assert cli("resume search hydra.sweeper.n_trials=14").exit_code == 0
-    trials = [json.loads(Path(name, "search.json").read_text())["trials"] for name in ("whole", "search")]
+    trials = [
+        json.loads(Path(name, "search.json").read_text())["trials"] for name in ("whole", "search")
+    ]
     assert trials[0] == trials[1]
     assert len(runs_of("search")) == 2 * 14
 
-    scores = np.reshape([result_of(run)["eval_return"] for run in runs_of("search")], (14, 2)).mean(axis=1)
+    scores = np.reshape([result_of(run)["eval_return"] for run in runs_of("search")], (14, 2)).mean(
+        axis=1
+    )
     assert scores.min() < scores.max()
     best = yaml.safe_load(Path("search/best.yaml").read_text())
     assert best["learner"]["lr"] == trials[0][scores.argmax()]["learner.lr"]

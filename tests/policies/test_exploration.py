@@ -18,7 +18,9 @@ BEST = np.asarray(choices.greedy(VALUES, LEGAL))
 
 
 def policy_of(line="", eps=EPS):
-    return setup_of(f"env=multimatch preset=none policy.eps_start={eps} policy.eps_end={eps} {line}").agent.policy
+    return setup_of(
+        f"env=multimatch preset=none policy.eps_start={eps} policy.eps_end={eps} {line}"
+    ).agent.policy
 
 
 def draw(sample):
@@ -28,7 +30,10 @@ def draw(sample):
 def assert_rates(actions, expected):
     """`expected` is the `[env, dim, choice]` distribution. The limit is five standard errors."""
     seen = (actions[..., None] == np.arange(11)).mean(axis=0)
-    assert (np.abs(seen - expected) <= 5 * np.sqrt(expected * (1 - expected) / DRAWS) + (expected > 0) / DRAWS).all()
+    assert (
+        np.abs(seen - expected)
+        <= 5 * np.sqrt(expected * (1 - expected) / DRAWS) + (expected > 0) / DRAWS
+    ).all()
 
 
 def assert_independent(actions):
@@ -45,18 +50,24 @@ def test_eps_greedy_has_the_right_rates_and_independent_coins():
     policy = policy_of()
     actions, log_probs = draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0)))
     assert actions.shape == (DRAWS, ENVS, 18)
-    np.testing.assert_allclose((actions != BEST).mean(axis=(0, 1)), EPS * (1 - 1 / SIZES), atol=0.01)
+    np.testing.assert_allclose(
+        (actions != BEST).mean(axis=(0, 1)), EPS * (1 - 1 / SIZES), atol=0.01
+    )
     expected = with_exploration(np.eye(11)[BEST])
     assert_rates(actions, expected)
     assert_independent(actions)
-    np.testing.assert_allclose(np.exp(log_probs[0]), choices.chosen(expected, actions[0]), rtol=1e-5)
+    np.testing.assert_allclose(
+        np.exp(log_probs[0]), choices.chosen(expected, actions[0]), rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("coins", [(ENVS, 1), (1, 18), (1, 1)])
 def test_a_shared_coin_has_the_same_rates_but_fails_the_test_of_independence(coins):
     def sample(key):
         coin, choice = jax.random.split(key)
-        return jnp.where(jax.random.bernoulli(coin, EPS, coins), choices.uniform(choice, LEGAL), BEST)
+        return jnp.where(
+            jax.random.bernoulli(coin, EPS, coins), choices.uniform(choice, LEGAL), BEST
+        )
 
     actions = draw(sample)
     assert_rates(actions, with_exploration(np.eye(11)[BEST]))
@@ -80,7 +91,9 @@ def test_eps_softmax_has_the_right_rates_and_independent_draws(eps):
     expected = with_exploration(softmax) if eps else softmax
     assert_rates(actions, expected)
     assert_independent(actions)
-    np.testing.assert_allclose(np.exp(log_probs[0]), choices.chosen(expected, actions[0]), rtol=1e-4)
+    np.testing.assert_allclose(
+        np.exp(log_probs[0]), choices.chosen(expected, actions[0]), rtol=1e-4
+    )
 
 
 def test_ties_are_broken_at_random():

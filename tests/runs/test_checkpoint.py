@@ -45,7 +45,9 @@ def newer(path):
 def incomplete(path):
     with safe_open(path, "numpy") as file:
         metadata = file.metadata()
-    save_file({k: v for k, v in tensors(path.parents[1]).items() if "bias" not in k}, path, metadata)
+    save_file(
+        {k: v for k, v in tensors(path.parents[1]).items() if "bias" not in k}, path, metadata
+    )
 
 
 @pytest.mark.parametrize(
@@ -85,10 +87,15 @@ def test_a_full_disk_leaves_the_previous_checkpoint():
     line = f"{TINY} checkpoint.every=100"
     whole, run = train(line).run_dir, train_until(line, 200)
     before = (run / "checkpoints/last.safetensors").read_bytes()
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    limits, handler = (
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
+    )
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
     try:
-        with pytest.raises(rlrun.RunError, match=r"Could not save .*File too large.*previous checkpoint is intact"):
+        with pytest.raises(
+            rlrun.RunError, match=r"Could not save .*File too large.*previous checkpoint is intact"
+        ):
             rlrun.resume(run)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -103,7 +110,9 @@ FIXTURES = REPO / "tests" / "fixtures"
 
 
 def test_each_format_version_has_a_fixture():
-    assert {folder.name for folder in FIXTURES.iterdir()} == {f"format_{n}" for n in range(1, FORMAT_VERSION + 1)}
+    assert {folder.name for folder in FIXTURES.iterdir()} == {
+        f"format_{n}" for n in range(1, FORMAT_VERSION + 1)
+    }
 
 
 @pytest.mark.parametrize("stored", sorted(FIXTURES.glob("*/run_*")), ids=lambda path: path.name)
@@ -111,7 +120,9 @@ def test_a_stored_run_loads_and_resumes(stored, caplog):
     run = Path(shutil.copytree(stored, "run"))
     known = json.loads((run / "known.json").read_text())
     for which in ("last", "best"):
-        np.testing.assert_allclose(rlrun.load(run, which).q_values(known["obs"]), known[which], rtol=1e-4, atol=1e-6)
+        np.testing.assert_allclose(
+            rlrun.load(run, which).q_values(known["obs"]), known[which], rtol=1e-4, atol=1e-6
+        )
     assert cli("eval run").exit_code == 0
     result = rlrun.resume(run)
     assert (result.status, result.steps, result.updates) == ("finished", 400, 90)
@@ -120,7 +131,9 @@ def test_a_stored_run_loads_and_resumes(stored, caplog):
     assert rlrun.train(config=stored / "config.yaml").steps == 400
 
 
-@pytest.mark.parametrize("stored", sorted(FIXTURES.glob("*/sweep")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize(
+    "stored", sorted(FIXTURES.glob("*/sweep")), ids=lambda path: path.parent.name
+)
 def test_a_stored_sweep_resumes(stored):
     shutil.copytree(stored, "sweep")
     assert "2 of 2 runs finished" in cli("resume sweep").stdout

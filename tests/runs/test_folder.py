@@ -64,7 +64,10 @@ def test_runs_with_one_name_that_start_together_get_a_folder_each():
         assert len(set(pool.map(claim, range(16)))) == 16
 
 
-@pytest.mark.parametrize(("name", "expected"), [("../../etc", "etc"), ("a/b\n", "a-b"), ("..", "run"), ("é" * 200, "é" * 90)])
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("../../etc", "etc"), ("a/b\n", "a-b"), ("..", "run"), ("é" * 200, "é" * 90)],
+)
 def test_a_name_stays_one_folder(name, expected):
     assert folder_name(name) == expected
 

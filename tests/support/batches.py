@@ -43,7 +43,9 @@ def with_table(learner):
     def look_up(_, params, obs, key=None):
         return jnp.asarray(params)[obs.value[..., 0]]
 
-    return with_methods(learner, **{"estimates" if hasattr(learner, "estimates") else "forward": look_up})
+    return with_methods(
+        learner, **{"estimates" if hasattr(learner, "estimates") else "forward": look_up}
+    )
 
 
 def trajectory(*arguments, truncated=False, **options):

@@ -10,7 +10,9 @@ ALGOS = list(catalog.options("algo"))
 def kinds_of(algo):
     config = config_of(f"algo={algo} preset=none")
     actions = part_class("learner", config.learner).actions
-    return ["continuous"] * ("continuous" in actions) + ["discrete", "masked"] * ("discrete" in actions)
+    return ["continuous"] * ("continuous" in actions) + ["discrete", "masked"] * (
+        "discrete" in actions
+    )
 
 
 def lesson(algo, kind, folder):

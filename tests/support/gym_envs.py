@@ -53,9 +53,13 @@ class Sampler(gym.Env):
 def nested():
     obs = spaces.Dict(
         camera=spaces.Box(0, 255, (8, 8, 3), np.uint8),
-        rest=spaces.Tuple([spaces.Discrete(3, start=5), spaces.MultiBinary(2), spaces.Box(-1, 1, ())]),
+        rest=spaces.Tuple(
+            [spaces.Discrete(3, start=5), spaces.MultiBinary(2), spaces.Box(-1, 1, ())]
+        ),
     )
-    return Sampler(obs, spaces.Dict(move=spaces.Discrete(3, start=-1), keys=spaces.MultiBinary([2, 2])))
+    return Sampler(
+        obs, spaces.Dict(move=spaces.Discrete(3, start=-1), keys=spaces.MultiBinary([2, 2]))
+    )
 
 
 def unbounded():

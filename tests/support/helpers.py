@@ -32,6 +32,11 @@ TINY = (
 """A moment of DQN, with a buffer that wraps round."""
 
 
+def approx(expected, **tolerance):
+    """`pytest.approx`, which by itself takes no JAX array."""
+    return pytest.approx(jax.tree.map(float, expected), **tolerance)
+
+
 def jax_env(name):
     return f"env=gym env.manager=jax env._target_=support.jax_envs:{name}"
 
@@ -127,7 +132,9 @@ def assert_same_run(run, other):
     assert_same_state(run, other)
     assert_same_state(run, other, "best")
     assert metrics(run) == metrics(other)
-    untimed = [{k: v for k, v in result_of(r).items() if not k.endswith("_s")} for r in (run, other)]
+    untimed = [
+        {k: v for k, v in result_of(r).items() if not k.endswith("_s")} for r in (run, other)
+    ]
     assert untimed[0] == untimed[1]
 
 

@@ -109,7 +109,9 @@ class Spoiled:
     def step(self, state, action, key):
         bad = state + 1 >= self.at
         obs = jnp.where(bad & (self.what == "observation"), jnp.nan, jnp.zeros(1))
-        return state + 1, Outcome(obs, jnp.where(bad & (self.what == "reward"), jnp.inf, 1), False, False)
+        return state + 1, Outcome(
+            obs, jnp.where(bad & (self.what == "reward"), jnp.inf, 1), False, False
+        )
 
 
 @rlrun.component

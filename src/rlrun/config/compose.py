@@ -40,9 +40,10 @@ def compose(job: Job, sources: Sources) -> Config:
     names = composed.choices | absent
     values = nested.merge(_fitted(composed, selection, given, dirs), given)
     values |= {"algo": names["algo"], "preset": names["preset"]}
+    for key, default in composed.values.items():
+        if isinstance(default, dict) and not isinstance(values[key], dict):
+            raise UsageError(f"{key} must be a section of keys, not {values[key]!r}.")
     for group in ("env", *catalog.PARTS):
-        if not isinstance(values[group], dict):
-            raise UsageError(f"{group} must be the name of an option or a section of keys.")
         values[group] = {"name": names[group], **values[group]}
     config = validate(yaml_files.resolve(_with_eval_env({"exp_name": "-"} | values, dirs)))
     if "exp_name" in values:
@@ -91,8 +92,9 @@ def _without_its_defaults(file: Layer, shell: Layer, dirs: tuple[Path, ...]) -> 
     defaults = compose_groups(file.selection, dirs).values
     # Resolved with the file's own length, so that a share of the steps counts as a default too.
     length = {k: v for k, v in nested.flatten(file.values).items() if k == "train.steps"}
-    defaults = yaml_files.resolve(nested.merge(defaults, nested.nest(length)))
-    kept = nested.nest(nested.differences(_without_default_name(file), defaults))
+    resolved = yaml_files.resolve(nested.merge(defaults, nested.nest(length)))
+    chosen = nested.differences(_without_default_name(file), resolved)
+    kept = nested.nest(chosen | nested.differences(nested.nest(length), defaults))
     new = compose_groups(selection | shell.selection, dirs)
     for group in catalog.PARTS:
         if group in kept and new.choices[group] != file.selection.get(group, usual[group]):

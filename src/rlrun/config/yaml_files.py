@@ -20,6 +20,8 @@ def read(path: Path) -> nested.Tree:
             loaded = OmegaConf.load(file)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror or 'it holds no keys'}.") from None
+    except yaml.reader.ReaderError as error:
+        raise UsageError(f"{path} is not UTF-8 text, at position {error.position}.") from None
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise UsageError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(loaded, DictConfig):

@@ -57,4 +57,5 @@ def _key(seed: int, age: int) -> Key:
 
 
 def _info(env: JaxEnv, state: PyTree) -> dict[str, Any]:
-    return {MASK_KEY: env.action_mask(state)} if hasattr(env, "action_mask") else {}
+    offers = env.spaces.masked and hasattr(env, "action_mask")
+    return {MASK_KEY: env.action_mask(state)} if offers else {}  # type: ignore[attr-defined]

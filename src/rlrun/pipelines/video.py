@@ -1,6 +1,7 @@
 """`rlrun eval --video`: one episode, filmed."""
 
 import itertools
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -38,6 +39,8 @@ def film(player: Player, path: Path) -> None:
         # A GIF counts in hundredths of a second, and browsers slow down anything under two.
         gif = {"duration": max(1000 / fps, 20), "loop": 0}
         options = gif if path.suffix.lower() == ".gif" else {"fps": fps, "macro_block_size": 2}
+        # Otherwise imageio forks to start ffmpeg, which is unsafe once JAX has threads.
+        os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
         path.parent.mkdir(parents=True, exist_ok=True)
         with (
             replacing(path) as draft,

@@ -90,7 +90,10 @@ def _wrapper(entry: str | Mapping[str, Any]) -> Callable[[Env], Env]:
         raise UsageError(f"The wrapper {entry} needs a _target_ that names its class.")
     wrapper = import_object(target if re.search("[.:]", target) else f"gymnasium.wrappers:{target}")
     _check_arguments(wrapper, ("env",), kwargs, f"the wrapper {target}")
-    return functools.partial(wrapper, **kwargs)
+    # Gymnasium's wrappers insist on tuples for shapes, and YAML has only lists.
+    return functools.partial(
+        wrapper, **{k: tuple(v) if isinstance(v, list) else v for k, v in kwargs.items()}
+    )
 
 
 def _check_arguments(

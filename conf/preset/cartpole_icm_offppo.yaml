@@ -1,0 +1,6 @@
+# @package _global_
+# As cartpole_offppo. CartPole needs no curiosity: this shows the add-on at work.
+train:
+  steps: 200_000
+learner:
+  lr: 1e-3

@@ -1,0 +1,6 @@
+# @package _global_
+# A larger rate than the defaults.
+train:
+  steps: 200_000
+learner:
+  lr: 1e-3

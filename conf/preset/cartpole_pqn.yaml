@@ -1,0 +1,8 @@
+# @package _global_
+# A long trace carries the rare falls far back.
+model:
+  hidden: [64, 64]
+policy:
+  eps_end: 0.1
+learner:
+  q_lambda: 0.95

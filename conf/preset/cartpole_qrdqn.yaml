@@ -1,0 +1,13 @@
+# @package _global_
+# Few quantiles suffice, and long returns keep the final model at the top.
+model:
+  hidden: [64, 64]
+train:
+  steps: 80_000
+learner:
+  lr_decay_steps: ${train.steps}
+  lr_floor: 0.01
+  n_step: 10
+  target_every: 200
+  atoms: 16
+  huber_delta: 10.0

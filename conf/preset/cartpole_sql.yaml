@@ -1,0 +1,15 @@
+# @package _global_
+# As cartpole_dqn.
+train:
+  steps: 150_000
+buffer:
+  capacity: 150_000
+model:
+  hidden: [64, 64]
+learner:
+  lr_decay_steps: ${train.steps}
+  lr_floor: 0.01
+  gamma: 0.997
+  n_step: 16
+  target_every: 1
+  tau: 0.0025
