@@ -43,7 +43,7 @@ def test_the_bonus_is_added_to_the_reward_and_fades_for_what_is_familiar():
 def test_the_bonus_changes_the_learners_gradient_and_not_the_reports(algo, kind):
     line = f"{jax_env('Unpaid')} +env.kwargs.kind={kind} algo={algo} {SMALL}"
     plain, control, curious = (
-        train(f"{line} {more}").run_dir for more in ("", "addon=icm addon.scale=0", "addon=icm")
+        train(f"{line} {more}").run_dir for more in ("", "addon=icm addon.scale=0", "addon=icm addon.scale=1")
     )
     moments = [name for name in tensors(plain) if "/learner/" in name and "/mu/" in name]
     for name in moments:  # Adam's first moment is a running mean of the gradient.
@@ -53,6 +53,6 @@ def test_the_bonus_changes_the_learners_gradient_and_not_the_reports(algo, kind)
     )
     assert {row.get("train/return", 0) for row in metrics(curious)} == {0}
 
-    stopped = train_until(f"{line} addon=icm", 200)
+    stopped = train_until(f"{line} addon=icm addon.scale=1", 200)
     rlrun.resume(stopped)
     assert_same_state(stopped, curious)

@@ -65,10 +65,10 @@ def test_the_maze_gets_the_values_of_dynamic_programming(sigma):
     reward, exact = (after == 10) - 1.0 * np.isin(after, (6, 9)), np.zeros((16, 4))
     for _ in range(200):
         exact = reward + 0.9 * (reward == 0) * eps_greedy_value(exact)[after]
-    assert eps_greedy_value(exact[0]) == approx(0.491, abs=5e-4)
+    assert exact[0].max() == approx(0.491, abs=5e-4)
 
     run = train(f"env=maze algo=qsigma learner.sigma={sigma} log.tensorboard=false")
-    assert eps_greedy_value(rlrun.load(run.run_dir).q_values(0)) == approx(0.491, abs=0.04)
+    assert rlrun.load(run.run_dir).q_values(0).max() == approx(0.491, abs=0.04)
     assert run.eval_return == 1
     rows = cli(f"eval {run.run_dir}").stdout.split("Greedy policy:\n")[1].splitlines()
     assert rows[0][0] in "→↓" and (rows[1][4], rows[2][2:5]) == ("P", "P G")

@@ -1,5 +1,6 @@
 """How to make a Gymnasium env, in a form that can be sent to a worker."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -52,7 +53,8 @@ class Recipe:
 
     def make(self) -> Env:
         with user_code("Making the env"):
-            env = gym.make(self.spec, disable_env_checker=True, **self.kwargs)
+            # A copy, since an env may change the lists that it is given.
+            env = gym.make(self.spec, disable_env_checker=True, **copy.deepcopy(self.kwargs))
             for wrap in self.wrappers:
                 env = wrap(env)
         return env
