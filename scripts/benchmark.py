@@ -90,7 +90,9 @@ def many_runs() -> None:
     for runs in (100, 1000):
         short = "train.steps=1200 buffer.capacity=2000 log.every=0"
         measured = train(f"-m {WORKLOADS['dqn']} {short} seed=range({runs})")
-        print(f"{runs} runs: {measured.seconds:.0f} s, at most {measured.peak_gb:.2f} GB", flush=True)
+        print(
+            f"{runs} runs: {measured.seconds:.0f} s, at most {measured.peak_gb:.2f} GB", flush=True
+        )
 
 
 @app.command()
@@ -98,13 +100,19 @@ def atari_memory(steps: int = 2000) -> None:
     """A replay of a million Pong steps, saved and resumed. It takes all its memory at the start."""
     line = (
         f"env=pong env.manager=base buffer.capacity=1e6 buffer.batch_size=32 train.steps={steps} "
-        f"train.warmup={steps - 200} checkpoint.every={steps - 100} eval.episodes=1 eval.max_steps=50"
+        f"train.warmup={steps - 200} checkpoint.every={steps - 100} "
+        "eval.episodes=1 eval.max_steps=50"
     )
     with tempfile.TemporaryDirectory() as folder:
-        for command in (f"train {line} run_dir={folder}", f"resume {folder} train.steps={steps + 100}"):
+        for command in (
+            f"train {line} run_dir={folder}",
+            f"resume {folder} train.steps={steps + 100}",
+        ):
             measured = rlrun(command, Path(folder))
             size = Path(folder, "checkpoints", "last.safetensors").stat().st_size / 1e9
-            print(f"{command.split()[0]}: at most {measured.peak_gb:.2f} GB; checkpoint {size:.2f} GB")
+            print(
+                f"{command.split()[0]}: at most {measured.peak_gb:.2f} GB; checkpoint {size:.2f} GB"
+            )
 
 
 @app.command()
@@ -121,7 +129,9 @@ def priorities() -> None:
     repeat = jax.jit(lambda tree, shares: jax.lax.scan(draw_and_update, tree, shares)[0])
     shares = jax.random.uniform(jax.random.key(0), (5000, 64))
     for capacity in (10**3, 10**4, 10**5, 10**6):
-        tree = repeat(sum_tree.put(sum_tree.empty(capacity), jax.numpy.arange(capacity), 1.0), shares)
+        tree = repeat(
+            sum_tree.put(sum_tree.empty(capacity), jax.numpy.arange(capacity), 1.0), shares
+        )
         jax.block_until_ready(tree)
         began = time.perf_counter()
         jax.block_until_ready(repeat(tree, shares))
@@ -140,7 +150,10 @@ def returns(
         scores = sorted(result["eval_return"] for result in results)
         seconds = statistics.median(result["train_s"] for result in results)
         listed = ", ".join(f"{score:.4g}" for score in scores)
-        cells = f"{results[0]['steps']:,} | {seconds:.0f} s | {statistics.median(scores):.4g} | {listed}"
+        cells = (
+            f"{results[0]['steps']:,} | {seconds:.0f} s | "
+            f"{statistics.median(scores):.4g} | {listed}"
+        )
         print(f"| `{line}` | {cells} |", flush=True)
 
 

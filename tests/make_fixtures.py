@@ -9,10 +9,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from support.helpers import REPO, TINY, cli, train_until
-
 import rlrun
 from rlrun.runs.files import FORMAT_VERSION
+from support.helpers import REPO, TINY, cli, train_until
 
 SMALL = f"{TINY} model.hidden=[4] buffer.capacity=32 eval.every=100 log.every=100"
 RUNS = {
@@ -32,7 +31,9 @@ def main():
     for run in Path("sweep").glob("*/"):
         shutil.rmtree(run)
     for file in Path().glob("*/provenance.json"):
-        file.write_text(json.dumps(json.loads(file.read_text()) | {"working_dir": "."}, indent=2) + "\n")
+        file.write_text(
+            json.dumps(json.loads(file.read_text()) | {"working_dir": "."}, indent=2) + "\n"
+        )
     target = REPO / "tests" / "fixtures" / f"format_{FORMAT_VERSION}"
     shutil.copytree(".", target, ignore=shutil.ignore_patterns(".lock"))
 

@@ -144,7 +144,7 @@ class Agent:
     ) -> tuple[AgentState, Metrics]:
         batch = self.buffer.sample(state.buffer, self.learner.window, sample_key, step)
         batch = self.normalizer.batch(state.normalizer, batch)
-        addon, addon_metrics = state.addon, {}
+        addon, addon_metrics = state.addon, Metrics()
         if self.addon:
             addon, batch, addon_metrics = self.addon.rewrite(state.addon, batch, step)
         learner, feedback = self.learner.learn(state.learner, batch, learn_key, step)

@@ -43,7 +43,8 @@ def test_the_bonus_is_added_to_the_reward_and_fades_for_what_is_familiar():
 def test_the_bonus_changes_the_learners_gradient_and_not_the_reports(algo, kind):
     line = f"{jax_env('Unpaid')} +env.kwargs.kind={kind} algo={algo} {SMALL}"
     plain, control, curious = (
-        train(f"{line} {more}").run_dir for more in ("", "addon=icm addon.scale=0", "addon=icm addon.scale=1")
+        train(f"{line} {more}").run_dir
+        for more in ("", "addon=icm addon.scale=0", "addon=icm addon.scale=1")
     )
     moments = [name for name in tensors(plain) if "/learner/" in name and "/mu/" in name]
     for name in moments:  # Adam's first moment is a running mean of the gradient.

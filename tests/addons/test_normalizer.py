@@ -19,7 +19,10 @@ from support.helpers import (
 
 
 def test_statistics_are_saved_with_the_agent_and_frozen_after_training():
-    line = f"{jax_env('Count3')} {TINY} train.steps=360 env.normalize_obs=true env.normalize_reward=true"
+    line = (
+        f"{jax_env('Count3')} {TINY} train.steps=360 env.normalize_obs=true "
+        "env.normalize_reward=true"
+    )
     run = train(f"{line} learner.gamma=0.5 eval.every=100")
     agent, state = agent_and_state(run.run_dir)
     (moments,) = state.actor.obs_moments.values()

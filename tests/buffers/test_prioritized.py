@@ -46,7 +46,8 @@ def test_the_depth_is_logarithmic():
 
 def test_draws_follow_the_errors_and_weights_undo_that():
     agent = setup_of(
-        "buffer=prioritized env.num_envs=2 buffer.capacity=7000 buffer.batch_size=7000 buffer.alpha=0.5 "
+        "buffer=prioritized env.num_envs=2 buffer.capacity=7000 "
+        "buffer.batch_size=7000 buffer.alpha=0.5 "
         "buffer.beta_start=0.5 buffer.beta_steps=100 buffer.min_priority=1e-9"
     ).agent
     buffer, blank, key = agent.buffer, agent.blank_transitions(), jax.random.key(0)

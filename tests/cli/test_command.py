@@ -123,3 +123,9 @@ def test_the_wheel_carries_the_configs_and_works_from_any_folder():
     )
     assert out.splitlines()[0] == str(Path("site/rlrun/conf").resolve())
     assert result_of("sweep/0_cartpole_dqn_seed0")["status"] == "finished"
+
+
+def test_a_run_does_not_claim_all_of_a_gpus_memory(monkeypatch):
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    assert "this config can train" in cli("check").stdout
+    assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"

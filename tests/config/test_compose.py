@@ -147,7 +147,8 @@ AS_TYPED = "# réglages\nenv: maze  \nlearner:\n  lr: 1e-3\n\ntrain: {steps: 1e6
         codecs.BOM_UTF8 + AS_TYPED.replace("\n", "\r\n").encode(),
         AS_TYPED.encode("utf-16"),
         b"env.name: maze\nlearner.lr: '1E-3'\ntrain.steps: 1_000_000\n",
-        b"---\nenv: {name: maze}\nmodel:\n  # hidden: [1]\nlearner: {lr: .001}\ntrain: {steps: 1.0e+6}\n",
+        b"---\nenv: {name: maze}\nmodel:\n  # hidden: [1]\nlearner: "
+        b"{lr: .001}\ntrain: {steps: 1.0e+6}\n",
     ],
 )
 def test_a_file_as_people_save_it_means_what_a_clean_one_does(content):

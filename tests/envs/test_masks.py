@@ -13,7 +13,8 @@ from support.helpers import TINY, agent_and_state, gym_env, history, train
 @pytest.mark.parametrize("way", ["info", "observation", "method"])
 def test_each_form_of_mask_is_obeyed(way, joined):
     run = train(
-        f"{gym_env('Masked')} +env.kwargs.way={way} +env.kwargs.joined={joined} {TINY} eval.deterministic=false"
+        f"{gym_env('Masked')} +env.kwargs.way={way} +env.kwargs.joined={joined} "
+        f"{TINY} eval.deterministic=false"
     )
     assert run.eval_return == 3
     stored = history(agent_and_state(run.run_dir)[1].buffer)

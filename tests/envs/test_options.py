@@ -1,4 +1,4 @@
-"""Every option of the env group trains for a moment, evaluates and resumes, with the real package."""
+"""Every env option trains for a moment, evaluates and resumes, with the real package."""
 
 import json
 
@@ -11,7 +11,10 @@ from rlrun.core.streams import Stream
 from rlrun.envs.hosted.pool import Episode, Start, read_obs
 from support.helpers import TINY, agent_and_state, assert_same_state, cli, history, setup_of, train
 
-BRIEF = f"{TINY} env.num_envs=2 train.steps=80 train.warmup=60 eval.episodes=2 policy.eps_decay_steps=50"
+BRIEF = (
+    f"{TINY} env.num_envs=2 train.steps=80 train.warmup=60 "
+    "eval.episodes=2 policy.eps_decay_steps=50"
+)
 PIXELS = "model.conv=[[4,8,8]]"
 NEEDS = {
     "gym": "env.id=Blackjack-v1",

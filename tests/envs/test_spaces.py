@@ -196,7 +196,10 @@ def test_nested_spaces_train_and_load():
 
 @pytest.mark.parametrize(("shape", "dtype"), [("[4,96,96]", "uint8"), ("[96,96,4]", "float32")])
 def test_images_train_and_keep_their_dtype_in_the_buffer(shape, dtype):
-    line = f"{gym_env('images')} +env.kwargs.shape={shape} +env.kwargs.dtype={dtype} {TINY} train.steps=60"
+    line = (
+        f"{gym_env('images')} +env.kwargs.shape={shape} "
+        f"+env.kwargs.dtype={dtype} {TINY} train.steps=60"
+    )
     run = train(f"{line} buffer.capacity=40")
     _, state = agent_and_state(run.run_dir)
     assert run.updates == 5
@@ -215,5 +218,8 @@ def test_the_network_sees_the_same_image_in_any_layout_scaled_once(order, size, 
 
 
 def test_wrappers_apply_in_order_and_a_frame_stack_is_recognised():
-    wrappers = "'env.wrappers=[{_target_:ReshapeObservation,shape:[2,2]},{_target_:FrameStackObservation,stack_size:3}]'"
+    wrappers = (
+        "'env.wrappers=[{_target_:ReshapeObservation,shape:[2,2]},"
+        "{_target_:FrameStackObservation,stack_size:3}]'"
+    )
     assert setup_of(f"env.manager=base {wrappers}").env.spaces.obs == rlrun.Box((3, 2, 2), stack=3)

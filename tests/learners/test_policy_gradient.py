@@ -89,7 +89,8 @@ def test_the_first_ratio_is_one_also_with_normalised_observations_and_clipped_ac
 @pytest.mark.parametrize(("envs", "rollout"), [(1, 1), (3, 5)])
 def test_the_smallest_and_uneven_batches_give_finite_losses_and_diagnostics(envs, rollout):
     run = train(
-        f"{jax_env('Constant')} algo=onppo model.hidden=[] env.num_envs={envs} train.rollout={rollout} "
+        f"{jax_env('Constant')} algo=onppo model.hidden=[] "
+        f"env.num_envs={envs} train.rollout={rollout} "
         "train.steps=3000 learner.gamma=0.5 learner.lr=0.02 log.tensorboard=false"
     )
     assert run.updates == 16 * 3000 // (envs * rollout)

@@ -9,7 +9,10 @@ from support.batches import learner_of, with_methods
 from support.helpers import agent_and_state, approx, history, jax_env, metrics, tensors, train
 
 OBS, KEY = Obs(jnp.zeros((4000, 1), int)), jax.random.key(0)
-SMALL = "model.hidden=[16] buffer.capacity=500 buffer.batch_size=32 train.warmup=50 log.tensorboard=false"
+SMALL = (
+    "model.hidden=[16] buffer.capacity=500 buffer.batch_size=32 "
+    "train.warmup=50 log.tensorboard=false"
+)
 
 
 def test_sac_takes_the_smaller_critic_and_adds_the_entropy():
@@ -40,7 +43,8 @@ def test_td3_smooths_its_target_within_the_limits():
 def test_critics_bootstrap_through_a_time_limit_but_not_a_termination(algo):
     for terminates, value in [(0, 2), (1, 1)]:
         run = train(
-            f"{jax_env('Constant')} +env.kwargs={{continuous:true,terminates:{terminates}}} algo={algo} {SMALL} "
+            f"{jax_env('Constant')} +env.kwargs={{continuous:true,terminates:{terminates}}} "
+            f"algo={algo} {SMALL} "
             "learner.gamma=0.5 learner.lr=0.01 learner.tau=0.05 train.steps=850"
         )
         assert metrics(run.run_dir)[-2]["train/q"] == approx(value, abs=0.02)
@@ -51,7 +55,8 @@ def test_critics_bootstrap_through_a_time_limit_but_not_a_termination(algo):
 
 def test_sac_tunes_its_temperature_to_the_entropy_and_stores_its_own_actions():
     run = train(
-        f"{jax_env('Cue')} +env.kwargs.kind=continuous algo=sac {SMALL} learner.lr=0.01 train.steps=3000 "
+        f"{jax_env('Cue')} +env.kwargs.kind=continuous algo=sac {SMALL} "
+        "learner.lr=0.01 train.steps=3000 "
         "learner.target_entropy=-0.5 learner.gamma=0"
     )
     assert metrics(run.run_dir)[-2]["train/entropy"] == approx(2 * -0.5, abs=0.15)

@@ -20,7 +20,8 @@ def steps_with(run, name):
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_sizes_that_divide_nothing(manager):
     run = train(
-        f"{TINY} env.manager={manager} env.num_envs=7 train.rollout=3 train.updates=2 train.steps=1601 "
+        f"{TINY} env.manager={manager} env.num_envs=7 train.rollout=3 "
+        "train.updates=2 train.steps=1601 "
         "train.warmup=100 buffer.batch_size=1 log.every=500 eval.every=700"
     )
     assert run.steps == 1617  # 77 iterations of 21 steps.
@@ -51,7 +52,10 @@ def test_stop_return_ends_the_run_at_that_evaluation():
 
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_a_run_goes_on_past_2_to_the_32_steps(manager):
-    line = f"{TINY} env.manager={manager} log.every=100 policy.eps_end=0 policy.eps_decay_steps={2**33}"
+    line = (
+        f"{TINY} env.manager={manager} log.every=100 policy.eps_end=0 "
+        f"policy.eps_decay_steps={2**33}"
+    )
     path = Path(train(line).run_dir, "checkpoints/last.safetensors")
     header = Checkpoint(path).header
     header.step = 2**32 - 200

@@ -49,8 +49,10 @@ def test_count3(loop, ending):
 def test_values_bootstrap_through_a_time_limit_but_not_a_termination(manager):
     for terminates, value in [(0, 2), (1, 1)]:
         run = train(
-            f"{jax_env('Constant')} env.manager={manager} +env.kwargs.terminates={terminates} {TINY} "
-            "learner.gamma=0.5 learner.n_step=3 learner.lr=0.02 learner.target_every=40 train.steps=2000"
+            f"{jax_env('Constant')} env.manager={manager} "
+            f"+env.kwargs.terminates={terminates} {TINY} "
+            "learner.gamma=0.5 learner.n_step=3 learner.lr=0.02 "
+            "learner.target_every=40 train.steps=2000"
         )
         np.testing.assert_allclose(rlrun.load(run.run_dir).q_values(0), value, atol=0.02)
 
@@ -59,8 +61,10 @@ def test_values_bootstrap_through_a_time_limit_but_not_a_termination(manager):
 def test_gae_on_count3(loop, ending):
     (env, limit_key), (terminates, limit) = ENVS[loop], ENDINGS[ending]
     run = train(
-        f"{env} +env.kwargs.terminates={terminates} +env.kwargs.{limit_key}={limit} algo=onppo model.hidden=[] "
-        "learner.gamma=0.5 learner.gae_lambda=1 learner.epochs=1 learner.minibatches=1 env.num_envs=2 "
+        f"{env} +env.kwargs.terminates={terminates} +env.kwargs.{limit_key}={limit} "
+        "algo=onppo model.hidden=[] "
+        "learner.gamma=0.5 learner.gae_lambda=1 learner.epochs=1 "
+        "learner.minibatches=1 env.num_envs=2 "
         "train.rollout=7 train.steps=28 log.tensorboard=false"
     )
     agent, state = agent_and_state(run.run_dir)

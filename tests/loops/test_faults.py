@@ -15,7 +15,10 @@ def last_step(folder):
 @pytest.mark.parametrize("manager", ["jax", "base"])
 @pytest.mark.parametrize("source", ["observation", "reward"])
 def test_a_bad_number_from_the_env(tmp_path, manager, source):
-    line = f"{jax_env('Spoiled')} +env.kwargs.what={source} env.manager={manager} {TINY} checkpoint.every=80"
+    line = (
+        f"{jax_env('Spoiled')} +env.kwargs.what={source} env.manager={manager} "
+        f"{TINY} checkpoint.every=80"
+    )
     with pytest.raises(rlrun.RunError, match=f"NaN or infinite {source} at step 200"):
         train(f"{line} run_dir=run")
     assert result_of("run")["status"] == "failed"
@@ -32,7 +35,10 @@ def test_a_loss_that_diverges(tmp_path, manager):
 
 
 def test_a_bad_number_in_an_evaluation():
-    line = f"{jax_env('Spoiled')} +env.kwargs.what=reward +env.kwargs.at=1e6 +eval.env.kwargs.at=5 {TINY}"
+    line = (
+        f"{jax_env('Spoiled')} +env.kwargs.what=reward +env.kwargs.at=1e6 "
+        f"+eval.env.kwargs.at=5 {TINY}"
+    )
     with pytest.raises(rlrun.RunError, match="infinite reward in the evaluation at step 400"):
         train(line)
 

@@ -34,7 +34,8 @@ def environ(tmp_path):
     [
         "joblib hydra.launcher.n_jobs=2",
         "submitit_local",
-        "ray hydra.launcher.ray.init.address=local +hydra.launcher.ray.init.include_dashboard=false "
+        "ray hydra.launcher.ray.init.address=local "
+        "+hydra.launcher.ray.init.include_dashboard=false "
         "+hydra.launcher.ray.init.num_cpus=2",
     ],
     ids=lambda line: line.split()[0],

@@ -157,8 +157,8 @@ jax.config.update("jax_num_cpu_devices", 2)
 runtime.devices = lambda kind: jax.devices()[1:]
 snapshot = HostedLoop.snapshot
 def show(loop, lane):
-    agent = snapshot(loop, lane)["training"].agent
-    print([sorted({{x.device.id for x in jax.tree.leaves(part)}}) for part in (agent.buffer, agent.learner)])
+    parts = (loop.host_buffer.state, loop.carry)
+    print([sorted({{x.device.id for x in jax.tree.leaves(part)}}) for part in parts])
     return snapshot(loop, lane)
 HostedLoop.snapshot = show
 rlrun.resume(rlrun.train("{TINY} buffer=deque".split()).run_dir, ["train.steps=440"])

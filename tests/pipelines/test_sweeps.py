@@ -116,7 +116,10 @@ def test_a_lane_that_diverges_or_stops_early_costs_the_others_nothing():
 
 
 def test_jobs_that_raise_or_crash_are_each_listed_and_can_be_resumed():
-    line = f"{gym_env('Trouble')} +env.kwargs.what=die,raise,nothing +env.kwargs.at=90 {TINY} run_dir=sweep"
+    line = (
+        f"{gym_env('Trouble')} +env.kwargs.what=die,raise,nothing "
+        f"+env.kwargs.at=90 {TINY} run_dir=sweep"
+    )
     result = sweep(f"{line} hydra.launcher.workers=1", status=1)
     assert "what=die failed: The process that trained it was killed by SIGKILL" in result.stderr
     assert "what=raise failed: Env 0, in step, raised KeyError" in result.stderr
@@ -132,7 +135,10 @@ def test_jobs_that_raise_or_crash_are_each_listed_and_can_be_resumed():
 
 
 def test_an_interrupted_and_then_killed_sweep_finishes_exactly():
-    line = f"{jax_env('Cue')} {TINY} seed=range(6) train.steps=40000 checkpoint.every=1000 hydra.launcher.width=2"
+    line = (
+        f"{jax_env('Cue')} {TINY} seed=range(6) train.steps=40000 "
+        "checkpoint.every=1000 hydra.launcher.width=2"
+    )
     sweep(f"{line} run_dir=whole")
     process = start(f"train -m {line} run_dir=sweep")
     wait_for(lambda: logged_step("sweep/0_seed=0") > 2000, process)
@@ -155,8 +161,10 @@ def test_an_interrupted_and_then_killed_sweep_finishes_exactly():
 @pytest.mark.extras
 def test_a_search_resumes_exactly_and_writes_its_winner():
     line = (
-        f"{jax_env('Cue')} {TINY} seed=0,1 learner.lr='tag(log,interval(1e-6,1e-1))' learner.double=true "
-        "policy.eps_decay_steps='int(interval(10,99))' learner.gamma=0,0.5 hydra.sweeper.n_jobs=2 eval.episodes=20"
+        f"{jax_env('Cue')} {TINY} seed=0,1 learner.lr='tag(log,interval(1e-6,1e-1))' "
+        "learner.double=true "
+        "policy.eps_decay_steps='int(interval(10,99))' learner.gamma=0,0.5 "
+        "hydra.sweeper.n_jobs=2 eval.episodes=20"
     )
     sweep(f"{line} hydra/sweeper=optuna hydra.sweeper.n_trials=14 run_dir=whole")
     process = start(f"train -m {line} hydra.sweeper.n_trials=13 run_dir=search")

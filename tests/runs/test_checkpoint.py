@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import rlrun
+from rlrun.runs import checkpoint
 from rlrun.runs.files import FORMAT_VERSION
 from support.helpers import (
     REPO,
@@ -137,3 +138,16 @@ def test_a_stored_run_loads_and_resumes(stored, caplog):
 def test_a_stored_sweep_resumes(stored):
     shutil.copytree(stored, "sweep")
     assert "2 of 2 runs finished" in cli("resume sweep").stdout
+
+
+@pytest.mark.parametrize("shape", [(1000, 3), (2, 701, 3)])
+def test_a_large_tensor_comes_back_whole_from_its_pieces(monkeypatch, shape):
+    monkeypatch.setattr(checkpoint, "PIECE_BYTES", 1000)
+    spaces, tree = (
+        rlrun.Spaces(rlrun.Box((1,)), rlrun.Choices.of(2)),
+        {"big": np.random.default_rng(0).random(shape, np.float32)},
+    )
+    checkpoint.save(Path("file"), checkpoint.Header(0, {}, spaces, checkpoint.Ledger()), tree)
+    np.testing.assert_array_equal(
+        checkpoint.Checkpoint(Path("file")).fill(tree)["big"], tree["big"]
+    )

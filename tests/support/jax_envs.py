@@ -44,7 +44,7 @@ class Constant:
 
 @rlrun.component
 class Cue:
-    """Shows one of three cues at each of three steps. The best return is 3, and chance gives under 2.
+    """Shows one of three cues at each of three steps. The best return is 3.
 
     `discrete`: name the cue, with choices that start at -1.
     `masked`: in two dimensions. The first has a fourth choice that is masked and pays NaN.

@@ -43,7 +43,7 @@ class Dynamics(Head):
         else:
             action = jnp.clip(action, -1, 1)
             inverse = optax.l2_loss(self.predict([now, then], spaces.action_dims), action)
-        # Only the inverse model shapes the code. The forward model would gain by making it constant.
+        # Only the inverse model shapes the code, which the forward model would make constant.
         now, then = jax.lax.stop_gradient((now, then))
         forward = optax.l2_loss(self.predict([now, action], self.features), then)
         return forward.mean(axis=-1), inverse.mean(axis=-1)
@@ -78,7 +78,7 @@ class Icm:
         return IcmState(params, optax.adam(self.lr).init(params))
 
     def rewrite(self, state: IcmState, batch: Batch, step: Step) -> tuple[IcmState, Batch, Metrics]:
-        """Add the forward model's error to the rewards, and then learn from the same transitions."""
+        """Add the forward model's error to the rewards, then learn from the same steps."""
         steps = trees.join_time(batch.window)
 
         def loss(params: PyTree) -> tuple[Array, Array]:

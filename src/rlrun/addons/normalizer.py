@@ -1,4 +1,4 @@
-"""Normalisation of observations and rewards. The buffer and the reports keep the env's own values."""
+"""Normalising observations and rewards. The buffer and the reports keep the env's own values."""
 
 from typing import NamedTuple
 
@@ -65,7 +65,7 @@ class Normalizer:
     def batch(self, state: NormalizerState, batch: Batch) -> Batch:
         window, reward = batch.window, batch.window.reward
         if state.returns is not None:
-            # By the spread of discounted returns, with no shift, which would change the best policy.
+            # With no shift, which would change the best policy.
             reward = jnp.clip(reward / state.returns.std, -LIMIT, LIMIT)
         if self.clip_reward is not None:
             reward = jnp.clip(reward, -self.clip_reward, self.clip_reward)

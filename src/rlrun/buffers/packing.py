@@ -21,7 +21,7 @@ Rows: TypeAlias = dict[str, Array]
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Bytes and masks share a uint8 row, and all else a float32 row (exact for integers to 2**24)."""
+    """Bytes and masks share a uint8 row, and all else one of float32 (exact up to 2**24)."""
 
     structure: Any
     fields: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]

@@ -66,13 +66,15 @@ class PrioritizedReplay:
             self.beta_start, 1.0, self.beta_steps, step
         )
         ages = (ring.head - 1 - leaves // ring.envs) % ring.slots
-        return ring.windows(ages, leaves % ring.envs, window)._replace(weight=weights, index=leaves)
+        return ring.windows(ages, leaves % ring.envs, window)._replace(
+            weight=weights, origin=leaves
+        )
 
     def reprioritize(self, state: Prioritized, batch: Batch, feedback: Feedback) -> Prioritized:
-        if feedback.errors is None or batch.index is None:
+        if feedback.errors is None or batch.origin is None:
             raise UsageError("buffer=prioritized needs a learner that reports its errors.")
         priorities = (feedback.errors + self.min_priority) ** self.alpha
-        tree = sum_tree.put(state.tree, batch.index, priorities)
+        tree = sum_tree.put(state.tree, batch.origin, priorities)
         return Prioritized(state.ring, tree, jnp.maximum(state.highest, priorities.max()))
 
     def truncate(self, state: Prioritized, envs: Array) -> Prioritized:

@@ -1,4 +1,4 @@
-"""The commands. Each imports its pipeline when it runs, so that `--help` and `list` start at once."""
+"""The commands. Each imports its pipeline when it runs, so `--help` and `list` start at once."""
 
 import dataclasses
 import json

@@ -30,7 +30,8 @@ def show_run(streams: Streams, result: Result, quiet: bool) -> None:
             streams.say("\nTraining return", "dim")
             streams.say(draw_curve(steps, returns, min(streams.out.width, 72)) + "\n", "cyan")
     streams.say(
-        f"Finished {result.steps:,} steps in {result.wall_s:.1f} s ({result.train_s:.1f} s training, "
+        f"Finished {result.steps:,} steps in {result.wall_s:.1f} s "
+        f"({result.train_s:.1f} s training, "
         f"{result.compile_s:.1f} s compiling) on {result.device}."
     )
     streams.say(

@@ -165,4 +165,5 @@ def _part(group: str, section: Mapping[str, Any], provided: Mapping[str, Any]) -
         return None
     wanted = {field.name for field in dataclasses.fields(cls)} & provided.keys()
     values = {key: value for key, value in section.items() if key not in LABELS}
-    return register(cls)(**values, **{name: provided[name] for name in wanted})
+    register(cls)
+    return cls(**values, **{name: provided[name] for name in wanted})

@@ -42,7 +42,8 @@ def check_parts(setup: Setup) -> None:
         fitting = _options("buffer", lambda cls: cls.gives in learner.reads)
         raise UsageError(
             f"buffer={config.buffer['name']} gives {agent.buffer.gives} data, but learner="
-            f"{config.learner['name']} learns from {' or '.join(learner.reads)} data. Use buffer={fitting}."
+            f"{config.learner['name']} learns from {' or '.join(learner.reads)} "
+            f"data. Use buffer={fitting}."
         )
     if agent.addon and agent.buffer.gives == "expert":
         raise UsageError(
@@ -58,7 +59,7 @@ def check_parts(setup: Setup) -> None:
 
 
 def check_shapes(setup: Setup, device: Any) -> None:
-    """Build the state's shapes, which runs the parts' own checks, and see that it fits in memory."""
+    """Work out the state's shapes, which the parts may refuse, and see that it fits in memory."""
     for env in {id(env): env for env in (setup.env, setup.eval_env)}.values():
         if isinstance(env, CompiledEnv):
             env.check()
@@ -69,7 +70,8 @@ def check_shapes(setup: Setup, device: Any) -> None:
         buffer = size_of(state.buffer)
         advice = "Lower buffer.capacity" + ", or use buffer=deque" * (home.platform != "cpu")
         raise UsageError(
-            f"This run needs {decimal(needed)} of memory, of which the buffer takes {decimal(buffer)}, "
+            f"This run needs {decimal(needed)} of memory, of which the "
+            f"buffer takes {decimal(buffer)}, "
             f"but the {home.platform} has {decimal(free)} free. "
             f"{advice if 2 * buffer > needed else 'Use a smaller model'}."
         )

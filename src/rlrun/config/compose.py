@@ -61,7 +61,8 @@ def amend(stored: Mapping[str, Any], job: Job, config_dirs: tuple[Path, ...] = (
 
 
 def _layer(source: Mapping[str, Any], dirs: tuple[Path, ...]) -> Layer:
-    selection, rest = {}, {}
+    selection: dict[str, str] = {}
+    rest = {}
     for key, value in source.items():
         group = key.removesuffix(".name")
         is_group = group in catalog.GROUPS or bool(dirs and catalog.options(group, dirs))
@@ -86,7 +87,9 @@ def _without_default_name(file: Layer) -> nested.Tree:
 
 def _without_its_defaults(file: Layer, shell: Layer, dirs: tuple[Path, ...]) -> Layer:
     """What a file says beyond its own options' defaults, which must not leak into other options."""
-    main = {g: file.selection[g] for g in ("env", "algo", "addon") if g in file.selection}
+    main: dict[str, str] = {
+        g: file.selection[g] for g in ("env", "algo", "addon") if g in file.selection
+    }
     usual = compose_groups(main, dirs).choices
     selection = {g: name for g, name in file.selection.items() if g in main or name != usual.get(g)}
     defaults = compose_groups(file.selection, dirs).values

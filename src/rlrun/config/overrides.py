@@ -7,17 +7,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import (
-    ChoiceSweep,
-    Glob,
-    IntervalSweep,
     Quote,
     QuotedString,
-    RangeSweep,
     Transformer,
+    ValueType,
 )
 from hydra.errors import HydraException
 
@@ -37,7 +34,7 @@ Job = dict[str, Any]
 class Interval:
     low: float
     high: float
-    scale: Literal["linear", "log"]
+    log: bool
     integer: bool
 
 
@@ -119,24 +116,24 @@ def _parse_one(text: str, config_dirs: Sequence[Path]) -> Override:
         raise UsageError(
             f"Cannot read '{text}': {reason}. Put a value with spaces in quotes for the shell."
         ) from None
-    sweep = parsed.value()
-    if isinstance(sweep, IntervalSweep):
-        if not sweep.start < sweep.end or ("log" in sweep.tags and sweep.start <= 0):
+    sweep: Any = parsed.value()
+    if parsed.is_interval_sweep():
+        is_log = "log" in sweep.tags
+        if not sweep.start < sweep.end or (is_log and sweep.start <= 0):
             raise UsageError(f"'{text}' must run from low to high, and above 0 on a log scale.")
-        scale: Any = "log" if "log" in sweep.tags else "linear"
         return Override(
-            key, (), True, Interval(sweep.start, sweep.end, scale, isinstance(sweep.start, int))
+            key, (), True, Interval(sweep.start, sweep.end, is_log, isinstance(sweep.start, int))
         )
-    if isinstance(sweep, Glob):
-        values = tuple(sweep.filter(list(catalog.options(key, config_dirs))))
-    elif isinstance(sweep, ChoiceSweep | RangeSweep):
-        if isinstance(sweep, RangeSweep) and not (
-            sweep.step and (sweep.stop - sweep.start) / sweep.step <= MAX_JOBS
-        ):
-            raise UsageError(f"'{text}' has more values than the limit of {MAX_JOBS:,} jobs.")
-        values = tuple(map(_plain, parsed.sweep_iterator(Transformer.identity)))
-    else:
+    if not parsed.is_sweep_override():
         return Override(key, (sweep,))
+    if parsed.is_range_sweep() and not (
+        sweep.step and (sweep.stop - sweep.start) / sweep.step <= MAX_JOBS
+    ):
+        raise UsageError(f"'{text}' has more values than the limit of {MAX_JOBS:,} jobs.")
+    if parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:
+        values = tuple(sweep.filter(list(catalog.options(key, config_dirs))))
+    else:
+        values = tuple(map(_plain, parsed.sweep_iterator(Transformer.identity)))
     if not values:
         raise UsageError(f"'{text}' has no values.")
     return Override(key, values, is_sweep=True)

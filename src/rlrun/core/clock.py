@@ -35,7 +35,7 @@ class Step(NamedTuple):
 
     def as_float(self) -> Array:
         """The count to seven digits, which is enough for a schedule."""
-        return jnp.asarray(self.high, jnp.float32) * 2**_LOW_BITS + self.low
+        return jnp.asarray(self.high, jnp.float32) * (1 << _LOW_BITS) + self.low
 
     def reached(self, count: int) -> Array:
         mark = Step.at(count)

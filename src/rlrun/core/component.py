@@ -1,7 +1,6 @@
 """Components: frozen dataclasses of hyperparameters that pass through `jit` and `vmap`."""
 
 import dataclasses
-import functools
 import types
 import typing
 from typing import Annotated, Any, TypeVar, dataclass_transform
@@ -23,9 +22,10 @@ def component(cls: type[T]) -> type[T]:
     return register(dataclasses.dataclass(frozen=True)(cls))
 
 
-@functools.cache
 def register(cls: type[T]) -> type[T]:
     """Register a dataclass as a pytree, as `component` does. Safe to call again."""
+    if "_is_component" in vars(cls):
+        return cls
     hints = typing.get_type_hints(cls, include_extras=True)
     names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
     traced = [name for name in names if _is_traced(hints[name])]

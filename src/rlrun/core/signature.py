@@ -184,7 +184,7 @@ def _join(mask: Any, space: Any, xp: Any) -> Any:
     if isinstance(space, Parts) and (
         isinstance(mask, dict) or (isinstance(mask, tuple) and len(mask) == len(space.parts))
     ):
-        keys = space.keys if isinstance(mask, dict) else range(len(mask))
+        keys: Any = space.keys if isinstance(mask, dict) else range(len(mask))
         pairs = zip(keys or (), space.parts, strict=True)
         return xp.concatenate([_join(mask[key], part, xp) for key, part in pairs], axis=-1)
     arrays = list(_arrays(mask))

@@ -20,7 +20,7 @@ class Box(Struct, frozen=True, tag=True):
     dtype: str = "float32"
     scale: float = 1.0
     stack: int = 1
-    """Above 1: the first axis holds the last frames, and the first frame pads an episode's start."""
+    """Above 1: the first axis holds the last frames, padded with an episode's first."""
 
     @property
     def is_image(self) -> bool:

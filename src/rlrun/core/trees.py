@@ -36,6 +36,11 @@ def join_time(windows: T) -> T:
     return each(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), windows)
 
 
+def is_key(leaf: Any) -> bool:
+    """Whether a leaf is a random key, which NumPy cannot hold."""
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def all_finite(tree: Any) -> Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)]
     return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()

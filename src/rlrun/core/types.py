@@ -24,8 +24,8 @@ Mask: TypeAlias = Array
 class Obs(NamedTuple):
     value: PyTree
     """An array, or for a Dict or Tuple space a flat dict of arrays."""
-    mask: Mask | None = None
-    """None if the env offers no masks."""
+    mask: Any = None
+    """A `Mask`, or None if the env offers no masks."""
 
 
 class Decision(NamedTuple):
@@ -52,6 +52,10 @@ class Transition(NamedTuple):
     terminated: Array
     truncated: Array
 
+    @staticmethod
+    def of(obs: Obs, decision: Decision, outcome: Outcome) -> "Transition":
+        return Transition._make((obs, *decision, *outcome))
+
 
 class Batch(NamedTuple):
     """Raw `[batch, time]` windows of one env's steps each. A window may run into a new episode."""
@@ -61,7 +65,7 @@ class Batch(NamedTuple):
     """`[batch, time]`: False where a window reaches past the transitions that exist."""
     weight: Array | None = None
     """`[batch]`: importance weights, from a buffer that does not sample uniformly."""
-    index: Array | None = None
+    origin: Array | None = None
     """`[batch]`: where the windows start, for the buffer's own use."""
 
 

@@ -19,7 +19,7 @@ from rlrun.ops import returns
 
 
 class Jump(NamedTuple):
-    """A window as one long step: the goal for (obs, action) is `reward + discount * V(next_obs)`."""
+    """A window as one long step, whose goal is `reward + discount * V(next_obs)`."""
 
     obs: Obs
     action: Action

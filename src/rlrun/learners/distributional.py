@@ -60,7 +60,7 @@ class C51Learner(ValueLearner):
 
 @component
 class QuantileLearner(ValueLearner):
-    """Quantile regression (Dabney et al. 2018). An action's quantiles are the mean of its heads'."""
+    """Dabney et al. 2018. An action's quantiles are the mean of its heads'."""
 
     atoms: Atoms
     huber_delta: Positive

@@ -44,7 +44,7 @@ class ValueLearner(Bootstrapper):
         return estimates
 
     def goals(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
-        """Each head's goal, from the target's `estimates` and the values to pick by, at `next_obs`."""
+        """Each head's goal, from the target's estimates and the values to pick by, one jump on."""
         raise NotImplementedError
 
     def miss(self, estimates: Array, goals: Array) -> tuple[Array, Array]:
@@ -109,7 +109,7 @@ class QLearner(ValueLearner):
 
 @component
 class SoftQLearner(QLearner):
-    """Soft Q-learning (Haarnoja et al. 2017): V = α logsumexp(Q / α) over each head's legal choices."""
+    """Haarnoja et al. 2017: V = α logsumexp(Q / α) over each head's legal choices."""
 
     alpha: Positive
 

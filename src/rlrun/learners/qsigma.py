@@ -21,7 +21,7 @@ from rlrun.ops import choices, returns
 
 @component
 class QSigmaLearner:
-    """Learns the values of an ε-greedy target policy. Each action dimension has a table of its own."""
+    """Learns the values of an ε-greedy target policy. Each action dimension has its own table."""
 
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     reads: ClassVar[tuple[DataKind, ...]] = ("rollout",)

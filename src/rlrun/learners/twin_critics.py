@@ -107,7 +107,7 @@ class Sac(TwinCritics):
     def soft_value(
         self, params: PyTree, twins: PyTree, alpha: Array, obs: Obs, key: Key
     ) -> tuple[Array, Array]:
-        """From one sampled action: each state's value with its entropy bonus, and the mean entropy."""
+        """From one sampled action: each state's value with its bonus, and the mean entropy."""
         action, log_prob = self.forward(params, obs).sample(key)
         surprise = -log_prob.sum(axis=-1)
         return self.values(twins, obs, action).min(axis=0) + alpha * surprise, surprise.mean()

@@ -91,6 +91,9 @@ def chunk(
 
 
 class CompiledLoop:
+    states: list[State]
+    reports: list[Reports]
+
     def __init__(
         self, lanes: Lanes, members: Sequence[Member], step: int, restores: Sequence[Restore]
     ) -> None:
@@ -130,8 +133,8 @@ class CompiledLoop:
         return self.states[lane]._asdict()
 
     def _run(self, count: int) -> None:
-        self.states: list[State] = []  # A view of the state would keep it from being donated.
-        self.reports: list[Reports] = []
+        self.states = []  # A view of the state would keep it from being donated.
+        self.reports = []
         start = Step.at(self.step)
         self.state, reports = self.program(
             self.room, start, np.int32(count), self.members, self.state

@@ -45,10 +45,8 @@ class Tally(NamedTuple):
 
     @staticmethod
     def empty(episodes: int) -> "Tally":
-        zeros = np.zeros(episodes, np.int32)
-        return Tally(
-            zeros.astype(np.float32), zeros, zeros == 0, dict.fromkeys(FAULTS, np.int32(0))
-        )  # type: ignore[arg-type]
+        zeros: Any = np.zeros(episodes, np.int32)
+        return Tally(zeros.astype(np.float32), zeros, zeros == 0, dict.fromkeys(FAULTS, zeros[0]))
 
     def add(self, obs: Obs, outcome: Outcome) -> "Tally":
         return Tally(

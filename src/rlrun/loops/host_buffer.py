@@ -41,10 +41,11 @@ class StagedBuffer:
         return dataclasses.replace(agent, buffer=StagedBuffer(agent))
 
     def init(self, example: Transition) -> Staged:
-        def staged() -> Staged:
+        def staged() -> PyTree:
             return _draw(self.agent, jnp.uint32(0), Step.at(0), self.agent.buffer.init(example))
 
-        return trees.each(jnp.zeros_like, jax.eval_shape(staged))
+        shapes: Staged = jax.eval_shape(staged)
+        return trees.each(jnp.zeros_like, shapes)
 
     def add(self, state: Staged, transitions: Transition) -> Staged:
         return state

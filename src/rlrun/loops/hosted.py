@@ -14,14 +14,18 @@ from numpy.typing import NDArray
 from rlrun.agent import Actor, Agent
 from rlrun.core.clock import Step
 from rlrun.core.streams import Stream
-from rlrun.core.types import Decision, Obs, Outcome, PyTree, Transition
+from rlrun.core.types import Action, Decision, Obs, Outcome, PyTree, Transition
 from rlrun.envs.hosted.journal import Journal, SavedJournal
 from rlrun.envs.hosted.pool import Pool, read_obs, read_outcome
+from rlrun.loops.bundle import Bundle
 from rlrun.loops.host_buffer import HostBuffer, StagedBuffer
 from rlrun.loops.reports import Reports
 from rlrun.loops.training import PAUSE_EVERY_S, Restore, Training, absorb, begin
 
 log = logging.getLogger(__name__)
+
+
+Context = tuple[Agent, Array, Step]
 
 
 class State(NamedTuple):
@@ -57,6 +61,16 @@ def _decide(agent: Agent, seed: Array, step: Step, training: Training, obs: Obs)
     return State(training, obs, agent.act(training.agent, obs, Stream.ACT.key(seed, step), step))
 
 
+def _bundled_tick(
+    constants: Bundle[tuple[Agent, Array]],
+    carry: Bundle[tuple[Step, State]],
+    outcome: Outcome,
+    obs: Obs,
+) -> tuple[Bundle[tuple[Step, State]], Action, Reports]:
+    step, state, report = tick(*constants.open(), *carry.open(), outcome, obs)
+    return Bundle.of((step, state)), state.decision.action, report
+
+
 class HostedLoop:
     def __init__(
         self, device: Any, agent: Agent, seed: int, pool: Pool, step: int, restore: Restore | None
@@ -70,78 +84,95 @@ class HostedLoop:
         self.put = functools.partial(jax.device_put, device=device)
         self.host_buffer = HostBuffer(agent, seed) if agent.buffer.in_host_memory else None
         on_device = StagedBuffer.replacing_buffer_of(agent) if self.host_buffer else agent
-        self.constants = self.put((on_device, np.uint32(seed)))
-        self.clock = self.put(Step.at(step))
-        self.rows: list[Reports] = []
-        blank = agent.blank_transitions()
-        if restore:
-            shapes = jax.eval_shape(initial_state, agent, np.uint32(seed), self.clock, blank.obs)
-            self._restore(restore, shapes, seed)
-        else:
-            self.journal = Journal(seed, self.spaces, agent.num_envs, None)
-            records = pool.start(self.journal.starts(np.ones(agent.num_envs, bool)))
-            self.state = jax.jit(initial_state)(
-                *self.constants, self.clock, read_obs(self.spaces, records)
-            )
-            if self.host_buffer:
-                self.host_buffer.begin()
-        outcome = Outcome(blank.next_obs, blank.reward, blank.terminated, blank.truncated)
-        example = jax.device_get((outcome, blank.obs))
-        program = jax.jit(tick, donate_argnums=3)
-        self.tick = program.lower(*self.constants, self.clock, self.state, *example).compile()
+        context = self.put((on_device, np.uint32(seed), Step.at(step)))
+        state = (
+            self._restore(agent, seed, context, restore)
+            if restore
+            else self._begin(agent, seed, context)
+        )
+        self.action, self.rows = np.array(state.decision.action), list[Reports]()
+        self.constants, self.carry = self._bundle(context[:2]), self._bundle((context[2], state))
+        blank = jax.device_get(agent.blank_transitions())
+        example = (Outcome._make(blank[-len(Outcome._fields) :]), blank.obs)
+        self.tick = (
+            jax.jit(_bundled_tick, donate_argnums=1)
+            .lower(self.constants, self.carry, *example)
+            .compile()
+        )
 
     def advance(self, until: int) -> None:
         pause = time.perf_counter() + PAUSE_EVERY_S
         while self.step < until and time.perf_counter() < pause:
-            action = np.asarray(self.state.decision.action)
-            if action.dtype.kind == "f" and not np.isfinite(action).all() and self.rows:
+            if not self.spaces.discrete and not np.isfinite(self.action).all() and self.rows:
                 break  # The reports name the cause, and the env is spared the NaN.
-            records = self.pool.step(action)
-            outcome = read_outcome(self.spaces, records)
-            self.journal.note(action, records["terminated"] | records["truncated"])
-            del action  # A view of the state would keep it from being donated.
+            records = self.pool.step(self.action)
+            self.journal.note(self.action, records["terminated"] | records["truncated"])
+            outcome, obs = read_outcome(self.spaces, records), read_obs(self.spaces, records)
             if self.host_buffer:
-                transitions = Transition(self.state.obs, *self.state.decision, *outcome)
-                if (staged := self.host_buffer.add_and_draw(transitions, self.step)) is not None:
-                    self.state = _with_buffer(self.state, self.put(staged))
-            obs = read_obs(self.spaces, records)
-            self.clock, self.state, report = self.tick(
-                *self.constants, self.clock, self.state, outcome, obs
-            )
+                self._stage(self.host_buffer, outcome)
+            self.carry, action, report = self.tick(self.constants, self.carry, outcome, obs)
+            self.action = np.asarray(action)
             self.rows.append(report)
             self.step += self.report_steps
-        jax.block_until_ready(self.state.decision)
 
     def take_reports(self) -> list[Reports]:
         rows, self.rows = self.rows, []
         return [Reports(np.stack([row.rows for row in rows]), rows[0].names)] if rows else []
 
     def actors(self) -> list[Actor]:
-        return [self.state.training.agent.actor]
+        return [self._state().training.agent.actor]
 
     def snapshot(self, lane: int) -> dict[str, Any]:
-        state = _with_buffer(self.state, self.host_buffer.state) if self.host_buffer else self.state
+        state = (
+            _with_buffer(self._state(), self.host_buffer.state)
+            if self.host_buffer
+            else self._state()
+        )
         return {**state._asdict(), "journal": self.journal.save()}
 
-    def _restore(self, restore: Restore, shapes: State, seed: int) -> None:
-        saved = restore({**shapes._asdict(), "journal": SavedJournal(..., ..., ...)})  # type: ignore[arg-type]
-        self.journal = Journal(seed, self.spaces, self.report_steps, saved.pop("journal"))
+    def _state(self) -> State:
+        state: State = self.carry.open(np.array)[1]
+        return state
+
+    def _bundle(self, tree: PyTree) -> Bundle[Any]:
+        bundle: Bundle[Any] = self.put(Bundle.of(tree, np))
+        return bundle
+
+    def _stage(self, buffer: HostBuffer, outcome: Outcome) -> None:
+        clock, state = self.carry.open(np.array)
+        staged = buffer.add_and_draw(Transition.of(state.obs, state.decision, outcome), self.step)
+        if staged is not None:
+            self.carry = self._bundle((clock, _with_buffer(state, staged)))
+
+    def _begin(self, agent: Agent, seed: int, context: Context) -> State:
+        self.journal = Journal(seed, self.spaces, agent.num_envs, None)
+        if self.host_buffer:
+            self.host_buffer.begin()
+        state: State = jax.jit(initial_state)(*context, self._start(np.ones(agent.num_envs, bool)))
+        return state
+
+    def _restore(self, agent: Agent, seed: int, context: Context, restore: Restore) -> State:
+        shapes = jax.eval_shape(initial_state, agent, *context[1:], agent.blank_transitions().obs)
+        saved = restore({**shapes._asdict(), "journal": SavedJournal._make([...] * 3)})
+        self.journal = Journal(seed, self.spaces, agent.num_envs, saved.pop("journal"))
         state = State(**saved)
         lost = self._replay(state)
         if self.host_buffer:
             self.host_buffer.restore(state.training.agent.buffer, lost)
             state = _with_buffer(state, self.host_buffer.nothing_staged())
-        self.state = self.put(state)
         if lost.any():
             log.warning(
                 f"{lost.sum()} of {len(lost)} envs did not replay to where they were. They start "
                 "new episodes, so from here on this run differs from one that was never stopped."
             )
             self.journal.end_episodes(lost)
-            obs = read_obs(self.spaces, self.pool.start(self.journal.starts(lost)))
-            self.state = jax.jit(abandon, donate_argnums=3)(
-                *self.constants, self.clock, self.state, lost, obs
+            state = jax.jit(abandon, donate_argnums=3)(
+                *context, self.put(state), lost, self._start(lost)
             )
+        return state
+
+    def _start(self, which: NDArray[np.bool_]) -> Obs:
+        return read_obs(self.spaces, self.pool.start(self.journal.starts(which)))
 
     def _replay(self, state: State) -> NDArray[np.bool_]:
         """Replay each env's episode. Returns which of them did not arrive where they were."""
@@ -154,7 +185,7 @@ class HostedLoop:
             (state.obs, state.training.returns),
         )
         for ours, theirs in zip(jax.tree.leaves(now), jax.tree.leaves(before), strict=True):
-            arrived &= (ours == theirs).reshape(len(arrived), -1).all(axis=1)
+            arrived &= (ours == np.asarray(theirs)).reshape(len(arrived), -1).all(axis=1)
         return np.asarray(~arrived)
 
 

@@ -38,7 +38,10 @@ class Lanes:
         if self.count == 1:
             return [stacked]
         leaves, structure = jax.tree.flatten(jax.device_get(stacked))
-        return [structure.unflatten([leaf[lane] for leaf in leaves]) for lane in range(self.count)]
+        return [
+            jax.tree.unflatten(structure, [leaf[lane] for leaf in leaves])
+            for lane in range(self.count)
+        ]
 
     @functools.cache  # noqa: B019 - the programs are meant to outlive their first run
     def jit(
@@ -66,5 +69,4 @@ class Lanes:
 
 
 def _stack(leaves: Sequence[Any]) -> Any:
-    is_key = jax.dtypes.issubdtype(leaves[0].dtype, jax.dtypes.prng_key)
-    return jax.numpy.stack(leaves) if is_key else np.stack(leaves)
+    return jax.numpy.stack(leaves) if trees.is_key(leaves[0]) else np.stack(leaves)

@@ -61,5 +61,5 @@ def absorb(
         "length": jnp.where(ended, lengths, 0).sum(),
         **faults(obs, outcome),
     }
-    observed = agent.observe(state.agent, Transition(obs, *decision, *outcome))
+    observed = agent.observe(state.agent, Transition.of(obs, decision, outcome))
     return Training(observed, jnp.where(ended, 0, returns), jnp.where(ended, 0, lengths)), report

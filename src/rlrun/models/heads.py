@@ -21,7 +21,7 @@ class Head(nn.Module):
     spaces: Spaces
 
     @nn.nowrap
-    def create(self, key: Key, *more: Array) -> PyTree:
+    def create(self, key: Key, *more: Any) -> PyTree:
         """New params."""
         return self.init(key, *trees.repeat((self.spaces.blank_obs(), *more), 1))["params"]
 

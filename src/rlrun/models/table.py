@@ -22,7 +22,8 @@ class Table:
         boxes = [leaf for leaf in spaces.leaves if not isinstance(leaf.space, Choices)]
         if boxes or math.prod(_sizes(spaces)) > MOST_ROWS or not spaces.discrete:
             raise UsageError(
-                f"model=table needs discrete actions and at most {MOST_ROWS:,} Discrete observations, "
+                "model=table needs discrete actions and at most "
+                f"{MOST_ROWS:,} Discrete observations, "
                 f"but the env has {spaces}. Use a network, as in algo=dqn."
             )
         return Row(spaces)

@@ -42,7 +42,7 @@ def uniform_probs(legal: Mask) -> Values:
 
 
 def explore(key: Key, preferred: Mask, legal: Mask, eps: Array) -> Action:
-    """Pick in each dimension among its legal choices with probability `eps`, else among its preferred.
+    """In each dimension, pick a legal choice with probability `eps`, and else a preferred one.
 
     There is one coin per env and per dimension. A coin shared by the dimensions would only ever
     try the preferred action or a wholly random one, never the former with one part changed.

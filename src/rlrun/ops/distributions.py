@@ -1,4 +1,4 @@
-"""Distributions over actions. Dimensions are independent, and each result has one entry per dimension."""
+"""Distributions over actions. Dimensions are independent, and results have an entry for each."""
 
 from typing import NamedTuple
 
@@ -62,6 +62,7 @@ class SquashedGaussian(NamedTuple):
 
     def sample(self, key: Key) -> Decision:
         raw, log_prob = self.before.sample(key)
+        assert log_prob is not None
         # The logarithm of tanh's slope, in a form that stays finite where tanh rounds to 1.
         log_slope = 2 * (jnp.log(2.0) - raw - jax.nn.softplus(-2 * raw))
         return Decision(jnp.tanh(raw), log_prob - log_slope)

@@ -51,7 +51,8 @@ class Checker:
             checks.check_shapes(setup, devices[0])
             if config.train.warmup >= config.total_steps:
                 log.warning(
-                    f"All steps are warm-up (train.warmup={config.train.warmup}), so nothing is learnt."
+                    f"All steps are warm-up (train.warmup={config.train.warmup}), "
+                    "so nothing is learnt."
                 )
             self.seen.add(program)
         return Checked(setup, devices, threads)
@@ -81,6 +82,6 @@ def check(request: Request) -> dict[str, str]:
 
 
 def program_of(setup: Setup) -> Any:
-    """Equal for setups that differ only in seed and traced values, and so compile to one program."""
+    """Equal for setups that differ only in seed and traced values, and so share a program."""
     leaves, structure = jax.tree.flatten((setup.agent, setup.env, setup.eval_env))
     return structure, tuple(getattr(leaf, "shape", None) for leaf in leaves), setup.config.device

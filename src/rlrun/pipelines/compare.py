@@ -140,7 +140,8 @@ def _summarise(runs: Sequence[Run], keys: Sequence[str]) -> Group:
             and (first := by_seed.setdefault(seed, result)) is not result
         ):
             log.warning(
-                f"{result.run_dir} repeats the settings and seed of {first.run_dir}, so it is not counted."
+                f"{result.run_dir} repeats the settings and seed of "
+                f"{first.run_dir}, so it is not counted."
             )
     group = Group(
         [as_text(key.removesuffix(".name"), settings[key]) for key in shown],
@@ -160,7 +161,10 @@ def _verdict(ranked: Sequence[Group]) -> str:
         return "There is one group of finished runs, and nothing to compare it with."
     best, second = ranked[:2]
     if min(len(best.scores), len(second.scores)) < statistics.FEWEST_SEEDS:
-        return f"There are too few seeds to tell: the two leading groups need at least {statistics.FEWEST_SEEDS} each."
+        return (
+            "There are too few seeds to tell: the two leading groups need at "
+            f"least {statistics.FEWEST_SEEDS} each."
+        )
     p, chance = statistics.p_value(best.scores, second.scores), second.p_best_better or 0
     evidence = f"probability of improvement {chance:.2f}, Mann-Whitney p = {p:.2g}"
     if p < 0.05 and chance > 0.5:

@@ -70,7 +70,7 @@ def _train(loop: Loop, evaluator: Evaluator, trackers: Trackers, stop: StopReque
             stop.check()
             _advance(loop, _running(trackers))
     except (Interrupted, RunError, UsageError) as error:
-        # The state is whole: a signal is only answered between steps, and a failed step is not stored.
+        # The state is whole: signals are answered between steps, and a failed step is not stored.
         for lane, tracker in _running(trackers).items():
             with _failing_alone(tracker, cause=error):
                 tracker.save(loop.snapshot(lane), loop.actors()[lane])

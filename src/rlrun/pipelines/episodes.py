@@ -16,7 +16,7 @@ from rlrun.pipelines.player import Player
 
 
 def play(player: Player, pool: LocalPool, number: int) -> Iterator[Any]:
-    """Play one episode in a pool of one env. Yields None after the reset, then each action taken."""
+    """Play one episode in a pool of one env. Yields None after the reset, then each action."""
     setup, actor, step = player
     config, slot = setup.config, pool.slots[0]
     plan = Plan(1, config.eval.max_steps, config.eval.deterministic)

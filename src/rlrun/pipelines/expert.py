@@ -73,7 +73,7 @@ def _read(setup: Setup, location: str) -> Iterable[Recording]:
 
 
 def _collect(setup: Setup, path: Path) -> Iterable[Recording]:
-    """The expert plays this run's env greedily, with its own seed, so every seed gets the same data."""
+    """The expert plays this run's env greedily, with its own seed: every seed gets one dataset."""
     saved = open_checkpoint(path.expanduser(), "last")
     (agent, actor), ours = restore_actor(saved), setup.agent.spaces
     agent.spaces.unshaped().require_fit(ours.unshaped(), "expert")

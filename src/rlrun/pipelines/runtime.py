@@ -23,6 +23,8 @@ def prepare() -> None:
         with contextlib.suppress(OSError):
             folder = platformdirs.user_cache_path("rlrun", ensure_exists=True)
             jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
+    # The loops wait for each result at once, so handing it to another thread only costs time.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
@@ -50,7 +52,8 @@ def devices(kind: str) -> list[Any]:
         extra = "cuda" if kind == "gpu" else kind
         raise UsageError(
             f"device={kind}, but JAX finds no {kind.upper()} here; it has {jax.default_backend()}. "
-            f"Use device=auto or, if the machine has one, the '{extra}' extra: {install_command(extra)}"
+            f"Use device=auto or, if the machine has one, the '{extra}' "
+            f"extra: {install_command(extra)}"
         ) from None
 
 

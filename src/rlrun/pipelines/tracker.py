@@ -199,4 +199,7 @@ class Tracker:
 
 
 def cut_notice(episodes: int, max_steps: int) -> str:
-    return f"{episodes} of the evaluation's episodes did not end, and were cut at eval.max_steps={max_steps}."
+    return (
+        f"{episodes} of the evaluation's episodes did not end, and were "
+        f"cut at eval.max_steps={max_steps}."
+    )

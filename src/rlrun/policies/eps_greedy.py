@@ -33,7 +33,7 @@ class EpsGreedy:
         return Decision(action, jnp.log(choices.chosen(probs, action)))
 
     def prefer(self, output: Array, mask: Mask, key: Key) -> tuple[Mask, Array]:
-        """The choices among which a dimension that does not explore picks, and how likely each is."""
+        """What a dimension that does not explore picks among, and how likely each choice is."""
         best = choices.best(output, mask)
         return best, choices.uniform_probs(best)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import msgspec
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -13,8 +14,13 @@ from safetensors.numpy import save_file
 
 from rlrun.core.errors import RunError, UsageError
 from rlrun.core.signature import Spaces
+from rlrun.core.trees import is_key
 from rlrun.core.types import PyTree
 from rlrun.runs.files import FORMAT_VERSION, check_format, replacing
+
+PIECE_BYTES = 2**26
+
+_paste = jax.jit(jax.lax.dynamic_update_slice_in_dim, static_argnums=3, donate_argnums=0)
 
 
 class Ledger(msgspec.Struct):
@@ -78,15 +84,26 @@ class Checkpoint:
         self.check_fit(shapes)
         with safe_open(self.path, "numpy", backend="pread") as file:
 
-            def read(keys: Any, shape: Any) -> Any:
+            def read(keys: Any, like: Any) -> Any:
+                if like is not ... and like.size * like.dtype.itemsize > PIECE_BYTES:
+                    return self._read_in_pieces(_name(keys), like)
                 tensor = file.get_tensor(_name(keys))
                 return (
-                    jax.random.wrap_key_data(tensor)
-                    if shape is not ... and _is_key(shape)
-                    else tensor
+                    jax.random.wrap_key_data(tensor) if like is not ... and is_key(like) else tensor
                 )
 
             return jax.tree.map_with_path(read, shapes)
+
+    def _read_in_pieces(self, name: str, like: Any) -> jax.Array:
+        """Straight into JAX's memory. Reading it whole would take twice as much."""
+        axis = int(np.argmax(like.shape))
+        stride = max(like.shape[axis] * PIECE_BYTES // (like.size * like.dtype.itemsize), 1)
+        array = jnp.zeros(like.shape, like.dtype, device=jax.devices("cpu")[0])
+        for start in range(0, like.shape[axis], stride):
+            where = (*[slice(None)] * axis, slice(start, min(start + stride, like.shape[axis])))
+            with safe_open(self.path, "numpy") as file:  # Closing it lets go of the pages read.
+                array = _paste(array, file.get_slice(name)[where], start, axis).block_until_ready()
+        return array
 
     def check_fit(self, shapes: PyTree) -> None:
         with safe_open(self.path, "numpy") as file:
@@ -94,7 +111,7 @@ class Checkpoint:
         for keys, leaf in jax.tree.leaves_with_path(shapes):
             if (name := _name(keys)) not in stored:
                 raise UsageError(f"{self.path} does not fit this run: it lacks '{name}'.")
-            if leaf is not ... and not _is_key(leaf) and stored[name] != leaf.shape:
+            if leaf is not ... and not is_key(leaf) and stored[name] != leaf.shape:
                 raise UsageError(
                     f"{self.path} does not fit this run: '{name}' has the shape "
                     f"{list(stored[name])}, not {list(leaf.shape)}."
@@ -105,10 +122,6 @@ def _name(keys: Any) -> str:
     return jax.tree_util.keystr(keys, simple=True, separator="/")
 
 
-def _is_key(leaf: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key))
-
-
 def _to_numpy(leaf: Any) -> Any:
     # safetensors writes the memory as it lies, so the order must be C's.
-    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf, order="C")
+    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf, order="C")

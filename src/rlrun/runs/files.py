@@ -16,14 +16,14 @@ from rlrun.core.errors import UsageError
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
-"""Of run folders, sweep folders and checkpoints. Raise it when an older rlrun would misread them."""
+"""Of runs, sweeps and checkpoints. Raise it when an older rlrun would misread them."""
 
 _DRAFT_PREFIX = ".draft-"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write. If that succeeds, the file is synced and takes the place of `path`."""
+    """Yields a path to write. If that succeeds, it is synced and takes the place of `path`."""
     # A folder, so that whatever a writer puts beside its file goes away too.
     with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=path.parent) as drafts:
         draft = Path(drafts, path.name)

@@ -14,7 +14,7 @@ Records = NDArray[np.void]
 
 
 class Episode(NamedTuple):
-    """Names an episode. Each has a seed of its own, so that it can be played again from its start."""
+    """Names an episode. Each has its own seed, so that it can be played again from its start."""
 
     run_seed: int
     stream: Stream
@@ -59,7 +59,7 @@ def record_type(spaces: Spaces) -> np.dtype[np.void]:
 def read_obs(spaces: Spaces, records: Records, field: str = "obs") -> Obs:
     obs = records[field]
     value = spaces.build(lambda leaf: obs[f"value{leaf.name}"].copy())
-    return Obs(value, obs["mask"].copy() if spaces.masked else None)  # type: ignore[arg-type]
+    return Obs(value, obs["mask"].copy() if spaces.masked else None)
 
 
 def read_outcome(spaces: Spaces, records: Records) -> Outcome:

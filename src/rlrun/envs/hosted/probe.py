@@ -103,7 +103,9 @@ def _check_bounds(space: Any, observation: Any, spaces: Spaces) -> None:
             )
             slack = 1e-5 * (1 + np.abs(value))  # For values computed in another precision.
             if (outside := (value + slack < low) | (value - slack > high)).any():
+                found = np.broadcast_to(value, outside.shape)[outside][0]
                 raise UsageError(
-                    f"The observation{leaf.name} holds {np.broadcast_to(value, outside.shape)[outside][0]:g}, "
-                    f"which lies outside its declared {box}. To train anyway, set env.check_bounds=false."
+                    f"The observation{leaf.name} holds {found:g}, "
+                    f"which lies outside its declared {box}. To train anyway, "
+                    "set env.check_bounds=false."
                 )

@@ -44,13 +44,13 @@ def to_gymnasium(space: ObsSpace | ActionSpace) -> gym.Space[Any]:
         return gym.Tuple(parts)
     if isinstance(space, Box):
         top = {"bool": 1, "uint8": 255 if space.scale == 1 else round(1 / space.scale)}
-        bounds = (0, top[space.dtype]) if space.dtype in top else (-np.inf, np.inf)
-        return gym.Box(*bounds, space.shape, np.dtype(space.dtype).type)
+        low = 0 if space.dtype in top else -np.inf
+        return gym.Box(low, top.get(space.dtype, np.inf), space.shape, np.dtype(space.dtype).type)
     if isinstance(space, Continuous):
-        low, high = (
+        lows, highs = (
             np.reshape(b, space.shape).astype(space.dtype) for b in (space.low, space.high)
         )
-        return gym.Box(low, high, dtype=low.dtype.type)
+        return gym.Box(lows, highs, dtype=lows.dtype.type)
     if not isinstance(space, Choices):
         raise TypeError(f"No env declares {space}")
     if not space.shape:

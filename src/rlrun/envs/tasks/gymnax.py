@@ -20,7 +20,7 @@ Options = tuple[tuple[str, Any], ...]
 
 
 def gymnax_env(id: str, **kwargs: Any) -> "GymnaxEnv":
-    """Each of `kwargs` is a field of the env's params or, failing that, an argument of its class."""
+    """Each of `kwargs` is a field of the env's params, or else an argument of its class."""
     return GymnaxEnv(
         id, tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in kwargs.items())
     )

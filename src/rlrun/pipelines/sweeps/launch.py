@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass
 class Task:
-    """Hydra's task function. It travels to wherever a job runs, and finds all else in the folders."""
+    """Hydra's task function. It travels to where a job runs, and finds all else in the folders."""
 
     batches: list[Batch]
     working_dir: str
@@ -80,7 +80,8 @@ class Launch:
             self.choice.launch(task, len(batches), self.folder)
             return
         log.warning(
-            f"Launching {len(batches)} jobs with {self.choice.name}. Progress is in each run's folder."
+            f"Launching {len(batches)} jobs with {self.choice.name}. "
+            "Progress is in each run's folder."
         )
         try:
             with self.stop.at_once():  # These launchers wait where nothing looks at the request.

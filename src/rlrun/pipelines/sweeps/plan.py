@@ -103,7 +103,7 @@ def plan_sweep(
 
 
 def _batch_key(setup: Setup) -> Any:
-    """Runs share a batch if they share a program and are evaluated alike. Each ends when it will."""
+    """Runs share a batch if they share a program, a length and a way of evaluating."""
     wanted = setup.config.eval
     return (
         program_of(setup),

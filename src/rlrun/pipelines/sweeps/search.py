@@ -96,7 +96,7 @@ class Searcher:
         self.choice, self.checker = LauncherChoice(study.hydra, dirs), Checker()
 
     def extreme_jobs(self) -> list[Job]:
-        """Jobs with each end of each range and with each choice, so that a mistake shows at once."""
+        """Jobs with both ends of each range and every choice, so that a mistake shows at once."""
         ends = {
             k: (o.interval.low, o.interval.high) if o.interval else o.values
             for k, o in self.searched.items()
@@ -194,8 +194,8 @@ def _distribution(override: Override) -> distributions.BaseDistribution:
             [as_text(override.key, v) for v in override.values]
         )
     if span.integer:
-        return distributions.IntDistribution(int(span.low), int(span.high), log=span.scale == "log")
-    return distributions.FloatDistribution(span.low, span.high, log=span.scale == "log")
+        return distributions.IntDistribution(int(span.low), int(span.high), log=span.log)
+    return distributions.FloatDistribution(span.low, span.high, log=span.log)
 
 
 def _trial_folder(folder: Path, number: int) -> Path:
