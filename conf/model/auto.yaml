@@ -2,7 +2,7 @@
 _target_: rlrun.models.network.Network
 images: auto # auto, convolve or flatten
 conv: null # [[channels, kernel, stride], ...]; null: chosen by the size of the image
-hidden: [128, 128] # widths
+hidden: [256] # widths; with many action dimensions, one wide layer learns best
 activation: relu # relu, tanh, elu, gelu, silu or leaky_relu
 init: lecun # lecun or orthogonal
 layer_norm: false

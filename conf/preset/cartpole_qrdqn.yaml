@@ -3,11 +3,12 @@
 model:
   hidden: [64, 64]
 train:
-  steps: 80_000
+  steps: 120_000
 learner:
   lr_decay_steps: ${train.steps}
   lr_floor: 0.01
-  n_step: 10
+  gamma: 0.997
+  n_step: 16
   target_every: 200
   atoms: 16
   huber_delta: 10.0

@@ -1,10 +1,8 @@
 # @package _global_
-# A short horizon, and rewards of a size that the critic can follow.
+# A shorter horizon, and rewards of a size that the critic can follow.
 env:
   normalize_reward: true
-train:
-  steps: 300_000
 learner:
   lr: 1e-3
-  gamma: 0.95
+  gamma: 0.98 # good: 0.95 to 0.98
   epochs: 10

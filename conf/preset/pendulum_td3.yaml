@@ -8,6 +8,8 @@ buffer:
 train:
   steps: 20_000
 learner:
-  lr: 1e-3
+  lr: 2e-3
+  lr_decay_steps: ${train.steps}
+  lr_floor: 0.1
   gamma: 0.98
   tau: 0.01

@@ -62,7 +62,8 @@ class Ring(NamedTuple):
         return self.rows["float32"].shape[1]
 
     def slot(self, age: Array | int) -> Array:
-        return (self.head - 1 - age) % self.slots
+        slot: Array = (self.head - 1 - age) % self.slots
+        return slot
 
     def add(self, transitions: Transition) -> "Ring":
         if self.slots * self.envs > 2**30 or (self.store and self.store.places > 2**24):
