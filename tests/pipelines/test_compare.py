@@ -16,6 +16,7 @@ from support.helpers import cli, config_of
 def fake_runs(line, scores, status="finished", first_seed=0):
     for seed, score in enumerate(scores, first_seed):
         folder = RunFolder(Path("runs", str(len(list(Path().glob("runs/*"))))))
+        Path("runs").mkdir(exist_ok=True)
         folder.fill(yaml_files.dump(config_of(f"{line} seed={seed}").to_dict()), {})
         folder.write_result(Result(folder.path, status, eval_return=score))
         rows = [{"step": 100 * n, "eval/return": score * n / 4} for n in range(1, 5)]

@@ -92,6 +92,13 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again():
     assert_same_run(run, train(TINY).run_dir)
 
 
+def test_a_run_killed_when_it_had_only_its_config_starts_from_that():
+    Path("run").mkdir()
+    Path("run/config.yaml").write_text(cli(f"train {TINY} --cfg job").stdout)
+    rlrun.resume("run")
+    assert_same_run("run", train(TINY).run_dir)
+
+
 def test_a_finished_run_is_left_alone_or_extended_with_its_own_settings():
     run = train(f"{TINY} learner.lr=0.01 log.every=40 policy.eps_end=0.3").run_dir
     before = {file: file.stat().st_mtime_ns for file in run.rglob("[!.]*.*")}

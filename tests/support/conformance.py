@@ -38,10 +38,12 @@ def lesson(algo, kind, folder):
     if config.buffer["name"] in ("expert", "mixture"):
         teacher = lesson("onppo" if kind == "continuous" else "dqn", kind, folder)
         wishes["expert.model_path"] = train(f"{teacher} run_dir={folder}/expert").run_dir
+    # Acting on clipped samples of a wide Gaussian is biased until its spread has shrunk.
+    steps = 1600 if config.train.rollout == 1 else 16_000 if kind == "continuous" else 4800
     keys = nested.flatten(config.to_dict())
     sizes = " ".join(f"{key}={value}" for key, value in wishes.items() if key in keys)
     return (
         f"{jax_env('Cue')} +env.kwargs.kind={kind} algo={algo} {sizes} env.num_envs=4 "
-        f"train.steps={6400 if config.train.rollout > 1 else 1600} eval.episodes=16 eval.every=800 "
+        f"train.steps={steps} eval.episodes=16 eval.every=800 "
         "log.every=160 log.tensorboard=false"
     )

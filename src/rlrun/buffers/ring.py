@@ -115,7 +115,7 @@ class Ring(NamedTuple):
 
     def _write_newest(self, entry: Entry) -> "Ring":
         def put(ring: Array, row: Array) -> Array:
-            return jax.lax.dynamic_update_index_in_dim(ring, row, self.slot(0), axis=0)
+            return jax.lax.dynamic_update_slice_in_dim(ring, row[None], self.slot(0), axis=0)
 
         return self._replace(rows=jax.tree.map(put, self.rows, self.layout.pack(entry)))
 

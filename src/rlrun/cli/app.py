@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rlrun.cli.console import Streams, session
+from rlrun.cli.console import Streams, reporting
 
 if TYPE_CHECKING:
     from rlrun.pipelines.sweeps.grid import SweepResult
@@ -71,7 +71,7 @@ def train(
     quiet: Quiet = False,
 ) -> None:
     """Train an agent, or a sweep of them."""
-    with session() as streams:
+    with reporting() as streams:
         from rlrun.cli import summary
         from rlrun.cli.display import Display
         from rlrun.pipelines.request import Request
@@ -103,7 +103,7 @@ def resume(
     quiet: Quiet = False,
 ) -> None:
     """Continue a run, or every unfinished run of a sweep, exactly where it stopped."""
-    with session() as streams:
+    with reporting() as streams:
         from rlrun.cli import summary
         from rlrun.cli.display import Display
         from rlrun.runs.folder import holds_sweep
@@ -135,7 +135,7 @@ def evaluate(
     config_dir: ConfigDirs = None,
 ) -> None:
     """Evaluate a checkpoint."""
-    with session() as streams:
+    with reporting() as streams:
         from rlrun.cli.display import number
         from rlrun.pipelines.evaluate import draw_policy, evaluate
         from rlrun.pipelines.player import open_player
@@ -173,7 +173,7 @@ def collect(
     config_dir: ConfigDirs = None,
 ) -> None:
     """Record a trained agent's episodes as a Minari dataset."""
-    with session() as streams:
+    with reporting() as streams:
         from rlrun.cli.display import number
         from rlrun.pipelines.collect import collect
         from rlrun.pipelines.player import open_player
@@ -202,7 +202,7 @@ def compare(
     """Group runs that differ only in seed, and rank the groups."""
     if as_csv and as_json:
         raise typer.BadParameter("Choose one of --csv and --json.")
-    with session() as streams:
+    with reporting() as streams:
         from rlrun.cli import comparison as formats
         from rlrun.pipelines.compare import compare
 
@@ -224,7 +224,7 @@ def check(
     overrides: Overrides = None, config: ConfigFile = None, config_dir: ConfigDirs = None
 ) -> None:
     """Say whether a config and its env can train, without training."""
-    with session() as streams:
+    with reporting() as streams:
         from rlrun.pipelines.check import check
         from rlrun.pipelines.request import Request
 
@@ -241,7 +241,7 @@ def list_options(
     config_dir: ConfigDirs = None,
 ) -> None:
     """List the options of each config group."""
-    with session() as streams:
+    with reporting() as streams:
         from rlrun.config import catalog
 
         for name, options in catalog.listing(group, config_dir or []).items():

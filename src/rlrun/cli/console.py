@@ -56,7 +56,7 @@ class _Notices(logging.Handler):
 
 
 @contextmanager
-def session() -> Iterator[Streams]:
+def reporting() -> Iterator[Streams]:
     """Around a command: turns each kind of error into its message and its exit status."""
     streams, logger = Streams(), logging.getLogger("rlrun")
     logger.handlers, logger.propagate = [_Notices(streams)], False

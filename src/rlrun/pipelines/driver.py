@@ -71,9 +71,10 @@ def _train(loop: Loop, evaluator: Evaluator, trackers: Trackers, stop: StopReque
             _advance(loop, _running(trackers))
     except (Interrupted, RunError, UsageError) as error:
         # The state is whole: signals are answered between steps, and a failed step is not stored.
+        actors = loop.actors()
         for lane, tracker in _running(trackers).items():
             with _failing_alone(tracker, cause=error):
-                tracker.save(loop.snapshot(lane), loop.actors()[lane])
+                tracker.save(loop.snapshot(lane), actors[lane])
                 if isinstance(error, Interrupted):
                     tracker.set_status("interrupted")
         if not isinstance(error, Interrupted):

@@ -52,6 +52,7 @@ class Tracker:
 
     def begin(self, device: str) -> None:
         self.result.device, self.result.error = device, None
+        self.folder.checkpoint("last").parent.mkdir(exist_ok=True)
         self.log = MetricsLog(
             self.folder.metrics_file, self.ledger.log_lines, self.config.log.tensorboard
         )

@@ -54,11 +54,11 @@ class RunFolder:
         return self.path / "checkpoints" / f"{which}.safetensors"
 
     def fill(self, config_yaml: str, provenance: dict[str, Any]) -> None:
-        """Write the first files. The config comes last, since it is what makes the folder a run."""
-        (self.path / "checkpoints").mkdir(parents=True, exist_ok=True)
+        """Write the first files. Once the config is there, the run can be resumed."""
+        self.path.mkdir(exist_ok=True)
+        files.write_text(self.config_file, config_yaml)
         files.write_json(self.provenance_file, provenance)
         self.write_result(Result(self.path))
-        files.write_text(self.config_file, config_yaml)
 
     def read_provenance(self) -> dict[str, Any]:
         return dict(files.read_json(self.provenance_file)) if self.provenance_file.exists() else {}
