@@ -11,6 +11,7 @@ import rlrun
 from rlrun.config import yaml_files
 from rlrun.core.clock import Step
 from rlrun.loops import compiled, hosted
+from rlrun.pipelines.check import Checker
 from rlrun.pipelines.progress import unwatched
 from rlrun.pipelines.signals import StopRequest
 from rlrun.pipelines.sweeps.batch import BatchRunner
@@ -114,7 +115,8 @@ def test_a_run_in_a_batch_equals_that_run_alone(reference, tmp_path, algo, kind,
 
 @pytest.mark.parametrize(("algo", "kind", "loop"), cases())
 def test_lowers_for_cuda_and_tpu(reference, algo, kind, loop):
-    setup, seed, step = setup_of(reference(algo, kind, loop)[0]), np.uint32(0), Step.at(0)
+    setup = Checker()(config_of(reference(algo, kind, loop)[0])).setup
+    seed, step = np.uint32(0), Step.at(0)
     if loop == "compiled":
         member = compiled.Member(setup.agent, setup.env, seed)
         state = jax.eval_shape(compiled.initial_state, member)

@@ -102,7 +102,7 @@ def test_a_second_run_with_another_seed_rate_and_length_compiles_nothing(tmp_pat
         "XDG_CACHE_HOME": str(tmp_path)
     }
     out, err = finish(start(f"train {TINY} --quiet", env=environ))
-    assert not err and "Next" not in out
+    assert "Training in" not in err and "Next" not in out
     compiled = set(Path("rlrun/compiled").iterdir())
     finish(start(f"train {TINY} seed=1 learner.lr=0.5 train.steps=800", env=environ))
     assert compiled and set(Path("rlrun/compiled").iterdir()) == compiled

@@ -68,7 +68,7 @@ def test_atari_stacks_come_back_from_the_buffer_as_the_env_showed_them(manager):
 
 @pytest.mark.extras
 def test_envpool_stores_true_transitions_and_says_that_it_cannot_replay(caplog):
-    run = train(f"env=cartpole env.manager=envpool {TINY}")
+    run = train(f"env=cartpole env.manager=envpool {TINY} train.warmup=396")
     stored = history(agent_and_state(run.run_dir)[1].buffer)
     before, after = stored.obs.value, stored.next_obs.value
     assert stored.terminated.sum() > 1
