@@ -1,0 +1,6 @@
+# @package _global_
+# A learning rate that dies away steadies the final model.
+learner:
+  lr_decay_steps: ${train.steps}
+  lr_floor: 0.01
+  n_step: 3
