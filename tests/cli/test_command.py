@@ -129,3 +129,8 @@ def test_a_run_does_not_claim_all_of_a_gpus_memory(monkeypatch):
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
     assert "this config can train" in cli("check").stdout
     assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
+
+
+def test_a_printed_config_is_utf_8_in_any_locale():
+    environ = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "exp_name: été" in finish(start("train --cfg job exp_name=été", env=environ))[0]

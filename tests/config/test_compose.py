@@ -164,6 +164,8 @@ def test_a_file_as_people_save_it_means_what_a_clean_one_does(content):
     [
         (b"seed: 1\nseed: 2", "duplicate key seed"),
         (b"learner:\n\tlr: 1", "line 2"),
+        (b"# nothing\n", "is empty"),
+        (b"env: CARTPOLE", "Did you mean 'cartpole'"),
         (b"- seed", "keys and values"),
         (b"seed=1", "Did you mean 'seed'"),
         (b"exp_name: 007", "in quotes"),

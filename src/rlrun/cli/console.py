@@ -42,8 +42,8 @@ class Streams:
         self.err.print(text(value, style), soft_wrap=True)
 
     def write(self, data: str) -> None:
-        """For output that a program reads."""
-        self.out.file.write(data)
+        """For output that a program reads, which is UTF-8 whatever the locale."""
+        typer.echo(data.encode(), self.out.file, nl=False)
 
 
 class _Notices(logging.Handler):

@@ -24,8 +24,10 @@ def read(path: Path) -> nested.Tree:
         raise UsageError(f"{path} is not UTF-8 text, at position {error.position}.") from None
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise UsageError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(loaded, DictConfig):
-        raise UsageError(f"{path} must hold keys and values, not a list.")
+    if not isinstance(loaded, DictConfig) or not loaded:
+        raise UsageError(
+            f"{path} must hold keys and values, but is {'a list' if loaded else 'empty'}."
+        )
     return nested.nest(OmegaConf.to_container(loaded))  # type: ignore[arg-type]
 
 

@@ -30,7 +30,9 @@ class Interrupted(KeyboardInterrupt):
 def unknown_name(kind: str, name: str, valid: Iterable[str], nearest: str = "") -> UsageError:
     """An error that offers the nearest valid name, or all of them if none is near."""
     valid = sorted(valid)
-    if nearest := nearest or next(iter(difflib.get_close_matches(name, valid, n=1)), ""):
+    by_lower_case = {option.lower(): option for option in valid}
+    near = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    if nearest := nearest or (by_lower_case[near[0]] if near else ""):
         return UsageError(f"Unknown {kind} '{name}'. Did you mean '{nearest}'?")
     shown = ", ".join(valid[:40]) + ", ..." * (len(valid) > 40)
     return UsageError(f"Unknown {kind} '{name}'. Valid: {shown or 'none'}.")
