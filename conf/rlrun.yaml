@@ -10,6 +10,7 @@ defaults:
   - algo: dqn
   - preset: none
 
+exp_name: null # null: <env>_<algo>_seed<N>
 run_dir: null # null: a new folder under runs/, named after exp_name
 seed: 0
 device: auto # auto, cpu, gpu or tpu

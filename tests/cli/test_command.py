@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from rlrun.cli.summary import draw_curve
 from rlrun.config import catalog
 from rlrun.core import importing
+from support.conformance import kinds_of
 from support.helpers import REPO, RLRUN, TINY, cli, finish, result_of, start
 
 
@@ -25,8 +27,6 @@ def test_help_and_list_import_nothing_heavy(line):
 
 
 def test_list_says_which_actions_each_algorithm_takes():
-    from support.conformance import kinds_of
-
     lines = cli("list algo").stdout.splitlines()[1:]
     assert [line.split()[0] for line in lines] == list(catalog.options("algo"))
     for line in lines:
@@ -134,3 +134,10 @@ def test_a_run_does_not_claim_all_of_a_gpus_memory(monkeypatch):
 def test_a_printed_config_is_utf_8_in_any_locale():
     environ = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert "exp_name: été" in finish(start("train --cfg job exp_name=été", env=environ))[0]
+
+
+def test_the_curve_shows_its_plateau_up_to_the_last_step():
+    top, *_, bottom, _, axis = draw_curve([0, 50, 100], [1, 500, 500], width=45).splitlines()
+    assert top.startswith("500 │") and top.endswith("⠉" * 19)
+    assert bottom.startswith("  1 │") and bottom[5] != "⠀"
+    assert axis.endswith("100 steps")

@@ -71,9 +71,10 @@ def draw_curve(steps: Sequence[int], values: Sequence[float], width: int) -> str
     margin = max(map(len, labels))
     columns = max(width - margin - 2, 10)
     canvas = plotille.Canvas(columns, CURVE_HEIGHT)
-    # Just under 1, since the canvas leaves out its upper edges.
+    # The canvas runs from 0 to 1, where its last dot is one short of 1. A cell is 2 by 4 dots.
+    right, top = 1 - 1 / (2 * columns), 1 - 1 / (4 * CURVE_HEIGHT)
     points = [
-        (0.999 * x / steps[-1], 0.999 * (y - low) / (high - low or 1))
+        (right * x / steps[-1], top * (y - low) / (high - low or 1))
         for x, y in zip(steps, values, strict=True)
     ]
     for start, end in itertools.pairwise(points):

@@ -133,13 +133,18 @@ def _jax_env(config: EnvConfig) -> JaxEnv:
     if config._target_ is None:
         raise UsageError(
             f"env.manager=jax needs an env written in JAX, and {config.id or config.name} is not. "
-            "Use auto, base or subprocess."
+            "Use auto, base or subprocess, or name a JAX env's class in env._target_."
         )
     target, kwargs = import_object(config._target_), config.kwargs
     if _takes_id(target):
         if config.id is None:
             raise UsageError(f"env={config.name} needs env.id.")
         kwargs = {"id": config.id, **kwargs}
+    elif config.id not in (None, getattr(target, "twin", None)):
+        raise UsageError(
+            f"env={config.name} is compiled, and is not {config.id}. "
+            f"Use env=gym env.id={config.id}."
+        )
     if isinstance(target, type) and dataclasses.is_dataclass(target):
         kwargs = check_fields(target, kwargs, "env.kwargs.")
     with user_code("Making the env"):

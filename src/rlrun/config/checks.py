@@ -45,6 +45,13 @@ def check_parts(setup: Setup) -> None:
             f"{config.learner['name']} learns from {' or '.join(learner.reads)} "
             f"data. Use buffer={fitting}."
         )
+    learns_values = learner.output == "values"
+    if config.model.get("dueling") and not learns_values:
+        raise UsageError(
+            f"model.dueling is for action values, which algo={config.algo} has no head of."
+        )
+    if config.model.get("noisy") and not (learns_values and "replay" in learner.reads):
+        raise UsageError("model.noisy is for value learners with a replay, such as dqn and c51.")
     if agent.addon and agent.buffer.gives == "expert":
         raise UsageError(
             f"addon={config.addon['name']} changes rewards, which algo={config.algo} never reads."

@@ -45,9 +45,10 @@ def compose(job: Job, sources: Sources) -> Config:
             raise UsageError(f"{key} must be a section of keys, not {values[key]!r}.")
     for group in ("env", *catalog.PARTS):
         values[group] = {"name": names[group], **values[group]}
-    config = validate(yaml_files.resolve(_with_eval_env({"exp_name": "-"} | values, dirs)))
-    if "exp_name" in values:
-        return config
+    if values.get("exp_name") is not None:
+        return validate(yaml_files.resolve(_with_eval_env(values, dirs)))
+    # Named after the checked seed, in which 1e3 has become 1000.
+    config = validate(yaml_files.resolve(_with_eval_env(values | {"exp_name": "-"}, dirs)))
     return dataclasses.replace(config, exp_name=f"{stem(names)}_seed{config.seed}")
 
 

@@ -21,6 +21,7 @@ class Acrobot:
     """Two links of unit mass, length and inertia. The state is both angles, then both spins."""
 
     max_episode_steps: Count = 500
+    twin = "Acrobot-v1"
 
     @property
     def spaces(self) -> Spaces:

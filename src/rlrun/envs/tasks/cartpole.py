@@ -27,6 +27,7 @@ class CartPole:
     """The state is the observation: position, velocity, angle and angular velocity."""
 
     max_episode_steps: Count = 500
+    twin = "CartPole-v1"
 
     @property
     def spaces(self) -> Spaces:

@@ -20,6 +20,7 @@ class MountainCar:
     """The state is the observation: position and velocity."""
 
     max_episode_steps: Count = 200
+    twin = "MountainCar-v0"
 
     @property
     def spaces(self) -> Spaces:

@@ -21,6 +21,7 @@ class Pendulum:
 
     g: float = 10.0
     max_episode_steps: Count = 200
+    twin = "Pendulum-v1"
 
     @property
     def spaces(self) -> Spaces:
