@@ -60,7 +60,7 @@ def train(line: str, cache: Path | None = None) -> Measured:
 
 
 @app.command()
-def speed() -> None:
+def speed(only: Annotated[str, typer.Option(help="The start of the names to run.")] = "") -> None:
     """Each workload with an empty compilation cache, and then again with another seed."""
     dqn = WORKLOADS["dqn"]
     variants = {
@@ -69,6 +69,8 @@ def speed() -> None:
     }
     print("| workload | first command | second command | training |\n| --- | --- | --- | --- |")
     for name, line in (WORKLOADS | variants).items():
+        if not name.startswith(only):
+            continue
         with tempfile.TemporaryDirectory() as cache:
             first, second = (train(f"{line} seed={seed}", Path(cache)) for seed in range(2))
         figures = (first.seconds, second.seconds, second.results[0]["train_s"])

@@ -14,6 +14,7 @@ from rlrun.core.spaces import Box
 from rlrun.core.types import PyTree
 from rlrun.models import inputs
 from rlrun.models.noisy import NoisyDense
+from rlrun.ops.convolution import convolve
 
 ConvLayer = tuple[Count, Count, Count]
 """Channels, kernel size and stride."""
@@ -74,7 +75,14 @@ class Torso(nn.Module):
             if kernel > min(pixels.shape[1:3]):
                 raise UsageError(f"model.conv shrinks the image {leaf.space} to nothing.")
             init = self.config.initializer(2**0.5)
-            conv = nn.Conv(channels, (kernel, kernel), stride, "VALID", kernel_init=init)
+            conv = nn.Conv(
+                channels,
+                (kernel, kernel),
+                stride,
+                "VALID",
+                kernel_init=init,
+                conv_general_dilated=convolve,
+            )
             pixels = self.activate(conv(pixels))
         return pixels.reshape(len(pixels), -1)
 
