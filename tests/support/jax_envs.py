@@ -78,7 +78,8 @@ class Cue:
             right = (action == jnp.array([cue, cue % 2])).mean()
             reward = jnp.where(action[0] == (cue + 1) % 4, jnp.nan, right)
         else:
-            point = jnp.array([[0.2, 3.0], [0.8, -1.5], [0.5, 1.0]])[cue]
+            # Well inside the box: a Gaussian's mean that drifts past a bound gets no gradient.
+            point = jnp.array([[0.3, 2.6], [0.7, -0.6], [0.5, 1.0]])[cue]
             reward = 1 - 4 * (((action - point) / jnp.array([1, 8])) ** 2).sum()
         (cue, _), obs = self.reset(key)
         return (cue, time + 1), Outcome(obs, reward, time == 2, False)
