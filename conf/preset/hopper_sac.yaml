@@ -1,0 +1,5 @@
+# @package _global_
+# Not trained to the end. The values of RL Baselines3 Zoo, with Stable-Baselines3's defaults.
+train:
+  steps: 1_000_000
+  warmup: 10_000
