@@ -97,7 +97,9 @@ class Ring(NamedTuple):
 
     def draw(self, count: int, length: int, key: Key) -> Batch:
         """Start a window at each of `count` transitions, drawn uniformly with replacement."""
-        draws = jax.random.randint(key, (count,), 0, self.filled * self.envs)
+        # Not randint, whose three calls of the generator are three loops on a CPU.
+        stored = (self.filled * self.envs).astype(jnp.uint32)
+        draws = (jax.random.bits(key, (count,)) % stored).astype(jnp.int32)
         return self.windows(draws // self.envs, draws % self.envs, length)
 
     def truncate(self, envs: Array) -> "Ring":

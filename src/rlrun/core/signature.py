@@ -127,6 +127,13 @@ class Spaces(Struct, frozen=True, dict=True):
         positions = np.cumsum(self.choices).reshape(self.choices.shape) - 1
         return (flat[..., positions] != 0) & self.choices
 
+    def never_empty(self, mask: Any) -> Any:
+        """Open each dimension that has no legal choice, as an episode's last observation may.
+
+        Nothing acts on that observation, but a learner must not meet an empty mask.
+        """
+        return mask | (~mask.any(axis=-1, keepdims=True) & self.choices)
+
     def as_declared(self, observation: Any) -> Any:
         """An env's observation with exactly the containers, shapes and dtypes of its space."""
 

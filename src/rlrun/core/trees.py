@@ -28,7 +28,10 @@ def at_time(windows: T, time: Array | int) -> T:
     """One step of each `[batch, time]` window: the same for all, or one for each."""
     if isinstance(time, int):
         return each(lambda leaf: leaf[:, time], windows)
-    return each(lambda leaf: leaf[jnp.arange(len(leaf)), time], windows)
+    return each(
+        lambda leaf: leaf[:, 0] if leaf.shape[1] == 1 else leaf[jnp.arange(len(leaf)), time],
+        windows,
+    )
 
 
 def join_time(windows: T) -> T:

@@ -51,13 +51,11 @@ class CompiledEnv:
         obs, age = self._obs(inner, outcome.next_obs), state.age + 1
         limit = self.env.max_episode_steps
         terminated = jnp.asarray(outcome.terminated, bool).reshape(())
-        truncated = jnp.logical_or(outcome.truncated, limit is not None and age >= limit).reshape(
-            ()
-        )
+        timed_out = limit is not None and age >= limit
+        truncated = jnp.logical_or(outcome.truncated, timed_out).reshape(())
         if obs.mask is not None:
-            # Nothing acts on a last observation, but a learner must not meet an empty mask.
-            unused = (terminated | truncated) & ~obs.mask.any(axis=-1, keepdims=True)
-            obs = obs._replace(mask=jnp.where(unused, self.spaces.choices, obs.mask))
+            mask = jnp.where(terminated | truncated, self.spaces.never_empty(obs.mask), obs.mask)
+            obs = obs._replace(mask=mask)
         reward = jnp.asarray(outcome.reward, jnp.float32).reshape(())
         return EnvState(inner, obs, age), Outcome(obs, reward, terminated, truncated)
 

@@ -40,13 +40,10 @@ class Recording(NamedTuple):
         if spaces.masked:
             offered = spaces.mask_within(self.observations)
             offered = self.masks if offered is None else offered
-            mask = (
-                np.zeros((count, *spaces.choices.shape), bool)
-                if offered is None
-                else spaces.encode_mask(offered)
-            )
-            # Where no mask was recorded, or the last one is empty, every choice counts as legal.
-            mask = np.where(mask.any(axis=-1, keepdims=True), mask, spaces.choices)
+            # Where no mask was recorded, every choice counts as legal.
+            mask = np.broadcast_to(spaces.choices, (count, *spaces.choices.shape))
+            if offered is not None:
+                mask = spaces.never_empty(spaces.encode_mask(offered))
             if not np.take_along_axis(mask[:-1], action[..., None], axis=-1).all():
                 raise UsageError("The expert's data holds an action that its own mask forbids.")
         # A recording may stop in mid-episode, and no window may run on into the next one.

@@ -13,6 +13,7 @@ from rlrun.core.component import component
 from rlrun.core.fields import Count
 from rlrun.core.types import Key, LearnerState, Metrics, PyTree
 from rlrun.learners.optimizer import AdamLearner
+from rlrun.ops.shuffle import permutation
 
 Loss = Callable[[PyTree, PyTree], tuple[Array, Metrics]]
 
@@ -31,7 +32,7 @@ class EpochLearner(AdamLearner):
 
         def shuffled(key: Key) -> Array:
             # If the samples divide unevenly, a few are used twice, so that no minibatch is short.
-            return jnp.resize(jax.random.permutation(key, count), (self.minibatches, size))
+            return jnp.resize(permutation(key, count), (self.minibatches, size))
 
         def descend(state: LearnerState, picks: Array | None) -> tuple[LearnerState, Metrics]:
             minibatch = samples if picks is None else trees.each(lambda leaf: leaf[picks], samples)

@@ -1,60 +1,54 @@
 """A pytree's small arrays joined into one per dtype.
 
-A dispatch costs microseconds for each array that goes in or out, which for a small network is more
-than all its arithmetic.
+A dispatch costs microseconds for each array that goes in or out, and for each node of their tree.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-T = TypeVar("T")
+from rlrun.core.types import PyTree
 
 SMALL = 2**14
 """Joining and splitting copies an array, so one with more entries stays by itself."""
 
-Place = tuple[str, int, tuple[int, ...]] | None
+Bundle = tuple[dict[str, Any], list[Any]]
+"""The joined arrays by dtype, and the large ones."""
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Bundle(Generic[T]):
-    joined: dict[str, Any]
-    large: list[Any]
-    places: tuple[Place, ...] = dataclasses.field(metadata={"static": True})
-    structure: Any = dataclasses.field(metadata={"static": True})
+def bundle(tree: PyTree, xp: Any = jnp) -> Bundle:
+    small: dict[str, list[Any]] = {}
+    large = []
+    for leaf in jax.tree.leaves(tree):
+        if leaf.size > SMALL:
+            large.append(leaf)
+        else:
+            small.setdefault(str(leaf.dtype), []).append(xp.asarray(leaf).ravel())
+    return {dtype: xp.concatenate(some) for dtype, some in small.items()}, large
+
+
+class Form(NamedTuple):
+    """What it takes to open the bundle of a tree."""
+
+    structure: Any
+    leaves: tuple[tuple[str, tuple[int, ...]], ...]
 
     @staticmethod
-    def of(tree: T, xp: Any = jnp) -> "Bundle[T]":
+    def of(tree: PyTree) -> "Form":
         leaves, structure = jax.tree.flatten(tree)
-        parts: dict[str, list[Any]] = {}
-        places: list[Place] = []
-        for leaf in leaves:
-            if leaf.size > SMALL:
-                places.append(None)
-                continue
-            earlier = parts.setdefault(str(leaf.dtype), [])
-            places.append((str(leaf.dtype), sum(part.size for part in earlier), leaf.shape))
-            earlier.append(xp.asarray(leaf).ravel())
-        joined = {dtype: xp.concatenate(some) for dtype, some in parts.items()}
-        return Bundle(
-            joined, [leaf for leaf in leaves if leaf.size > SMALL], tuple(places), structure
-        )
+        return Form(structure, tuple((str(leaf.dtype), leaf.shape) for leaf in leaves))
 
-    def open(self, convert: Callable[[Any], Any] = lambda array: array) -> T:
-        joined, large = (
-            {dtype: convert(array) for dtype, array in self.joined.items()},
-            iter(self.large),
-        )
+    def open(self, bundled: Bundle, convert: Callable[[Any], Any] = lambda array: array) -> PyTree:
+        joined, large = jax.tree.map(convert, bundled[0]), iter(bundled[1])
+        ends = dict.fromkeys(joined, 0)
 
-        def leaf(dtype: str, start: int, shape: tuple[int, ...]) -> Any:
-            return joined[dtype][start : start + math.prod(shape)].reshape(shape)
+        def leaf(dtype: str, shape: tuple[int, ...]) -> Any:
+            if (size := math.prod(shape)) > SMALL:
+                return next(large)
+            ends[dtype] += size
+            return joined[dtype][ends[dtype] - size : ends[dtype]].reshape(shape)
 
-        tree: T = self.structure.unflatten(
-            leaf(*place) if place else next(large) for place in self.places
-        )
-        return tree
+        return self.structure.unflatten(leaf(*form) for form in self.leaves)

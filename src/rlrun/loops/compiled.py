@@ -135,10 +135,9 @@ class CompiledLoop:
     def _run(self, count: int) -> None:
         self.states = []  # A view of the state would keep it from being donated.
         self.reports = []
-        start = Step.at(self.step)
-        self.state, reports = self.program(
-            self.room, start, np.int32(count), self.members, self.state
-        )
-        lanes = self.lanes.split(reports)
-        self.reports = [Reports(np.asarray(lane.rows)[:count], lane.names) for lane in lanes]
+        # The clock goes in and the reports come out. Nothing else crosses to or from the host.
+        span = self.lanes.share((Step.at(self.step), np.int32(count)))
+        self.state, reports = self.program(self.room, *span, self.members, self.state)
+        lanes = self.lanes.split(jax.device_get(reports))
+        self.reports = [Reports(lane.rows[:count], lane.names) for lane in lanes]
         self.step += count * self.report_steps

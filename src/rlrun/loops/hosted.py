@@ -1,8 +1,15 @@
-"""The hosted loop: Python steps the envs, and one dispatch stores, learns and acts."""
+"""The hosted loop: Python steps the envs, and one dispatch stores, learns and acts.
+
+A learner with a replay acts first, and learns from the step after that. Its action is then one
+update behind, and workers can step while it learns. That order is the same for every manager, so
+whether the two overlap changes no result.
+"""
 
 import functools
 import logging
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,12 +21,14 @@ from numpy.typing import NDArray
 from rlrun.agent import Actor, Agent
 from rlrun.core.clock import Step
 from rlrun.core.streams import Stream
-from rlrun.core.types import Action, Decision, Obs, Outcome, PyTree, Transition
+from rlrun.core.types import Decision, Metrics, Obs, Outcome, PyTree, Transition
 from rlrun.envs.hosted.journal import Journal, SavedJournal
-from rlrun.envs.hosted.pool import Pool, read_obs, read_outcome
-from rlrun.loops.bundle import Bundle
+from rlrun.envs.hosted.pool import Pool, as_bytes, read_obs, read_outcome
+from rlrun.loops.bundle import Bundle, Form, bundle
+from rlrun.loops.exchange import Answer, read_bytes
 from rlrun.loops.host_buffer import HostBuffer, StagedBuffer
 from rlrun.loops.reports import Reports
+from rlrun.loops.traces import remembered
 from rlrun.loops.training import PAUSE_EVERY_S, Restore, Training, absorb, begin
 
 log = logging.getLogger(__name__)
@@ -35,18 +44,39 @@ class State(NamedTuple):
     """The answer to `obs`, which the envs have not seen yet."""
 
 
+Turn = tuple[Step, State, Metrics]
+
+
 def initial_state(agent: Agent, seed: Array, step: Step, obs: Obs) -> State:
     return _decide(agent, seed, step, begin(agent, seed), obs)
 
 
-def tick(
+def respond(
     agent: Agent, seed: Array, step: Step, state: State, outcome: Outcome, obs: Obs
-) -> tuple[Step, State, Reports]:
+) -> Turn:
+    """Store the step that began at `step`, and answer the observation that followed it."""
     training, report = absorb(agent, state.training, state.obs, state.decision, outcome)
-    key, step = Stream.UPDATE.key(seed, step), step.after(agent.num_envs)
-    learnt, metrics = agent.update(training.agent, key, step)
-    state = _decide(agent, seed, step, training._replace(agent=learnt), obs)
-    return step, state, Reports.of(report | metrics)
+    step = step.after(agent.num_envs)
+    return step, _decide(agent, seed, step, training, obs), report
+
+
+def learn(agent: Agent, seed: Array, step: Step, state: State) -> Turn:
+    """Learn, if the step that ended at `step` ends an iteration."""
+    key = Stream.UPDATE.key(seed, step.after(-agent.num_envs))
+    learnt, metrics = agent.update(state.training.agent, key, step)
+    return step, state._replace(training=state.training._replace(agent=learnt)), metrics
+
+
+def tick(agent: Agent, seed: Array, step: Step, state: State, outcome: Outcome, obs: Obs) -> Turn:
+    step, state, report = respond(agent, seed, step, state, outcome, obs)
+    step, state, metrics = learn(agent, seed, step, state)
+    if is_on_policy(agent):  # XLA drops the first answer, which nothing reads.
+        state = _decide(agent, seed, step, state.training, obs)
+    return step, state, report | metrics
+
+
+def is_on_policy(agent: Agent) -> bool:
+    return agent.buffer.gives == "rollout"
 
 
 def abandon(agent: Agent, seed: Array, step: Step, state: State, lost: Array, obs: Obs) -> State:
@@ -61,26 +91,26 @@ def _decide(agent: Agent, seed: Array, step: Step, training: Training, obs: Obs)
     return State(training, obs, agent.act(training.agent, obs, Stream.ACT.key(seed, step), step))
 
 
-def _bundled_tick(
-    constants: Bundle[tuple[Agent, Array]],
-    carry: Bundle[tuple[Step, State]],
-    outcome: Outcome,
-    obs: Obs,
-) -> tuple[Bundle[tuple[Step, State]], Action, Reports]:
-    step, state, report = tick(*constants.open(), *carry.open(), outcome, obs)
-    return Bundle.of((step, state)), state.decision.action, report
+def _bundled(
+    turn: Callable[..., Turn],
+    forms: tuple[Form, Form],
+    constants: Bundle,
+    carry: Bundle,
+    *news: Array,
+) -> tuple[Bundle, Answer]:
+    """A turn with as few arrays going in and out as can be. `news` is the envs' records."""
+    agent, seed = forms[0].open(constants)
+    seen = read_bytes(agent.spaces, *news) if news else ()
+    step, state, report = turn(agent, seed, *forms[1].open(carry), *seen)
+    return bundle((step, state)), Answer.of(state.decision.action, report)
 
 
 class HostedLoop:
     def __init__(
         self, device: Any, agent: Agent, seed: int, pool: Pool, step: int, restore: Restore | None
     ) -> None:
-        self.pool, self.step, self.spaces, self.report_steps = (
-            pool,
-            step,
-            agent.spaces,
-            agent.num_envs,
-        )
+        self.pool, self.step, self.spaces = pool, step, agent.spaces
+        self.device, self.report_steps = device, agent.num_envs
         self.put = functools.partial(jax.device_put, device=device)
         self.host_buffer = HostBuffer(agent, seed) if agent.buffer.in_host_memory else None
         on_device = StagedBuffer.replacing_buffer_of(agent) if self.host_buffer else agent
@@ -90,34 +120,33 @@ class HostedLoop:
             if restore
             else self._begin(agent, seed, context)
         )
-        self.action, self.rows = np.array(state.decision.action), list[Reports]()
-        self.constants, self.carry = self._bundle(context[:2]), self._bundle((context[2], state))
-        blank = jax.device_get(agent.blank_transitions())
-        example = (Outcome._make(blank[-len(Outcome._fields) :]), blank.obs)
-        self.tick = (
-            jax.jit(_bundled_tick, donate_argnums=1)
-            .lower(self.constants, self.carry, *example)
-            .compile()
-        )
+        self.action, self.answers = np.array(state.decision.action), defaultdict[Any, Any](list)
+        constants, carry = context[:2], (context[2], state)
+        self.forms = Form.of(constants), Form.of(carry)
+        self.constants, self.carry = self.put((bundle(constants, np), bundle(carry, np)))
+        overlaps = pool.works_alone and not is_on_policy(agent)
+        self.respond = self._compile(respond if overlaps else tick, as_bytes(pool.records))
+        self.learn = self._compile(learn) if overlaps else None
+        self.owes_learning = False
 
     def advance(self, until: int) -> None:
-        pause = time.perf_counter() + PAUSE_EVERY_S
-        while self.step < until and time.perf_counter() < pause:
-            if not self.spaces.discrete and not np.isfinite(self.action).all() and self.rows:
-                break  # The reports name the cause, and the env is spared the NaN.
-            records = self.pool.step(self.action)
-            self.journal.note(self.action, records["terminated"] | records["truncated"])
-            outcome, obs = read_outcome(self.spaces, records), read_obs(self.spaces, records)
-            if self.host_buffer:
-                self._stage(self.host_buffer, outcome)
-            self.carry, action, report = self.tick(self.constants, self.carry, outcome, obs)
-            self.action = np.asarray(action)
-            self.rows.append(report)
-            self.step += self.report_steps
+        pause, first = time.perf_counter() + PAUSE_EVERY_S, self.step
+        try:
+            while self.step < until and time.perf_counter() < pause:
+                if not (
+                    self.spaces.discrete or self.step == first or np.isfinite(self.action).all()
+                ):
+                    break  # The reports name the cause, and the env is spared the NaN.
+                self._step()
+        finally:
+            self._catch_up()
 
     def take_reports(self) -> list[Reports]:
-        rows, self.rows = self.rows, []
-        return [Reports(np.stack([row.rows for row in rows]), rows[0].names)] if rows else []
+        answers, self.answers = self.answers, defaultdict(list)
+        if not answers:
+            return []
+        rows = np.hstack([np.stack(some) for some in answers.values()])
+        return [Reports(rows, sum(answers, ()))]
 
     def actors(self) -> list[Actor]:
         return [self._state().training.agent.actor]
@@ -130,25 +159,47 @@ class HostedLoop:
         )
         return {**state._asdict(), "journal": self.journal.save()}
 
+    def _step(self) -> None:
+        records = self.pool.step(self.action, meanwhile=self._catch_up)
+        self.journal.note(self.action, records["terminated"] | records["truncated"])
+        if self.host_buffer:
+            self._stage(self.host_buffer, read_outcome(self.spaces, records))
+        self.action = self._dispatch(self.respond, as_bytes(records))
+        self.owes_learning = self.learn is not None
+        self.step += self.report_steps
+
+    def _catch_up(self) -> None:
+        if self.owes_learning:
+            self.owes_learning = False
+            self._dispatch(self.learn)
+
+    def _dispatch(self, program: Any, *news: NDArray[np.uint8]) -> NDArray[Any]:
+        self.carry, answer = program(self.constants, self.carry, *news)
+        action, row = answer.read(self.action)
+        self.answers[answer.names].append(row)
+        return action
+
+    def _compile(self, turn: Callable[..., Turn], *news: NDArray[np.uint8]) -> Any:
+        name = (_bundled, turn, self.forms)
+        program = remembered(functools.partial(*name), self.device, name)
+        return jax.jit(program, donate_argnums=1).lower(self.constants, self.carry, *news).compile()
+
     def _state(self) -> State:
-        state: State = self.carry.open(np.array)[1]
+        state: State = self.forms[1].open(self.carry, np.array)[1]
         return state
 
-    def _bundle(self, tree: PyTree) -> Bundle[Any]:
-        bundle: Bundle[Any] = self.put(Bundle.of(tree, np))
-        return bundle
-
     def _stage(self, buffer: HostBuffer, outcome: Outcome) -> None:
-        clock, state = self.carry.open(np.array)
+        clock, state = self.forms[1].open(self.carry, np.array)
         staged = buffer.add_and_draw(Transition.of(state.obs, state.decision, outcome), self.step)
         if staged is not None:
-            self.carry = self._bundle((clock, _with_buffer(state, staged)))
+            self.carry = self.put(bundle((clock, _with_buffer(state, staged)), np))
 
     def _begin(self, agent: Agent, seed: int, context: Context) -> State:
         self.journal = Journal(seed, self.spaces, agent.num_envs, None)
         if self.host_buffer:
             self.host_buffer.begin()
-        state: State = jax.jit(initial_state)(*context, self._start(np.ones(agent.num_envs, bool)))
+        obs = self._start(np.ones(agent.num_envs, bool))
+        state: State = jax.jit(remembered(initial_state, self.device))(*context, obs)
         return state
 
     def _restore(self, agent: Agent, seed: int, context: Context, restore: Restore) -> State:

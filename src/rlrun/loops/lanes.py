@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from rlrun.core import trees
+from rlrun.loops.traces import remembered
 
 T = TypeVar("T")
 
@@ -25,13 +26,17 @@ class Lanes:
     def on(count: int, devices: Sequence[Any]) -> "Lanes":
         return Lanes(count, tuple(devices[:count]))
 
+    def share(self, tree: T) -> T:
+        """Put one tree for all the lanes on the devices."""
+        return self._put(tree, PartitionSpec())
+
     def stack(self, members: Sequence[T]) -> T:
         """Put one tree per lane on the devices. Copies of the last fill up the last device."""
         if self.count == 1:
-            return jax.device_put(members[0], self.devices[0])  # type: ignore[no-any-return]
+            return self.share(members[0])
         padded = [*members, *[members[-1]] * (-self.count % len(self.devices))]
         stacked = trees.each(lambda *leaves: _stack(leaves), *padded)
-        return jax.device_put(stacked, NamedSharding(self._mesh(), PartitionSpec("lane")))  # type: ignore[no-any-return]
+        return self._put(stacked, PartitionSpec("lane"))
 
     def split(self, stacked: T) -> list[T]:
         """One tree per lane, on the host."""
@@ -49,7 +54,7 @@ class Lanes:
     ) -> Any:
         """Map a function over the lanes. Its first `shared` arguments are the same for all."""
         if self.count == 1:
-            return jax.jit(function, donate_argnums=donate)
+            return jax.jit(remembered(function, self.devices[0]), donate_argnums=donate)
 
         def mapped(*arguments: Any) -> Any:
             lanes = jax.vmap(functools.partial(function, *arguments[:shared]))
@@ -62,7 +67,13 @@ class Lanes:
                 mapped, mesh=self._mesh(), in_specs=specs, out_specs=split, check_vma=False
             )(*arguments)
 
-        return jax.jit(sharded if len(self.devices) > 1 else mapped, donate_argnums=donate)
+        on_one = remembered(mapped, self.devices[0], name=("mapped", function, shared))
+        return jax.jit(sharded if len(self.devices) > 1 else on_one, donate_argnums=donate)
+
+    def _put(self, tree: T, spec: PartitionSpec) -> T:
+        place = NamedSharding(self._mesh(), spec) if len(self.devices) > 1 else self.devices[0]
+        placed: T = jax.device_put(tree, place)
+        return placed
 
     def _mesh(self) -> Mesh:
         return Mesh(np.array(self.devices), ("lane",))

@@ -11,7 +11,7 @@ from rlrun.config.build import Setup
 from rlrun.core.errors import UsageError
 from rlrun.core.importing import install_command
 
-SMALL_UPDATE = 2e7
+SMALL_UPDATE = 1e7
 """Multiplications in a batch's widest layer below which more threads cost more than they gain."""
 
 

@@ -67,11 +67,13 @@ class _Events:
         self._write(step=row["step"], summary={"value": values})
 
     def _write(self, **fields: Any) -> None:
-        # Imported late, as it is slow to import and many runs do without it.
-        from tensorboardX.proto.event_pb2 import Event
-        from tensorboardX.record_writer import masked_crc32c
+        # TensorBoard's own writer takes ten times as long to import as these.
+        from google_crc32c import value as crc32c
+        from tensorboard.compat.proto.event_pb2 import Event
 
         event = Event(wall_time=time.time(), **fields).SerializeToString()
         with self.path.open("ab") as file:
             for part in (len(event).to_bytes(8, "little"), event):
-                file.write(part + masked_crc32c(part).to_bytes(4, "little"))
+                crc = crc32c(part)
+                masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32  # As a TFRecord has it.
+                file.write(part + masked.to_bytes(4, "little"))

@@ -1,8 +1,8 @@
 """`env.manager=envpool`: EnvPool's C++ versions of standard envs, stepped by threads."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rlrun.core.errors import UsageError, unknown_name, user_code
 from rlrun.core.importing import import_module, require_extra
 from rlrun.core.signature import Spaces
-from rlrun.envs.hosted.pool import Records, Start, record_type
+from rlrun.envs.hosted.pool import Records, Start, nothing, record_type
 from rlrun.envs.hosted.spaces import read_action_space, read_obs_space
 
 
@@ -49,6 +49,8 @@ class EnvPoolRecipe:
 class EnvPool:
     """EnvPool takes one seed for all its episodes, so it cannot replay one of them."""
 
+    works_alone: ClassVar[bool] = True
+
     def __init__(self, recipe: EnvPoolRecipe, spaces: Spaces, envs: int, threads: int) -> None:
         self.recipe, self.spaces, self.threads = recipe, spaces, threads
         self.records = np.zeros(envs, record_type(spaces))
@@ -76,9 +78,12 @@ class EnvPool:
         )
         return self.records
 
-    def step(self, actions: NDArray[Any]) -> Records:
+    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
         with user_code("EnvPool"):
-            observation, *scalars, info = self.pool.step(self.spaces.action.decode(actions))
+            self.pool.send(self.spaces.action.decode(actions))
+        meanwhile()
+        with user_code("EnvPool"):
+            observation, *scalars, info = self.pool.recv()
             self._write("next_obs", observation, info)
             for field, values in zip(("reward", "terminated", "truncated"), scalars, strict=True):
                 self.records[field][info["env_id"]] = values

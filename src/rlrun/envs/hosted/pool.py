@@ -1,7 +1,7 @@
 """What the hosted loop needs of a set of envs, however they are managed."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,15 +34,23 @@ class Start(NamedTuple):
     """Whether the next episode of the series follows. If not, the env rests after this one."""
 
 
+def nothing() -> None:
+    pass
+
+
 class Pool(Protocol):
+    records: Records
+    works_alone: ClassVar[bool]
+    """Whether the envs step outside this thread."""
+
     def start(self, starts: Mapping[int, Start]) -> Records:
         """Begin an episode in each given env.
 
         After a replay, a record's reward is the sum so far, and its flags say if the episode ended.
         """
 
-    def step(self, actions: NDArray[Any]) -> Records:
-        """The records are overwritten by the next call."""
+    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
+        """Calls `meanwhile` while the envs step. The records are overwritten by the next call."""
 
     def close(self) -> None: ...
 
@@ -54,6 +62,11 @@ def record_type(spaces: Spaces) -> np.dtype[np.void]:
     obs = np.dtype([(name, array.dtype, array.shape) for name, array in fields], align=True)
     flags = [("reward", np.float32), ("terminated", bool), ("truncated", bool)]
     return np.dtype([("obs", obs), ("next_obs", obs), *flags], align=True)
+
+
+def as_bytes(records: Records) -> NDArray[np.uint8]:
+    """`[env, byte]`: a view, valid until the next step."""
+    return records.view(np.uint8).reshape(len(records), -1)
 
 
 def read_obs(spaces: Spaces, records: Records, field: str = "obs") -> Obs:

@@ -87,7 +87,7 @@ def _play(slot: Slot, use_masks: bool, check_bounds: bool, timings: list[float])
         action = (
             slot.record["obs"]["mask"].argmax(axis=-1) if spaces.masked else spaces.blank_action()
         )
-        began = time.perf_counter()
+        action, began = spaces.action.decode(action), time.perf_counter()
         slot.step(action)
         timings.append(time.perf_counter() - began)
         if use_masks and spaces.discrete and not spaces.masked and MASK_KEY in slot.info:

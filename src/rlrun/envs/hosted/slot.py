@@ -11,6 +11,9 @@ from rlrun.core.signature import MASK_KEY, Spaces, no_legal_choice
 from rlrun.envs.hosted.pool import Records, Start
 from rlrun.envs.hosted.recipe import Env
 
+SCALARS = ("reward", "terminated", "truncated")
+PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.bool_}
+
 
 class Slot:
     """Writes what its env does into `record`, a view of one record without axes."""
@@ -21,71 +24,79 @@ class Slot:
         self.observation: Any = None
         """The last observation, as the env gave it."""
         self.info: dict[str, Any] = {}
+        # Looking up a field, or checking a form, costs as much as a light env's step.
+        self.scalars = [record[name] for name in SCALARS]
+        self.arrays = {
+            field: [record[field][f"value{leaf.name}"] for leaf in spaces.leaves]
+            for field in ("obs", "next_obs")
+        }
+        self.obs_bytes, self.next_bytes = (
+            record[field][None].view(np.uint8) for field in self.arrays
+        )
+        self.checked_forms: set[Any] = set()
 
     def start(self, start: Start) -> None:
+        self._reset(start)
+        for scalar in self.scalars:
+            scalar[()] = 0
+        if start.replay is not None:
+            self._replay(start.replay)
+
+    def step(self, action: Any) -> None:
+        """`action` is in the env's form."""
+        if self.playing is None:
+            return
+        if not self._advance(action):
+            self.obs_bytes[:] = self.next_bytes
+        elif self.playing.autoreset:
+            episode = self.playing.episode
+            self._reset(Start(episode._replace(number=episode.number + 1)))
+        else:
+            self.playing = None
+
+    def _reset(self, start: Start) -> None:
         self.playing = start
         with user_code(f"Env {self.index}, in reset,"):
             result = self.env.reset(seed=start.episode.seed)
         self.observation, self.info = unpack(result, "reset", ("observation", "info"))
         self._write_obs("obs", ended=False)
-        self.record["reward"], self.record["terminated"], self.record["truncated"] = 0, False, False
-        if start.replay is not None:
-            self._replay(start.replay)
-
-    def step(self, action: NDArray[Any]) -> None:
-        if self.playing is None:
-            return
-        if not self._advance(action):
-            self.record["obs"] = self.record["next_obs"]
-        elif self.playing.autoreset:
-            episode = self.playing.episode
-            outcome = {
-                name: self.record[name].item() for name in ("reward", "terminated", "truncated")
-            }
-            self.start(Start(episode._replace(number=episode.number + 1)))
-            for name, value in outcome.items():
-                self.record[name] = value
-        else:
-            self.playing = None
 
     def _replay(self, actions: NDArray[Any]) -> None:
         total = np.float32(0)
         for action in actions:
             # An env that does not repeat itself may now forbid what was legal before.
             mask = self.record["obs"]["mask"] if self.spaces.masked else None
-            if (mask is not None and not mask[range(len(action)), action].all()) or self._advance(
-                action
-            ):
+            forbidden = mask is not None and not mask[range(len(action)), action].all()
+            if forbidden or self._advance(self.spaces.action.decode(action)):
                 self.record["truncated"] = True
                 return
             total += self.record["reward"]
-            self.record["obs"] = self.record["next_obs"]
+            self.obs_bytes[:] = self.next_bytes
         self.record["reward"] = total
 
-    def _advance(self, action: NDArray[Any]) -> bool:
+    def _advance(self, action: Any) -> bool:
         try:
-            result = self.env.step(self.spaces.action.decode(action))
+            result = self.env.step(action)
         except (Exception, SystemExit) as error:
             raise blame(f"Env {self.index}, in step,", error) from error
-        names = ("observation", "reward", "terminated", "truncated", "info")
-        self.observation, *scalars, self.info = unpack(result, "step", names)
-        for name, value in zip(names[1:4], scalars, strict=True):
-            array = np.asarray(value)
-            if array.size != 1 or array.dtype.kind not in "biuf":
-                raise UsageError(f"The env's {name} must be one number, not {value!r}.")
-            self.record[name] = array.item()
-        ended = bool(self.record["terminated"] or self.record["truncated"])
+        self.observation, *values, self.info = unpack(
+            result, "step", ("observation", *SCALARS, "info")
+        )
+        for name, scalar, value in zip(SCALARS, self.scalars, values, strict=True):
+            scalar[()] = value if type(value) in PLAIN_NUMBERS else _one_number(name, value)
+        ended = bool(self.scalars[1] or self.scalars[2])
         self._write_obs("next_obs", ended)
         return ended
 
     def _write_obs(self, field: str, ended: bool) -> None:
-        record = self.record[field]
-        for leaf in self.spaces.leaves:
+        for leaf, place in zip(self.spaces.leaves, self.arrays[field], strict=True):
             array = np.asarray(leaf.pick(self.observation))
-            leaf.check_form(array.shape, array.dtype)
-            record[f"value{leaf.name}"] = leaf.encode(array.reshape(leaf.space.shape))
+            if (form := (leaf.path, array.shape, array.dtype)) not in self.checked_forms:
+                leaf.check_form(array.shape, array.dtype)
+                self.checked_forms.add(form)
+            place[...] = leaf.encode(array.reshape(leaf.space.shape))
         if self.spaces.masked:
-            record["mask"] = self._mask(ended)
+            self.record[field]["mask"] = self._mask(ended)
 
     def _mask(self, ended: bool) -> Any:
         offered = find_mask(self.env, self.spaces, self.observation, self.info)
@@ -101,8 +112,14 @@ class Slot:
         empty = ~mask.any(axis=-1)
         if empty.any() and not ended:
             raise RunError(f"{no_legal_choice(self.index, int(empty.argmax()))}.")
-        # Nothing acts on a last observation, but a learner must not meet an empty mask.
-        return np.where(empty[:, None], self.spaces.choices, mask)
+        return self.spaces.never_empty(mask)
+
+
+def _one_number(name: str, value: Any) -> Any:
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise UsageError(f"The env's {name} must be one number, not {value!r}.")
+    return array.item()
 
 
 def find_mask(env: Env, spaces: Spaces, observation: Any, info: dict[str, Any]) -> Any:

@@ -4,9 +4,9 @@ import itertools
 import mmap
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from rlrun.core.child import Child
 from rlrun.core.errors import RunError, UsageError
 from rlrun.core.signature import Spaces
 from rlrun.envs.hosted.local import LocalPool
-from rlrun.envs.hosted.pool import Records, Start, record_type
+from rlrun.envs.hosted.pool import Records, Start, nothing, record_type
 from rlrun.envs.hosted.recipe import Recipe
 
 START_UP_S = 60
@@ -26,6 +26,8 @@ WORKER_ENVIRON = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLAT
 
 
 class WorkerPool:
+    works_alone: ClassVar[bool] = True
+
     def __init__(
         self, recipe: Recipe, spaces: Spaces, envs: int, workers: int, shared: bool, timeout: float
     ) -> None:
@@ -51,8 +53,9 @@ class WorkerPool:
         replayed = sum(len(start.replay) for start in starts.values() if start.replay is not None)
         return self._gather(self.timeout * (1 + replayed / 100))
 
-    def step(self, actions: NDArray[Any]) -> Records:
+    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
         self._send("step", [actions[share.start : share.stop] for share in self.shares])
+        meanwhile()
         return self._gather(self.timeout)
 
     def close(self) -> None:

@@ -32,6 +32,7 @@ class GymnaxEnv:
     options: Options
 
     max_episode_steps = None  # gymnax keeps its own time limit.
+    runs_other_code = True  # So its traces are not kept.
 
     @property
     def spaces(self) -> Spaces:
