@@ -8,7 +8,7 @@ from rlrun.ops.convolution import convolve
 from support.helpers import setup_of
 
 
-@pytest.mark.parametrize(("size", "stride"), [(8, 4), (4, 2), (3, 1), (2, 3)])
+@pytest.mark.parametrize(("size", "stride"), [(8, 4), (4, 2), (3, 1), (2, 3), (5, 2)])
 def test_the_gradient_is_the_one_that_jax_derives(size, stride):
     random = np.random.default_rng(0)
     images, kernel = (
@@ -28,7 +28,7 @@ def test_the_gradient_is_the_one_that_jax_derives(size, stride):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
 
 
-def test_on_a_cpu_every_convolution_has_the_fast_order_and_accelerators_still_lower():
+def test_only_accelerators_get_xlas_own_convolution():
     agent = setup_of(
         "env=gym env.id=support.gym_envs:images +env.kwargs={shape:[4,40,40],dtype:uint8}"
     ).agent
@@ -42,5 +42,5 @@ def test_on_a_cpu_every_convolution_has_the_fast_order_and_accelerators_still_lo
         module = jax.export.export(slopes, platforms=[platform])(params).mlir_module()
         return set(re.findall(r"dim_numbers = (.*?->\[.*?\])", module))
 
-    assert orders("cpu") == {"[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]"}
+    assert orders("cpu") == set()
     assert len(orders("cuda")) == len(orders("tpu")) > 1

@@ -1,59 +1,51 @@
-"""Convolution whose gradient is fast inside a compiled loop on a CPU.
+"""Convolution that is fast inside a compiled loop on a CPU.
 
-XLA's fast CPU kernel takes one order of axes. It brings other orders into that one only outside
-loops, and the gradients that JAX derives have other orders. So these are written out.
+There XLA runs the gradients of its own convolution, and one under `vmap`, on slow kernels. A
+product of matrices has fast ones for all of these.
 """
 
-import functools
+import math
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
 Images = Float[Array, "batch height width channel"]
 Kernel = Float[Array, "size size channel feature"]
 
-_conv = functools.partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
-
 
 def convolve(
     images: Images, kernel: Kernel, strides: tuple[int, ...], *_: Any, **__: Any
 ) -> Images:
-    """Stands in for `lax.conv_general_dilated` in a layer with a square kernel and no padding."""
+    """Stands in for `lax.conv_general_dilated` with a square kernel and stride, and no padding."""
     convolved: Array = jax.lax.platform_dependent(
         images,
         kernel,
-        cpu=lambda images, kernel: _on_cpu(images, kernel, strides),
-        default=lambda images, kernel: _conv(images, kernel, strides, "VALID"),
+        cpu=lambda images, kernel: _as_product(images, kernel, strides[0]),
+        default=lambda images, kernel: jax.lax.conv_general_dilated(
+            images, kernel, strides, "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        ),
     )
     return convolved
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _on_cpu(images: Images, kernel: Kernel, strides: tuple[int, ...]) -> Images:
-    return _conv(images, kernel, strides, "VALID")
+def _as_product(images: Images, kernel: Kernel, stride: int) -> Images:
+    """With each square of `stride` pixels a side as one pixel, a patch is a few long slices."""
+    reach = math.ceil(len(kernel) / stride)
+    rows, columns = ((side - len(kernel)) // stride + 1 for side in images.shape[1:3])
+    blocks = _blocks(images, rows + reach - 1, columns + reach - 1, stride)
+    weights = _blocks(jnp.moveaxis(kernel, -1, 0), reach, reach, stride)
+    slices = [blocks[:, y : y + rows, x : x + columns] for y in range(reach) for x in range(reach)]
+    patches = jnp.concatenate(slices, axis=-1)
+    product = patches.reshape(-1, patches.shape[-1]) @ weights.reshape(len(weights), -1).T
+    return product.reshape(*patches.shape[:3], -1)
 
 
-def _backward(
-    strides: tuple[int, ...], inputs: tuple[Images, Kernel], slopes: Images
-) -> tuple[Images, Kernel]:
-    (images, kernel), size = inputs, len(inputs[1])
-    # The last rows and columns, which no whole patch reached, get a slope of 0.
-    padding = [
-        (size - 1, size - 1 + (side - size) % stride)
-        for side, stride in zip(images.shape[1:3], strides, strict=True)
-    ]
-    of_images = _conv(
-        slopes, kernel[::-1, ::-1].swapaxes(2, 3), (1, 1), padding, lhs_dilation=strides
-    )
-    # For the kernel, the batch takes the place of the channels that are summed over.
-    of_kernel = _conv(
-        images.swapaxes(0, 3), slopes.transpose(1, 2, 0, 3), (1, 1), "VALID", rhs_dilation=strides
-    )
-    return of_images, of_kernel.transpose(1, 2, 0, 3)[:size, :size]
-
-
-_on_cpu.defvjp(
-    lambda images, kernel, strides: (_on_cpu(images, kernel, strides), (images, kernel)), _backward
-)
+def _blocks(images: Images, rows: int, columns: int, side: int) -> Images:
+    """Crop or pad to so many squares, and put each one's pixels into the channels."""
+    edges = (0, rows * side - images.shape[1], 0), (0, columns * side - images.shape[2], 0)
+    fitted = jax.lax.pad(images, jnp.zeros((), images.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
+    squares = fitted.reshape(len(images), rows, side, columns, -1)
+    return squares.swapaxes(2, 3).reshape(len(images), rows, columns, -1)
