@@ -1,8 +1,8 @@
 # Curiosity: the error of a learnt forward model joins the reward.
 _target_: rlrun.addons.icm.Icm
 scale: 0.1 # the weight of that error, which starts near 0.5; 0 is the control experiment
-lr: 1e-3
-forward_share: 0.2 # of the loss; the rest is the inverse model's
+lr: 1e-3 # its own learning rate
+forward_share: 0.2 # the forward model's share of the loss; the rest is the inverse model's
 features: 32 # the size of the code that both models work on
-hidden: 64 # their width
+hidden: 64 # the width of both models
 updates: 1 # gradient steps on each batch

@@ -1,3 +1,3 @@
 # An expert's transitions alone.
 _target_: rlrun.buffers.expert.ExpertOnly
-batch_size: 64
+batch_size: 64 # windows in one batch

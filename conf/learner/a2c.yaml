@@ -2,6 +2,6 @@
 defaults: [parts/policy, _self_]
 _target_: rlrun.learners.policy_gradient.ActorCritic
 normalize_advantage: false
-gae_lambda: 1.0
-value_coef: 0.5
+gae_lambda: 1.0 # GAE's λ
+value_coef: 0.5 # the weight of the critic's squared error
 window: 1 # with a replay: the steps of one sample, along which GAE runs

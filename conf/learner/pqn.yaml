@@ -4,7 +4,7 @@ _target_: rlrun.learners.pqn.PqnLearner
 lr_decay_steps: ${train.steps}
 lr_floor: 0.02
 max_grad_norm: 10.0
-gamma: 0.99
-q_lambda: 0.65
-epochs: 4
-minibatches: 4
+gamma: 0.99 # the discount
+q_lambda: 0.65 # the λ of Q(λ)
+epochs: 4 # passes over a batch
+minibatches: 4 # gradient steps in each pass

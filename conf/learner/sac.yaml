@@ -4,6 +4,6 @@ _target_: rlrun.learners.twin_critics.Sac
 lr: 3e-4
 target_every: 1
 tau: 0.005
-initial_alpha: 1.0
-tune_alpha: true
+initial_alpha: 1.0 # the first temperature
+tune_alpha: true # move the temperature towards target_entropy
 target_entropy: -1.0 # per action dimension

@@ -5,5 +5,5 @@ lr: 3e-4
 target_every: 2
 tau: 0.005
 policy_delay: 2 # updates of the critics for each of the policy
-target_noise: 0.2 # in half ranges of the action
-target_noise_clip: 0.5
+target_noise: 0.2 # the spread of the noise on the target's action, in half ranges
+target_noise_clip: 0.5 # its largest size

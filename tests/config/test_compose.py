@@ -5,9 +5,8 @@ import pytest
 import yaml
 
 import rlrun
-from rlrun.config import catalog, nested, overrides, yaml_files
-from rlrun.config.groups import compose_groups
-from support.helpers import REPO, cli, config_of
+from rlrun.config import nested, overrides, yaml_files
+from support.helpers import cli, config_of
 
 
 @pytest.mark.parametrize(
@@ -233,29 +232,3 @@ def test_a_presets_keys_do_not_leak_into_a_swapped_part():
         }
     with pytest.raises(rlrun.UsageError, match=r"Did you mean 'model\.width'"):
         config_of("model=typo", config_dirs=[Path("mine")])
-
-
-@pytest.mark.parametrize("name", [name for name in catalog.options("preset") if name != "none"])
-def test_a_preset_applies_by_itself_and_holds_only_what_differs(name):
-    config = config_of(f"preset={name}")
-    selection = {"env": config.env.name, "addon": config.addon["name"], "algo": config.algo}
-    assert config_of(" ".join(f"{group}={option}" for group, option in selection.items())) == config
-    values = nested.flatten(yaml_files.read(catalog.options("preset")[name]))
-    defaults = compose_groups(selection | {"preset": "none"}, ()).values
-    assert nested.differences(nested.nest(values), defaults) == values
-    assert "seed" not in values
-
-
-def test_the_reference_names_every_key_and_option():
-    docs = "".join(page.read_text() for page in (REPO / "docs").glob("*.md"))
-    options = [
-        (group, option) for group in catalog.GROUPS[:-1] for option in catalog.options(group)
-    ]
-    assert [option for _, option in options if f"`{option}`" not in docs] == []
-    keys = {
-        key
-        for group, option in options
-        for key in nested.flatten(compose_groups({group: option, "preset": "none"}, ()).values)
-        if "kwargs." not in key and not key.endswith("_target_")
-    }
-    assert sorted(key for key in keys if f"`{key}`" not in docs) == []

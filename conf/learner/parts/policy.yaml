@@ -4,9 +4,9 @@ lr_decay_steps: ${train.steps}
 lr_floor: 0.02
 adam_eps: 1e-5
 max_grad_norm: 0.5
-gamma: 0.99
+gamma: 0.99 # the discount
 clip: null # how far a probability ratio may move from 1; null: no clipping
-entropy_coef: 0.0
-normalize_advantage: true
-epochs: 1
-minibatches: 1
+entropy_coef: 0.0 # the weight of the entropy bonus
+normalize_advantage: true # within each minibatch
+epochs: 1 # passes over a batch
+minibatches: 1 # gradient steps in each pass

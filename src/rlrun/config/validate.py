@@ -61,13 +61,13 @@ def part_class(group: str, section: Mapping[str, Any]) -> type | None:
 
 def settable(cls: type | None) -> dict[str, Any]:
     """The type of each field that a section may set."""
-    return {} if cls is None else {k: v for k, v in _hints(cls).items() if k not in PROVIDED}
+    return {} if cls is None else {k: v for k, v in types_of(cls).items() if k not in PROVIDED}
 
 
 def check_fields(
     cls: type | None, values: Mapping[str, Any], prefix: str, other_keys: Iterable[str] = ()
 ) -> dict[str, Any]:
-    hints = settable(cls) if prefix.removesuffix(".") in PARTS else _hints(cls)
+    hints = settable(cls) if prefix.removesuffix(".") in PARTS else types_of(cls)
     for key, value in values.items():
         if key not in hints:
             raise _unknown_key(prefix, nested.flatten({key: value}), hints, other_keys)
@@ -115,7 +115,7 @@ def _describe_range(meta: msgspec.Meta) -> str:
 
 
 @functools.cache
-def _hints(cls: Any) -> dict[str, Any]:
+def types_of(cls: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
 

@@ -1,0 +1,12 @@
+# @package _global_
+# Many passes at a small rate, on normalised observations and rewards.
+env:
+  num_envs: 16
+  normalize_obs: true
+  normalize_reward: true
+train:
+  steps: 1_000_000
+learner:
+  gamma: 0.995
+  epochs: 10
+  minibatches: 16

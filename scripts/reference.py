@@ -1,0 +1,100 @@
+"""Writes docs/config-reference.md: python scripts/reference.py
+
+Types and ranges come from the schema, defaults from conf/, and meanings from the comments there.
+"""
+
+import dataclasses
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from rlrun.config import catalog, nested, yaml_files
+from rlrun.config.groups import compose_groups
+from rlrun.config.overrides import as_text
+from rlrun.config.schema import Config
+from rlrun.config.validate import describe, part_class, settable, types_of
+
+PAGE = Path(__file__).parents[1] / "docs" / "config-reference.md"
+HEAD = """# Config reference
+
+`scripts/reference.py` generates this page from the schema and from [conf/](../conf).
+[Config](config.md) says how the values are composed. An algorithm or a preset may change a default:
+`rlrun train --cfg job env=... algo=...` prints what applies. Every count of steps is in environment
+steps, summed over all envs.
+"""
+
+
+def page() -> str:
+    general = general_keys()
+    sections = {
+        "General": key_table(row for row in general if not row[0].startswith("env.")),
+        "env": option_table("env") + key_table(r for r in general if r[0].startswith("env.")),
+        "algo": option_table("algo"),
+        **{part: option_table(part) + key_table(part_keys(part)) for part in catalog.PARTS},
+        "preset": option_table("preset"),
+    }
+    return HEAD + "".join(f"\n## {title}\n{body}" for title, body in sections.items())
+
+
+def general_keys() -> list[tuple[str, str, str, str]]:
+    file, hints = catalog.CONF / "rlrun.yaml", {}
+    for name, hint in types_of(Config).items():
+        fields = types_of(hint) if dataclasses.is_dataclass(hint) else {}
+        hints |= {f"{name}.{field}": kind for field, kind in fields.items()} or {name: hint}
+    meanings = comments(file)
+    return [
+        (key, describe(hints[key]), literal(value), meanings[key])
+        for key, value in nested.flatten(yaml_files.read(file)).items()
+        if key != "defaults"
+    ]
+
+
+def part_keys(group: str) -> list[tuple[str, str, str, str]]:
+    """One row for each meaning of a key, with the default of every option that has it."""
+    users = defaultdict(lambda: defaultdict(list))
+    options = catalog.options(group)
+    for option, file in options.items():
+        section = compose_groups({group: option, "preset": "none"}, ()).values[group]
+        for key, hint in settable(part_class(group, section)).items():
+            row = (f"{group}.{key}", describe(hint), comments(file)[key])
+            users[row][literal(section[key])].append(option)
+    order = [key for key, *_ in users]
+    return [
+        (key, values, "; ".join(f"{v} ({', '.join(names)})" for v, names in by.items()), meaning)
+        for (key, values, meaning), by in sorted(users.items(), key=lambda u: order.index(u[0][0]))
+    ]
+
+
+def comments(file: Path) -> dict[str, str]:
+    """The comment after each key, in this file or else in one that it builds on."""
+    found, section = {}, ""
+    for base in yaml_files.read(file).get("defaults", []):
+        if isinstance(base, str) and base != "_self_":
+            found |= comments(file.parent / f"{base}.yaml")
+    for indent, key, rest in re.findall(r"^( *)(\w+):(.*)", file.read_text("utf-8"), re.MULTILINE):
+        section = section if indent else key
+        if " # " in rest:
+            found[f"{section}.{key}" if indent else key] = rest.partition(" # ")[2]
+    return found
+
+
+def literal(value: object) -> str:
+    return f"`{value if isinstance(value, str) else as_text('', value)[1:]}`"
+
+
+def option_table(group: str) -> str:
+    options = catalog.listing(group, ())[group]
+    return table(("option", "is"), options.items())
+
+
+def key_table(rows) -> str:
+    return table(("key", "values", "default", "meaning"), rows)
+
+
+def table(header: tuple[str, ...], rows) -> str:
+    lines = [header, ["---"] * len(header), *([f"`{name}`", *rest] for name, *rest in rows)]
+    return "\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")

@@ -1,0 +1,88 @@
+"""The rules for everything in conf/."""
+
+import re
+
+import pytest
+
+from rlrun.config import catalog, nested, yaml_files
+from rlrun.config.checks import check_parts
+from rlrun.config.groups import compose_groups
+from support.helpers import config_of, setup_of, train
+
+PRESETS = {name: file for name, file in catalog.options("preset").items() if name != "none"}
+UNTRAINED = [
+    name
+    for name, summary in catalog.listing("preset", ())["preset"].items()
+    if summary.startswith("Not trained to the end.")
+]
+
+
+def values_of(name):
+    return nested.flatten(yaml_files.read(PRESETS[name]))
+
+
+def selection_of(name):
+    env, *addon, algo = name.split("_")
+    (addon,) = addon or ["none"]
+    return {"env": env, "addon": addon, "algo": algo}
+
+
+@pytest.mark.parametrize("file", sorted(catalog.CONF.rglob("*.*")), ids=lambda file: file.stem)
+def test_a_file_is_yaml_with_a_plain_name_and_no_loose_ends(file):
+    assert re.fullmatch(r"[a-z0-9_]+\.yaml", file.name)
+    assert not re.search(r"\b(to-?do|fix-?me|xxx)\b", file.read_text("utf-8"), re.IGNORECASE)
+
+
+@pytest.mark.parametrize(
+    ("group", "option"),
+    [(group, option) for group in catalog.GROUPS for option in catalog.options(group)],
+)
+def test_an_option_composes_says_what_it_is_and_sets_no_seed(group, option):
+    config_of(f"preset=none {group}={option}")  # Refuses a key that nothing takes.
+    assert catalog.listing(group, ())[group][option]
+    assert not re.search(r"^ *seed:", catalog.options(group)[option].read_text("utf-8"), re.M)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_applies_by_its_name_and_holds_only_what_differs(name):
+    selection, values = selection_of(name), values_of(name)
+    line = " ".join(f"{group}={option}" for group, option in selection.items())
+    assert config_of(line) == config_of(f"preset={name}")
+    assert PRESETS[name].read_text("utf-8").startswith("# @package _global_\n")
+    defaults = compose_groups(selection | {"preset": "none"}, ()).values
+    assert nested.differences(nested.nest(values), defaults) == values != {}
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_sets_no_key_that_another_makes_idle(name):
+    config, keys = config_of(f"preset={name}"), values_of(name)
+    assert "learner.lr_floor" not in keys or config.learner["lr_decay_steps"]
+    assert "expert.episodes" not in keys or config.buffer["name"] in ("expert", "mixture")
+    assert "model.conv" not in keys or config.model["images"] != "flatten"
+    if "policy.eps_decay_steps" in keys:
+        assert config.policy["eps_start"] != config.policy["eps_end"]
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_presets_parts_fit_its_env(name):
+    setup = setup_of(f"preset={name} env.manager=base")
+    check_parts(setup)
+    assert setup.config.train.warmup < setup.config.train.steps
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("name", UNTRAINED)
+def test_a_preset_that_is_too_costly_to_train_runs_briefly(name):
+    def brief(preset):
+        steps = config_of(f"preset={preset}").iteration_steps
+        return (
+            f"preset={preset} train.warmup=0 train.steps={steps} train.updates=1 env.manager=base "
+            "buffer.capacity=400 buffer.batch_size=4 eval.episodes=1 eval.max_steps=5"
+        )
+
+    line = brief(name)
+    if name.endswith("sqil"):
+        line += f" expert.model_path={train(brief(name.replace('sqil', 'dqn'))).run_dir}"
+    result = train(line)
+    assert (result.status, result.updates) == ("finished", 1)
