@@ -1,6 +1,9 @@
-"""The guides' code and commands, run as they are written."""
+"""The manual's commands and programs, run as they are written but for their length."""
 
 import re
+import runpy
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,25 +16,61 @@ PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"```(\w+)\n(.*?)```", (REPO / "docs" / page).read_text(), re.DOTALL)
+    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["envs.md", "python.md"])
-def test_a_guide_runs_from_top_to_bottom(page):
+def commands(code):
+    """Those of rlrun. The scripts and pip install things, and are left out."""
+    lines = [shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()]
+    assert all(re.match(r"rlrun$|pip$|scripts/", line[0]) for line in lines)
+    return [line[1:] for line in lines if line[0] in ("rlrun", "scripts/run")]
+
+
+def cut_short(words):
+    """A command that gives its own length is short already."""
+    if words[0] == "train" and not any(word.startswith("train.steps") for word in words):
+        words = [*words, "train.steps=1100", "eval.episodes=2"]
+    line = re.sub(r"n_trials=\d+", "n_trials=2", shlex.join(words))
+    return line.replace("train.steps=3e5", "train.steps=1200")
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_a_page_runs_from_top_to_bottom(page):
+    if page.name == "extending.md":
+        shutil.copytree(REPO / "examples/extend", ".", dirs_exist_ok=True)
     for language, code in blocks(page):
         if named := re.match(r"# (\w+\.py)\n", code):
             Path(named[1]).write_text(code)
         elif language == "python":
             subprocess.run([sys.executable, "-c", code], check=True)
         else:
-            for command in code.splitlines():
-                result = cli(command.removeprefix("rlrun "))
-                assert result.exit_code == 0, result.stderr
+            for words in commands(code):
+                result = cli(cut_short(words))
+                assert result.exit_code == 0, result.output
+
+
+def test_the_loss_in_the_guide_is_the_examples():
+    (_, code), *_ = blocks(REPO / "docs/extending.md")
+    assert (REPO / "examples/extend/mellowmax.py").read_text().endswith(code)
+
+
+def test_the_config_reference_is_up_to_date():
+    reference = runpy.run_path(str(REPO / "scripts/reference.py"))
+    assert reference["PAGE"].read_text("utf-8") == reference["page"](), "Run scripts/reference.py"
+
+
+def test_the_results_name_every_preset():
+    page = (REPO / "docs/results.md").read_text()
+    presets = [file.stem for file in (REPO / "conf/preset").glob("*_*.yaml")]
+    assert [name for name in presets if not re.search(rf"[`=]{name}\b", page)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(
+        r"""(?:\]\(|src=")(?!http)([^)#"]+)#?([^)"]*)""", page.read_text()
+    ):
         assert (page.parent / target).exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)

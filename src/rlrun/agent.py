@@ -10,6 +10,7 @@ from rlrun.addons.normalizer import Normalizer, NormalizerState, ObsMoments
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
+from rlrun.core.errors import UsageError
 from rlrun.core.protocols import Addon, Buffer, Learner, Policy
 from rlrun.core.signature import Spaces
 from rlrun.core.types import (
@@ -162,7 +163,11 @@ class Agent:
         return Decision(jax.random.uniform(key, shape, minval=-1), jnp.full(shape, -jnp.log(2.0)))
 
     def _to_store(self, decision: Decision) -> Decision:
-        return decision if self.learner.needs_log_prob else Decision(decision.action)
+        if not self.learner.needs_log_prob:
+            return Decision(decision.action)
+        if decision.log_prob is None:
+            raise UsageError("This learner needs a policy whose Decision has a log_prob.")
+        return decision
 
     def _legal(self, obs: Obs) -> Mask:
         count = len(jax.tree.leaves(obs)[0])

@@ -15,7 +15,7 @@ import pytest
 from rlrun.cli.summary import draw_curve
 from rlrun.config import catalog
 from rlrun.core import importing
-from support.conformance import kinds_of
+from rlrun.pipelines.conformance.lesson import Subject
 from support.helpers import REPO, RLRUN, TINY, cli, finish, result_of, start
 
 
@@ -30,7 +30,7 @@ def test_list_says_which_actions_each_algorithm_takes():
     lines = cli("list algo").stdout.splitlines()[1:]
     assert [line.split()[0] for line in lines] == list(catalog.options("algo"))
     for line in lines:
-        said, kinds = line.partition("Actions:")[2], kinds_of(line.split()[0])
+        said, kinds = line.partition("Actions:")[2], Subject([f"algo={line.split()[0]}"]).kinds
         assert ("multi-discrete" in said, "Box" in said) == (
             "masked" in kinds,
             "continuous" in kinds,

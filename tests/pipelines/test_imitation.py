@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from pathlib import Path
 
@@ -9,8 +10,8 @@ import pytest
 import rlrun
 from rlrun.core.clock import Step
 from rlrun.pipelines.check import Checker
+from rlrun.pipelines.conformance.lesson import Lesson, Subject
 from support import gym_envs
-from support.conformance import lesson
 from support.helpers import TINY, cli, config_of, gym_env, history, tensors, train, train_until
 
 pytestmark = pytest.mark.extras
@@ -109,9 +110,10 @@ def test_a_dataset_from_minaris_own_collector_fills_half_of_each_sqil_batch(monk
 
 
 def test_sqil_learns_the_same_without_the_envs_reward_and_resumes_without_its_expert(tmp_path):
-    line = lesson("sqil", "discrete", tmp_path)
+    lesson = Lesson(Subject(["algo=sqil"]), "discrete", "compiled", tmp_path)
+    line = shlex.join(lesson.request().texts)
     paid = train(line)
-    unpaid = train_until(line.replace(":Cue", ":Unpaid"), 800)
+    unpaid = train_until(f"{line} env._target_=support.jax_envs:Unpaid", 800)
     shutil.rmtree(config_of(line).expert.model_path)
     assert rlrun.resume(unpaid).eval_return == 0 < paid.eval_return
     np.testing.assert_equal(tensors(unpaid, prefix="actor"), tensors(paid.run_dir, prefix="actor"))

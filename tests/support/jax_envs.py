@@ -5,6 +5,7 @@ import jax.numpy as jnp
 
 import rlrun
 from rlrun import Box, Choices, Continuous, Outcome, Spaces
+from rlrun.envs.tasks.cue import Cue
 
 
 @rlrun.component
@@ -40,49 +41,6 @@ class Constant:
 
     def step(self, state, action, key):
         return state, Outcome(0, 1.0, self.terminates > 0, False)
-
-
-@rlrun.component
-class Cue:
-    """Shows one of three cues at each of three steps. The best return is 3.
-
-    `discrete`: name the cue, with choices that start at -1.
-    `masked`: in two dimensions. The first has a fourth choice that is masked and pays NaN.
-    `continuous`: come close to a point of a lopsided box.
-    """
-
-    kind: str = "discrete"
-    max_episode_steps = None
-
-    @property
-    def spaces(self):
-        actions = {
-            "discrete": Choices((3,), (-1,), ()),
-            "masked": Choices.of((4, 2)),
-            "continuous": Continuous((0.0, -3.0), (1.0, 5.0), (2,)),
-        }
-        return Spaces(Choices.of(3), actions[self.kind], masked=self.kind == "masked")
-
-    def reset(self, key):
-        cue = jax.random.randint(key, (), 0, 3)
-        return (cue, 0), cue
-
-    def action_mask(self, state):
-        return jnp.arange(4) != (state[0] + 1) % 4, jnp.ones(2, bool)
-
-    def step(self, state, action, key):
-        cue, time = state
-        if self.kind == "discrete":
-            reward = 1.0 * (action == cue - 1)
-        elif self.kind == "masked":
-            right = (action == jnp.array([cue, cue % 2])).mean()
-            reward = jnp.where(action[0] == (cue + 1) % 4, jnp.nan, right)
-        else:
-            # Well inside the box: a Gaussian's mean that drifts past a bound gets no gradient.
-            point = jnp.array([[0.3, 2.6], [0.7, -0.6], [0.5, 1.0]])[cue]
-            reward = 1 - 4 * (((action - point) / jnp.array([1, 8])) ** 2).sum()
-        (cue, _), obs = self.reset(key)
-        return (cue, time + 1), Outcome(obs, reward, time == 2, False)
 
 
 @rlrun.component

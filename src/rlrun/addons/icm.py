@@ -27,17 +27,14 @@ class Dynamics(Head):
     @nn.compact
     def __call__(self, obs: Obs, next_obs: Obs, action: Action) -> tuple[Array, Array]:
         """The errors of the forward and of the inverse model, for each transition."""
-        spaces, both = (
-            self.spaces,
-            trees.each(lambda *pair: jnp.concatenate(pair), obs.value, next_obs.value),
-        )
+        spaces = self.spaces
+        both = trees.each(lambda *pair: jnp.concatenate(pair), obs.value, next_obs.value)
         # Of a fixed size, so that `scale` means the same in every env.
         codes = self.layer(self.model.torso(spaces)(both), (self.features,), "code")
         now, then = jnp.split(jax.nn.standardize(codes), 2)
         if spaces.discrete:
-            logits = self.predict([now, then], spaces.choices.size).reshape(
-                -1, *spaces.choices.shape
-            )
+            logits = self.predict([now, then], spaces.choices.size)
+            logits = logits.reshape(-1, *spaces.choices.shape)
             inverse = -Categorical.of(logits, spaces.legal(obs)).log_prob(action)
             action = inputs.one_hot(spaces.action.sizes, action)
         else:
@@ -94,8 +91,5 @@ class Icm:
         state, (losses, errors) = jax.lax.scan(descend, state, length=self.updates)
         bonus = self.scale * errors[0].reshape(batch.stored.shape)
         window = batch.window._replace(reward=batch.window.reward + bonus)
-        return (
-            state,
-            batch._replace(window=window),
-            {"icm_loss": losses[0], "icm_bonus": bonus.mean()},
-        )
+        metrics = {"icm_loss": losses[0], "icm_bonus": bonus.mean()}
+        return state, batch._replace(window=window), metrics

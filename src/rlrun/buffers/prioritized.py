@@ -62,13 +62,10 @@ class PrioritizedReplay:
             state.tree, (jnp.arange(count) + jax.random.uniform(key, (count,))) / count
         )
         priorities = sum_tree.get(state.tree, leaves)
-        weights = (priorities.min() / priorities) ** linear(
-            self.beta_start, 1.0, self.beta_steps, step
-        )
+        beta = linear(self.beta_start, 1.0, self.beta_steps, step)
         ages = (ring.head - 1 - leaves // ring.envs) % ring.slots
-        return ring.windows(ages, leaves % ring.envs, window)._replace(
-            weight=weights, origin=leaves
-        )
+        batch = ring.windows(ages, leaves % ring.envs, window)
+        return batch._replace(weight=(priorities.min() / priorities) ** beta, origin=leaves)
 
     def reprioritize(self, state: Prioritized, batch: Batch, feedback: Feedback) -> Prioritized:
         if feedback.errors is None or batch.origin is None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from rlrun.cli import completion
 from rlrun.cli.console import Streams, reporting
 
 if TYPE_CHECKING:
@@ -21,7 +22,11 @@ app = typer.Typer(
 
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(help="Such as env=cartpole, algo=dqn or learner.lr=3e-4.", show_default=False),
+    typer.Argument(
+        help="Such as env=cartpole, algo=dqn or learner.lr=3e-4.",
+        show_default=False,
+        autocompletion=completion.overrides,
+    ),
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
 ConfigFile = Annotated[
@@ -32,7 +37,12 @@ ConfigDirs = Annotated[
     list[Path] | None, typer.Option("--config-dir", help="A folder with more group files.")
 ]
 PlayOverrides = Annotated[
-    list[str] | None, typer.Argument(help="Such as env.manager=base or seed=1.", show_default=False)
+    list[str] | None,
+    typer.Argument(
+        help="Such as env.manager=base or seed=1.",
+        show_default=False,
+        autocompletion=completion.overrides,
+    ),
 ]
 Which = Annotated[Literal["last", "best"], typer.Option(help="Which model plays.")]
 Episodes = Annotated[int | None, typer.Option(help="By default the run's eval.episodes.")]
@@ -98,7 +108,11 @@ def resume(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")],
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(help="Such as train.steps=N, which extends a run.", show_default=False),
+        typer.Argument(
+            help="Such as train.steps=N, which extends a run.",
+            show_default=False,
+            autocompletion=completion.overrides,
+        ),
     ] = None,
     quiet: Quiet = False,
 ) -> None:
@@ -233,10 +247,25 @@ def check(
         streams.say("OK: this config can train.", "bold green")
 
 
+@app.command()
+def conform(overrides: Overrides = None, config_dir: ConfigDirs = None) -> None:
+    """Check that an algorithm learns a probe, repeats, resumes, sweeps, loads and lowers."""
+    with reporting() as streams:
+        from rlrun.cli.summary import show_conformance
+        from rlrun.pipelines.conformance.lesson import Subject
+        from rlrun.pipelines.conformance.suite import conform
+
+        if not show_conformance(streams, conform(Subject(overrides or [], config_dir or []))):
+            raise typer.Exit(1)
+
+
 @app.command("list")
 def list_options(
     group: Annotated[
-        str | None, typer.Argument(help="By default all groups.", show_default=False)
+        str | None,
+        typer.Argument(
+            help="By default all groups.", show_default=False, autocompletion=completion.groups
+        ),
     ] = None,
     config_dir: ConfigDirs = None,
 ) -> None:

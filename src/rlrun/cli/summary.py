@@ -1,10 +1,10 @@
-"""What a command prints when its training is over."""
+"""What a command prints when its training or checking is over."""
 
 from __future__ import annotations
 
 import itertools
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,8 @@ from rlrun.runs.metrics import curve, read_metrics
 from rlrun.runs.result import Result
 
 if TYPE_CHECKING:
+    from rlrun.core.errors import RunError
+    from rlrun.pipelines.conformance.suite import Case
     from rlrun.pipelines.sweeps.grid import SweepResult
 
 CURVE_HEIGHT = 8
@@ -40,9 +42,8 @@ def show_run(streams: Streams, result: Result, quiet: bool) -> None:
     )
     streams.say(f"Run folder: {folder}", "bold")
     if not quiet:
-        boards = [f"tensorboard --logdir {shlex.quote(str(folder))}"] * (
-            folder / "tensorboard"
-        ).is_dir()
+        has_board = (folder / "tensorboard").is_dir()
+        boards = [f"tensorboard --logdir {shlex.quote(str(folder))}"] * has_board
         seeds = command("train", "--config", folder / "config.yaml", "-m", "seed=1,2,3,4")
         _show_next(streams, [command("eval", folder, "--episodes", 100), seeds, *boards])
 
@@ -63,6 +64,21 @@ def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
         commands.append(command("train", "--config", sweep.best_config))
     _show_next(streams, commands + [command("resume", sweep.folder)] * bool(unfinished))
     return not unfinished and bool(sweep.results)
+
+
+def show_conformance(streams: Streams, outcomes: Iterable[tuple[Case, RunError | None]]) -> bool:
+    """Returns whether every check passed."""
+    passed, told = [], set[str]()
+    for case, error in outcomes:
+        passed.append(error is None)
+        if error and error.trace and str(error) not in told:
+            told.add(str(error))
+            streams.tell(error.trace, "dim")
+        streams.say(
+            f"FAILED  {case}: {error}" if error else f"ok      {case}", "red" if error else ""
+        )
+    streams.say(f"{sum(passed)} of {len(passed)} checks passed.", "bold")
+    return all(passed)
 
 
 def draw_curve(steps: Sequence[int], values: Sequence[float], width: int) -> str:

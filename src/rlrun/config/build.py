@@ -14,7 +14,7 @@ from rlrun.config.validate import LABELS, check_fields, eval_env, part_class
 from rlrun.core.component import register, with_array_leaves
 from rlrun.core.errors import UsageError, user_code
 from rlrun.core.importing import import_object, require_extra
-from rlrun.core.protocols import JaxEnv
+from rlrun.core.protocols import Addon, Buffer, JaxEnv, Learner, Model, Policy
 from rlrun.core.signature import Spaces
 from rlrun.envs.as_gymnasium import AsGymnasium
 from rlrun.envs.compiled import CompiledEnv
@@ -27,6 +27,9 @@ from rlrun.envs.reshaping import reshape
 log = logging.getLogger(__name__)
 
 Env = CompiledEnv | HostedEnv
+
+PROTOCOLS = {"model": Model, "learner": Learner, "policy": Policy, "buffer": Buffer, "addon": Addon}
+"""In the order of building: a part can be given those before it."""
 
 WORTH_A_WORKER_S = 200e-6
 """A step that takes less than this is quicker than the message to a worker and back."""
@@ -98,7 +101,7 @@ class Builder:
 
 def build_agent(config: Config, spaces: Spaces) -> Agent:
     provided: dict[str, Any] = {"spaces": spaces, "rollout": config.train.rollout, "expert": None}
-    for group in ("model", "learner", "policy", "buffer", "addon"):
+    for group in PROTOCOLS:
         provided[group] = _part(group, getattr(config, group), provided)
     policy, buffer, learner, addon = (provided[g] for g in ("policy", "buffer", "learner", "addon"))
     env, train = config.env, config.train
@@ -153,6 +156,7 @@ def _jax_env(config: EnvConfig) -> JaxEnv:
         raise UsageError(
             f"env._target_ {config._target_} must be a class made with @rlrun.component."
         )
+    _require_members(env, JaxEnv, f"env._target_ {config._target_}")
     register(type(env))
     return with_array_leaves(env)
 
@@ -171,4 +175,18 @@ def _part(group: str, section: Mapping[str, Any], provided: Mapping[str, Any]) -
     wanted = {field.name for field in dataclasses.fields(cls)} & provided.keys()
     values = {key: value for key, value in section.items() if key not in LABELS}
     register(cls)
-    return cls(**values, **{name: provided[name] for name in wanted})
+    with user_code(f"Making the {group}"):
+        part = cls(**values, **{name: provided[name] for name in wanted})
+    _require_members(part, PROTOCOLS[group], f"{group}._target_ {section['_target_']}")
+    return part
+
+
+def _require_members(part: Any, protocol: type, name: str) -> None:
+    members = {*vars(protocol), *inspect.get_annotations(protocol)}
+    if lacking := sorted(m for m in members if not m.startswith("_") and not _has(part, m)):
+        contract = f"rlrun.parts.{protocol.__name__}"
+        raise UsageError(f"{name} lacks {', '.join(lacking)}. See {contract} for what it needs.")
+
+
+def _has(part: Any, member: str) -> bool:
+    return inspect.getattr_static(part, member, ...) is not ...  # Without running a property.

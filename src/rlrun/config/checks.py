@@ -14,7 +14,8 @@ from rlrun.config import catalog
 from rlrun.config.build import Setup
 from rlrun.config.groups import compose_groups
 from rlrun.config.validate import part_class
-from rlrun.core.errors import UsageError
+from rlrun.core.clock import Step
+from rlrun.core.errors import UsageError, user_code
 from rlrun.core.spaces import Continuous
 from rlrun.core.types import PyTree
 from rlrun.envs.compiled import CompiledEnv
@@ -82,11 +83,25 @@ def check_shapes(setup: Setup, device: Any) -> None:
             f"but the {home.platform} has {decimal(free)} free. "
             f"{advice if 2 * buffer > needed else 'Use a smaller model'}."
         )
-    jax.eval_shape(lambda state: agent.observe(state, agent.blank_transitions()), state)
+    with user_code("Storing a step"):
+        jax.eval_shape(lambda state: agent.observe(state, agent.blank_transitions()), state)
+
+
+def check_iteration(agent: Agent) -> None:
+    """Trace acting and learning, where a mistake in a user's own part shows."""
+
+    def iteration(agent: Agent, state: AgentState, step: Step) -> PyTree:
+        obs, key = agent.blank_transitions().obs, jax.random.key(0)
+        acted = agent.act(state, obs, key, step), agent.predict(state.actor, obs)
+        return acted, agent.update(state, key, step), agent.schedules(step)
+
+    with user_code("Acting and learning"):
+        jax.eval_shape(iteration, agent, state_shapes(agent), Step.at(0))
 
 
 def state_shapes(agent: Agent) -> AgentState:
-    shapes: AgentState = jax.eval_shape(_initial_state, agent)
+    with user_code("Setting up the agent"):
+        shapes: AgentState = jax.eval_shape(_initial_state, agent)
     return shapes
 
 

@@ -61,6 +61,11 @@ def amend(stored: Mapping[str, Any], job: Job, config_dirs: tuple[Path, ...] = (
     return validate(yaml_files.resolve(values))
 
 
+def reread(saved: Mapping[str, Any], job: Job | None = None, dirs: tuple[Path, ...] = ()) -> Config:
+    """`amend` for a checkpoint's config, whose text has been resolved already."""
+    return amend(yaml_files.escape(saved), job or {}, dirs)
+
+
 def _layer(source: Mapping[str, Any], dirs: tuple[Path, ...]) -> Layer:
     selection: dict[str, str] = {}
     rest = {}
@@ -149,9 +154,8 @@ def _known(
 
 def _with_eval_env(values: nested.Tree, dirs: tuple[Path, ...]) -> nested.Tree:
     """Spell out an evaluation env that is given as another option of the `env` group."""
-    if (name := nested.flatten(values).get("eval.env.name")) is None or "_target_" in values[
-        "eval"
-    ]["env"]:
+    name = nested.flatten(values).get("eval.env.name")
+    if name is None or "_target_" in values["eval"]["env"]:
         return values
     if name not in (valid := catalog.options("env", dirs)):
         raise unknown_name("env", str(name), valid)

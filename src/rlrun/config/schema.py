@@ -17,6 +17,12 @@ Section = dict[str, Any]
 ENV_IDENTITY = ("name", "id", "_target_", "kwargs", "wrappers", "manager", "extra")
 """The keys of `env` that say which env it is, as opposed to how it is used."""
 
+WITHOUT_EFFECT = (
+    *("exp_name", "device", "threads", "log", "checkpoint", "eval.every", "eval.num_envs"),
+    *("env.num_workers", "env.shared_memory", "env.timeout", "env.check_bounds"),
+)
+"""Keys that change how a run is carried out and, but for rounding, not what comes of it."""
+
 
 @dataclasses.dataclass(frozen=True)
 class EnvConfig:

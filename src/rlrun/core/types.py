@@ -56,6 +56,10 @@ class Transition(NamedTuple):
     def of(obs: Obs, decision: Decision, outcome: Outcome) -> "Transition":
         return Transition._make((obs, *decision, *outcome))
 
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(self.next_obs, self.reward, self.terminated, self.truncated)
+
 
 class Batch(NamedTuple):
     """Raw `[batch, time]` windows of one env's steps each. A window may run into a new episode."""

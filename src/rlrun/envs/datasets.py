@@ -83,9 +83,8 @@ def write_dataset(
         "minari_version": minari.__version__,
         "algorithm_name": algorithm,
     }
-    if env.spec and isinstance(
-        env.spec.entry_point, str
-    ):  # Only then can Minari make the env again.
+    # Only from a named entry point can Minari make the env again.
+    if env.spec and isinstance(env.spec.entry_point, str):
         metadata["env_spec"] = json.dumps(json.loads(env.spec.to_json()))
     storage.update_metadata(metadata)
 
@@ -114,6 +113,5 @@ def read_dataset(location: str) -> tuple[Spaces, Iterator[Recording]]:
         ]
     except (OSError, ValueError, KeyError, ImportError) as error:
         raise UsageError(f"Cannot read the dataset {location}: {error}") from None
-    return Spaces(
-        read_obs_space(dataset.observation_space), read_action_space(dataset.action_space)
-    ), iter(episodes)
+    obs, action = read_obs_space(dataset.observation_space), read_action_space(dataset.action_space)
+    return Spaces(obs, action), iter(episodes)

@@ -3,6 +3,7 @@
 from typing import Annotated, ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 from msgspec import Meta
@@ -26,6 +27,11 @@ class Jump(NamedTuple):
     reward: Array
     discount: Array
     next_obs: Obs
+
+    def goal(self, value: Array) -> Array:
+        """From `[batch, ...]` values of `next_obs`."""
+        more = tuple(range(1, value.ndim))
+        return jnp.expand_dims(self.reward, more) + jnp.expand_dims(self.discount, more) * value
 
 
 @component

@@ -47,15 +47,14 @@ class C51Learner(ValueLearner):
 
     def goals(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
         probs = jax.nn.softmax(self.best(jump, estimates, picks)).mean(axis=1)
-        moved = jump.reward[:, None] + jump.discount[:, None] * self.support
+        moved = jump.goal(self.support[None])
         return distributional.project(moved, probs, self.support)[:, None]
 
     def miss(self, estimates: Array, goals: Array) -> tuple[Array, Array]:
         cross_entropy = -(goals * jax.nn.log_softmax(estimates)).sum(axis=-1).mean(axis=-1)
         # Priorities follow the KL divergence, which unlike the cross-entropy falls to 0.
-        return cross_entropy, jnp.maximum(
-            cross_entropy - jax.scipy.special.entr(goals[:, 0]).sum(axis=-1), 0
-        )
+        entropy = jax.scipy.special.entr(goals[:, 0]).sum(axis=-1)
+        return cross_entropy, jnp.maximum(cross_entropy - entropy, 0)
 
 
 @component
@@ -73,9 +72,7 @@ class QuantileLearner(ValueLearner):
         return estimates.mean(axis=-1)
 
     def goals(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
-        return jump.reward[:, None, None] + jump.discount[:, None, None] * self.best(
-            jump, estimates, picks
-        )
+        return jump.goal(self.best(jump, estimates, picks))
 
     def miss(self, estimates: Array, goals: Array) -> tuple[Array, Array]:
         losses = distributional.quantile_loss(

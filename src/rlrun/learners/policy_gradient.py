@@ -67,9 +67,8 @@ class PolicyLearner(EpochLearner):
         """The surrogate of Schulman et al. 2017. At a ratio of 1 its gradient is the plain one."""
         policy, advantage, mean = self.forward(params, samples.obs), samples.advantage, samples.mean
         if self.normalize_advantage:
-            advantage = (advantage - mean(advantage)) / (
-                jnp.sqrt(samples.variance(advantage)) + 1e-8
-            )
+            spread = jnp.sqrt(samples.variance(advantage)) + 1e-8
+            advantage = (advantage - mean(advantage)) / spread
         # Bounded, since the policy may have moved far from an old sample.
         log_ratio = jnp.clip(
             policy.log_prob(samples.action).sum(axis=-1) - samples.log_prob, -20, 20
@@ -139,12 +138,9 @@ class ActorCritic(PolicyLearner):
         advantages, goals = self.advantages(state.params, batch)
         samples = Samples.of(batch, advantages, goals, batch.stored)
         state, metrics = self.fit(state, self.loss, samples, key, step)
-        explained = 1 - samples.variance(samples.advantage) / (
-            samples.variance(samples.goal) + 1e-8
-        )
-        return state, Feedback(
-            {**metrics, "explained_variance": explained}, jnp.abs(advantages[:, 0])
-        )
+        unexplained = samples.variance(samples.advantage) / (samples.variance(samples.goal) + 1e-8)
+        metrics["explained_variance"] = 1 - unexplained
+        return state, Feedback(metrics, jnp.abs(advantages[:, 0]))
 
     def advantages(self, params: PyTree, batch: Batch) -> tuple[Array, Array]:
         """GAE's advantages and the critic's goals."""

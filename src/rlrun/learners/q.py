@@ -93,7 +93,7 @@ class QLearner(ValueLearner):
     huber_delta: Positive | None
 
     def goals(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
-        return jump.reward[:, None] + jump.discount[:, None] * self.best(jump, estimates, picks)
+        return jump.goal(self.best(jump, estimates, picks))
 
     def miss(self, estimates: Array, goals: Array) -> tuple[Array, Array]:
         errors = goals - estimates
@@ -116,7 +116,5 @@ class SoftQLearner(QLearner):
     def goals(self, jump: Jump, estimates: Array, picks: choices.Values) -> Array:
         # The value of the picker's softmax plus its entropy, which without `double` is that V.
         softmax = Categorical.of(picks / self.alpha, self.spaces.legal(jump.next_obs))
-        value = (jnp.exp(softmax.log_probs) * estimates).sum(
-            axis=-1
-        ) + self.alpha * softmax.entropy()
-        return jump.reward[:, None] + jump.discount[:, None] * value
+        expected = (jnp.exp(softmax.log_probs) * estimates).sum(axis=-1)
+        return jump.goal(expected + self.alpha * softmax.entropy())

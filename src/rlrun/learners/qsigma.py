@@ -50,9 +50,8 @@ class QSigmaLearner:
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
         # Every step of the rollout starts a window of its own.
-        times = jnp.arange(batch.stored.shape[1] - self.n_step + 1)[:, None] + jnp.arange(
-            self.n_step
-        )
+        starts = jnp.arange(batch.stored.shape[1] - self.n_step + 1)
+        times = starts[:, None] + jnp.arange(self.n_step)
         batch = trees.join_time(trees.each(lambda leaf: leaf[:, times], batch))
         first, goals = trees.at_time(batch.window, 0), self.goals(state.params, batch, key)
 

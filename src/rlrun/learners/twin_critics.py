@@ -38,10 +38,8 @@ class TwinCritics(Bootstrapper):
             )
 
     def init_critics(self, key: Key) -> Critics:
-        network, action = (
-            ValueNetwork(self.model, self.spaces),
-            jnp.asarray(self.spaces.blank_action()),
-        )
+        network = ValueNetwork(self.model, self.spaces)
+        action = jnp.asarray(self.spaces.blank_action())
         params = [network.create(key, action) for key in jax.random.split(key)]
         return Critics(params, params, self.init_moments(params))
 
@@ -58,7 +56,7 @@ class TwinCritics(Bootstrapper):
 
         def loss(params: PyTree) -> tuple[Array, Feedback]:
             values = self.values(params, jump.obs, jump.action)
-            errors = jump.reward + jump.discount * ahead - values
+            errors = jump.goal(ahead) - values
             total = weighted_mean(optax.l2_loss(errors).sum(axis=0), batch)
             return total, Feedback(
                 {"loss": total, "q": values.mean()}, jnp.abs(errors).mean(axis=0)
@@ -89,10 +87,8 @@ class Sac(TwinCritics):
 
     def init(self, key: Key) -> LearnerState:
         policy_key, critic_key = jax.random.split(key)
-        params, log_alpha = (
-            SquashedPolicyNetwork(self.model, self.spaces).create(policy_key),
-            jnp.log(self.initial_alpha),
-        )
+        params = SquashedPolicyNetwork(self.model, self.spaces).create(policy_key)
+        log_alpha = jnp.log(self.initial_alpha)
         training = SacTraining(
             self.init_critics(critic_key),
             self.init_moments(params),
@@ -116,11 +112,8 @@ class Sac(TwinCritics):
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
         critics, moments, log_alpha, alpha_moments = state.training
-        jump, alpha, (next_key, now_key) = (
-            self.fold(batch),
-            jnp.exp(log_alpha),
-            jax.random.split(key),
-        )
+        jump, alpha = self.fold(batch), jnp.exp(log_alpha)
+        next_key, now_key = jax.random.split(key)
         ahead, _ = self.soft_value(state.params, critics.target, alpha, jump.next_obs, next_key)
         critics, feedback = self.learn_critics(critics, batch, jump, ahead, step)
 
@@ -133,12 +126,9 @@ class Sac(TwinCritics):
         if self.tune_alpha:
             excess = entropy - self.target_entropy * self.spaces.action_dims
             log_alpha, alpha_moments = self.descend(log_alpha, alpha_moments, excess, step)
-        feedback = feedback._replace(
-            metrics={**feedback.metrics, "alpha": alpha, "entropy": entropy}
-        )
-        return LearnerState(
-            params, SacTraining(critics, moments, log_alpha, alpha_moments)
-        ), feedback
+        training = SacTraining(critics, moments, log_alpha, alpha_moments)
+        metrics = {**feedback.metrics, "alpha": alpha, "entropy": entropy}
+        return LearnerState(params, training), feedback._replace(metrics=metrics)
 
 
 class Td3Training(NamedTuple):
@@ -180,15 +170,13 @@ class Td3(TwinCritics):
         critics, feedback = self.learn_critics(critics, batch, jump, ahead, step)
 
         def policy_loss(params: PyTree) -> Array:
-            return -weighted_mean(
-                self.values(critics.params[:1], jump.obs, self.forward(params, jump.obs))[0], batch
-            )
+            action = self.forward(params, jump.obs)
+            return -weighted_mean(self.values(critics.params[:1], jump.obs, action)[0], batch)
 
         params, moments = jax.lax.cond(
             critics.moments.count % self.policy_delay == 0,
             lambda: self.descend(state.params, moments, jax.grad(policy_loss)(state.params), step),
             lambda: (state.params, moments),
         )
-        return LearnerState(
-            params, Td3Training(critics, moments, self.follow(target, params, step))
-        ), feedback
+        training = Td3Training(critics, moments, self.follow(target, params, step))
+        return LearnerState(params, training), feedback

@@ -75,9 +75,8 @@ def chunk(
         report = {name: x.max() if name in FAULTS else x.sum() for name, x in reports.items()}
         end = start.after(index * agent.iteration_steps).after(agent.iteration_steps)
         learnt, metrics = agent.update(state.training.agent, keys[ticks[-1], 2], end)
-        return State(state.training._replace(agent=learnt), state.envs), Reports.of(
-            report | metrics
-        )
+        state = State(state.training._replace(agent=learnt), state.envs)
+        return state, Reports.of(report | metrics)
 
     def body(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
         state, report = iterate(carry[0], index)

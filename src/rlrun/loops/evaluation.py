@@ -120,14 +120,8 @@ class HostedEvaluator:
         envs: int,
         heartbeat: Callable[[], None],
     ) -> None:
-        self.agent, self.seed, self.env, self.plan, self.heartbeat = (
-            agent,
-            seed,
-            env,
-            plan,
-            heartbeat,
-        )
-        self.envs = min(envs, plan.episodes)
+        self.agent, self.seed, self.env, self.plan = agent, seed, env, plan
+        self.envs, self.heartbeat = min(envs, plan.episodes), heartbeat
         self.pool: Pool | None = None
 
     def __call__(self, actors: Sequence[Actor], step: int) -> list[Tally]:

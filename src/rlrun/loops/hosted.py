@@ -174,14 +174,14 @@ class HostedLoop:
             self._dispatch(self.learn)
 
     def _dispatch(self, program: Any, *news: NDArray[np.uint8]) -> NDArray[Any]:
-        self.carry, answer = program(self.constants, self.carry, *news)
+        results: tuple[Bundle, Answer] = program(self.constants, self.carry, *news)
+        self.carry, answer = results
         action, row = answer.read(self.action)
         self.answers[answer.names].append(row)
         return action
 
     def _compile(self, turn: Callable[..., Turn], *news: NDArray[np.uint8]) -> Any:
-        name = (_bundled, turn, self.forms)
-        program = remembered(functools.partial(*name), self.device, name)
+        program = remembered(functools.partial(_bundled, turn, self.forms), self.device)
         return jax.jit(program, donate_argnums=1).lower(self.constants, self.carry, *news).compile()
 
     def _state(self) -> State:

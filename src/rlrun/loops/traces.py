@@ -88,6 +88,7 @@ class _OwnCodeOnly(pickle.Pickler):
             known = thing.__module__.partition(".")[0] in (
                 "rlrun",
                 "builtins",
+                "functools",
                 "copyreg",
                 *LIBRARIES,
             )

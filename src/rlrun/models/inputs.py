@@ -4,7 +4,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rlrun.core.signature import Spaces
 from rlrun.core.spaces import Box, Choices
+from rlrun.core.types import PyTree
+
+
+def flatten(spaces: Spaces, value: PyTree, extra: Array | None = None) -> Array:
+    """A batch of whole observations, and of extra input vectors, as one float vector each."""
+    parts = [flat(leaf.space, spaces.array(value, leaf)) for leaf in spaces.leaves]
+    return jnp.concatenate(parts if extra is None else [*parts, extra], axis=-1)
 
 
 def flat(space: Box | Choices, batch: Array) -> Array:
@@ -17,9 +25,8 @@ def flat(space: Box | Choices, batch: Array) -> Array:
 def one_hot(sizes: tuple[int, ...], batch: Array) -> Array:
     """Each dimension's choice as one-hot, joined end to end."""
     dims = np.repeat(np.arange(len(sizes)), sizes)
-    return (batch[:, dims] == np.concatenate([np.arange(size) for size in sizes])).astype(
-        jnp.float32
-    )
+    choices = np.concatenate([np.arange(size) for size in sizes])
+    return (batch[:, dims] == choices).astype(jnp.float32)
 
 
 def image(space: Box, batch: Array) -> Array:

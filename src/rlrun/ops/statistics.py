@@ -21,12 +21,9 @@ def iqm_interval(scores: ArrayLike, resamples: int = 10_000) -> NDArray[Any]:
     """The low and high end of a 95% percentile bootstrap interval. The same on every call."""
     ordered, random = np.sort(np.asarray(scores, float)), np.random.default_rng(0)
     count = ordered.shape[-1]
-    estimates = [
-        iqm(
-            ordered[..., random.integers(count, size=(100, count))]
-        )  # 100 at a time, to save memory.
-        for _ in range(resamples // 100)
-    ]
+    # 100 at a time, to save memory.
+    picks = (random.integers(count, size=(100, count)) for _ in range(resamples // 100))
+    estimates = [iqm(ordered[..., some]) for some in picks]
     return np.percentile(np.concatenate(estimates, axis=-1), [2.5, 97.5], axis=-1)
 
 

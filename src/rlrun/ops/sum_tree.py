@@ -46,8 +46,7 @@ def find(tree: SumTree, shares: Array) -> Array:
     for level in tree:
         children = level[index]
         before = jnp.where(earlier, children[:, :, None], 0).sum(axis=1)
-        child = jnp.where((before <= mass[:, None]) & (children > 0), jnp.arange(FAN_OUT), 0).max(
-            axis=-1
-        )
+        reached = (before <= mass[:, None]) & (children > 0)
+        child = jnp.where(reached, jnp.arange(FAN_OUT), 0).max(axis=-1)
         index, mass = index * FAN_OUT + child, mass - before[jnp.arange(len(child)), child]
     return index

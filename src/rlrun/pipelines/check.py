@@ -69,6 +69,7 @@ class Checker:
 def check(request: Request) -> dict[str, str]:
     """`rlrun check`: what was found, by topic."""
     setup, devices, _ = Checker()(request.config())
+    checks.check_iteration(setup.agent)
     config, spaces, state = setup.config, setup.agent.spaces, checks.state_shapes(setup.agent)
     loop = "compiled" if isinstance(setup.env, CompiledEnv) else f"hosted ({setup.env.manager})"
     parameters = sum(leaf.size for leaf in jax.tree.leaves(state.learner.params))

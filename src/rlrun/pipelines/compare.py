@@ -13,17 +13,13 @@ import yaml
 
 from rlrun.config import catalog, nested
 from rlrun.config.overrides import as_text
+from rlrun.config.schema import WITHOUT_EFFECT
 from rlrun.core.errors import UsageError
 from rlrun.ops import statistics
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.result import Result
 
 log = logging.getLogger(__name__)
-
-WITHOUT_EFFECT = (
-    *("seed", "exp_name", "run_dir", "device", "threads", "log", "checkpoint", "eval.every"),
-    *("eval.num_envs", "env.num_workers", "env.shared_memory", "env.timeout", "env.check_bounds"),
-)
 
 
 class Run(NamedTuple):
@@ -104,9 +100,8 @@ def _read(path: Path) -> Run:
         config = nested.flatten(yaml.load(folder.config_file.read_bytes(), yaml.CSafeLoader))
     except (yaml.YAMLError, AttributeError) as error:
         raise UsageError(f"{folder.config_file} is not a run's config: {error}") from None
-    settings = {
-        key: value for key, value in config.items() if not nested.is_under(key, WITHOUT_EFFECT)
-    }
+    ignored = (*WITHOUT_EFFECT, "seed", "run_dir")
+    settings = {key: value for key, value in config.items() if not nested.is_under(key, ignored)}
     return Run(settings, config.get("seed", 0), folder.read_result())
 
 

@@ -38,18 +38,10 @@ def record(player: Player, pool: LocalPool, number: int) -> Recording:
     for action in play(player, pool, number):
         observations.append(spaces.as_declared(slot.observation))
         if spaces.masked:
-            masks.append(
-                slot.record["obs" if action is None else "next_obs"]["mask"][spaces.choices].astype(
-                    np.int8
-                )
-            )
+            mask = slot.record["obs" if action is None else "next_obs"]["mask"]
+            masks.append(mask[spaces.choices].astype(np.int8))
         if action is not None:
-            steps.append(
-                (
-                    action,
-                    *(slot.record[name].item() for name in ("reward", "terminated", "truncated")),
-                )
-            )
+            steps.append((action, *(scalar.item() for scalar in slot.scalars)))
     actions, rewards, terminations, truncations = stack(steps)
     truncations[-1] |= not terminations[-1]  # Where eval.max_steps cut it.
     seed = _episode(player, number).seed

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlrun.agent import Actor, Agent
-from rlrun.config import overrides, yaml_files
+from rlrun.config import overrides
 from rlrun.config.build import Builder, Setup, build_agent
 from rlrun.config.checks import state_shapes
-from rlrun.config.compose import amend
+from rlrun.config.compose import reread
 from rlrun.config.validate import eval_env
 from rlrun.core.child import usable_cores
 from rlrun.core.errors import UsageError
@@ -36,9 +36,7 @@ def open_player(
         for key, value in overrides.single_job(overrides.parse(texts)).items()
     }
     # Where a run was trained says nothing about where it can be played.
-    config = amend(
-        yaml_files.escape(saved.header.config), {"device": "auto"} | job, tuple(config_dirs)
-    )
+    config = reread(saved.header.config, {"device": "auto"} | job, tuple(config_dirs))
     for key in job:
         if key.partition(".")[0] not in ("eval", "seed", "device", "threads"):
             raise UsageError(
@@ -61,7 +59,7 @@ def open_checkpoint(path: Path, which: str) -> Checkpoint:
 
 
 def restore_actor(saved: Checkpoint) -> tuple[Agent, Actor]:
-    agent = build_agent(amend(yaml_files.escape(saved.header.config), {}), saved.header.spaces)
+    agent = build_agent(reread(saved.header.config), saved.header.spaces)
     return agent, saved.fill({"actor": state_shapes(agent).actor})["actor"]
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rlrun.config import nested, overrides, yaml_files
 from rlrun.config.checks import state_shapes
-from rlrun.config.compose import amend
-from rlrun.config.schema import Config
+from rlrun.config.compose import amend, reread
+from rlrun.config.schema import WITHOUT_EFFECT, Config
 from rlrun.core.errors import UsageError
 from rlrun.pipelines import runtime
 from rlrun.pipelines.check import Checked, Checker
@@ -23,10 +23,7 @@ from rlrun.runs.result import Result
 
 log = logging.getLogger(__name__)
 
-CHANGEABLE = (
-    *("train.steps", "train.stop_return", "eval", "log", "checkpoint", "device", "threads"),
-    *("env.num_workers", "env.shared_memory", "env.timeout", "env.check_bounds", "exp_name"),
-)
+CHANGEABLE = (*WITHOUT_EFFECT, "train.steps", "train.stop_return", "eval")
 """What does not change the steps already trained."""
 
 
@@ -70,7 +67,7 @@ def reopen(folder: RunFolder, checked: Checked, watcher: Watcher) -> Tracker:
     config, last = checked.setup.config, folder.checkpoint("last")
     saved = Checkpoint(last) if last.exists() else None
     if saved:
-        theirs = amend(yaml_files.escape(saved.header.config), {})
+        theirs = reread(saved.header.config)
         _refuse_changes(
             config,
             theirs,

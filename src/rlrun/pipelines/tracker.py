@@ -94,8 +94,8 @@ class Tracker:
     def absorb(self, reports: Reports, steps_per_row: int, seconds: float) -> None:
         columns = reports.columns()
         self.result.train_s += seconds
-        faulty = np.any([columns[name] != 0 for name in FAULTS], axis=0) | ~np.isfinite(
-            columns["loss"]
+        faulty = np.any(
+            [*(columns[name] for name in FAULTS), ~np.isfinite(columns["loss"])], axis=0
         )
         if faulty.any():
             first = int(faulty.argmax())

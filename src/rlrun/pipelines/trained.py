@@ -63,9 +63,8 @@ class TrainedAgent:
         if self._agent.learner.output != "values":
             raise UsageError("This agent has no value for each action.")
         batch, pick = self._read(obs, None, use_mask=False)
-        values = np.where(self._spaces.choices, _output(self._agent, self._actor, batch), -np.inf)[
-            pick
-        ]
+        values = np.asarray(_output(self._agent, self._actor, batch))[pick]
+        values = np.where(self._spaces.choices, values, -np.inf)
         action = self._spaces.action
         return values[..., 0, :] if isinstance(action, Choices) and not action.shape else values
 

@@ -66,9 +66,8 @@ def sweep_home(request: Request, job: overrides.Job, kind: str) -> tuple[str | N
 
 def launcher_settings(stored: dict[str, object], request: Request) -> dict[str, object]:
     """Another launcher on resuming drops the settings of the first."""
-    swapped = request.hydra.get("hydra/launcher", stored.get("hydra/launcher")) != stored.get(
-        "hydra/launcher"
-    )
+    first = stored.get("hydra/launcher")
+    swapped = request.hydra.get("hydra/launcher", first) != first
     kept = {
         key: value
         for key, value in stored.items()
@@ -92,9 +91,8 @@ def _finish(
 
 def _amend_runs(runs: Sequence[RunFolder], changes: overrides.Job) -> None:
     configs = [amended_config(run, changes) for run in runs]  # All are checked before one changes.
-    if (most := max(run.read_result().steps for run in runs)) > min(
-        c.total_steps for c in configs
-    ) and "train.steps" in changes:
+    most = max(run.read_result().steps for run in runs)
+    if "train.steps" in changes and most > min(config.total_steps for config in configs):
         raise UsageError(f"train.steps must be at least the {most} steps already trained.")
     for run, config in zip(runs, configs, strict=True):
         with locked(run.path):

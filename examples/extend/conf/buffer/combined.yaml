@@ -1,0 +1,3 @@
+# Uniform replay with the newest step in every batch.
+defaults: [uniform, _self_]
+_target_: combined.Combined

@@ -1,0 +1,2 @@
+# A residual MLP.
+_target_: residual.Residual

@@ -1,0 +1,2 @@
+# Explores among the two best choices.
+_target_: runner_up.RunnerUp

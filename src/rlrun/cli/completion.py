@@ -1,0 +1,48 @@
+"""What the shell offers for an override: groups, their options, and keys."""
+
+from pathlib import Path
+
+import typer
+
+from rlrun.config import catalog, nested
+
+
+def groups() -> list[str]:
+    return list(catalog.GROUPS)
+
+
+def overrides(ctx: typer.Context, incomplete: str) -> list[str]:
+    """Typer keeps those that begin with `incomplete`."""
+    folders = [Path(name).expanduser() for name in ctx.params.get("config_dir") or ()]
+    folders = [folder for folder in folders if folder.is_dir()]
+    # Bash hands over `env=car` as three words, and wants only the last one back.
+    before = " ".join(ctx.params.get("overrides") or ()).replace(" = ", "=").replace(" =", "=")
+    last, start = before.rpartition(" ")[2], incomplete[: incomplete.find("=") + 1]
+    if key := start or (last if "=" not in last.removesuffix("=") else ""):
+        listed = incomplete[len(start) : incomplete.rfind(",") + 1]  # The values of a sweep so far.
+        return [start + listed + option for option in catalog.options(key.strip("+="), folders)]
+    names = [
+        f"{name}=" for name in (*catalog.GROUPS, *_keys(folders)) if name.startswith(incomplete)
+    ]
+    # A shell puts a space after its only match.
+    return [*names, f"{names[0]}VALUE"] if len(names) == 1 else names
+
+
+def _keys(folders: list[Path]) -> list[str]:
+    import yaml
+
+    files = {"": [catalog.CONF / "rlrun.yaml"]} | {
+        f"{part}.": [
+            file for top in catalog.search_path(folders) for file in (top / part).rglob("*.yaml")
+        ]
+        for part in catalog.PARTS
+    }
+    return sorted(
+        {
+            prefix + key
+            for prefix, some in files.items()
+            for file in some
+            for key in nested.flatten(yaml.load(file.read_bytes(), yaml.CSafeLoader) or {})
+            if key != "defaults"
+        }
+    )

@@ -1,0 +1,1 @@
+"""`rlrun conform`: what every algorithm must do, checked on a probe."""

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from rlrun.cli.app import app
+
+
+def bash(*words):
+    """What bash is offered for the last word. It splits words at `=`."""
+    environ = {"COMP_WORDS": "\n".join(["rlrun", *words]), "COMP_CWORD": str(len(words))}
+    environ["_RLRUN_COMPLETE"] = "complete_bash"
+    return CliRunner().invoke(app, env=environ, prog_name="rlrun").stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("co", "collect compare conform"),
+        ("train --mu", "--multirun"),
+        ("list p", "policy preset"),
+        ("train pre", "preset= preset=VALUE"),
+        ("train algo = q", "qrdqn qsigma"),
+        ("train seed = 0 addon =", "icm none"),
+        ("train -m algo = dqn,q", "dqn,qrdqn dqn,qsigma"),
+        ("train algo = dqn learner.lr", "learner.lr= learner.lr_decay_steps= learner.lr_floor="),
+        ("resume run train.ste", "train.steps= train.steps=VALUE"),
+        ("train seed =", ""),
+        ("train --config-dir mine env = ma", "maze magic"),
+    ],
+)
+def test_bash_completes_commands_groups_options_and_keys(words, offered):
+    Path("mine/env").mkdir(parents=True)
+    Path("mine/env/magic.yaml").write_text("id: Magic-v0\n")
+    assert sorted(bash(*words.split())) == sorted(offered.split())
+
+
+def test_a_shell_that_keeps_a_word_whole_gets_whole_words():
+    environ = {
+        "_RLRUN_COMPLETE": "complete_zsh",
+        "_TYPER_COMPLETE_ARGS": "rlrun train seed=0 env=car",
+    }
+    assert '"env=cartpole"' in CliRunner().invoke(app, env=environ, prog_name="rlrun").stdout

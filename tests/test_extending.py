@@ -1,0 +1,131 @@
+"""A user's own parts, from a folder of their own."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import rlrun
+from rlrun import parts
+from rlrun.config.build import Builder
+from support.batches import batch_of
+from support.helpers import REPO, TINY, assert_same_state, cli, config_of, finish, start
+
+
+@pytest.fixture(autouse=True)
+def users_folder(empty_folder):
+    shutil.copytree(REPO / "examples/extend", ".", dirs_exist_ok=True)
+    yield
+    sys.modules.pop("mine", None)
+
+
+def agent_of(line):
+    config = config_of(f"preset=none {line}", config_dirs=[Path("conf")])
+    return jax.device_put(Builder(1).setup(config).agent)
+
+
+def test_every_public_name_exists_and_is_documented():
+    page = (REPO / "docs/extending.md").read_text()
+    assert [name for name in parts.__all__ if f"`{name}" not in page] == []
+    assert all(getattr(parts, name) for name in parts.__all__)
+
+
+def test_mellowmax_averages_over_the_legal_choices():
+    learner = agent_of("env=maze learner=mellowmax learner.omega=2 learner.gamma=0.5").learner
+    batch = batch_of([0], [0], [1], [1.0], next_mask=[[[False, True, True, False]]])
+    values = np.log([[[100.0, 1, 7, 100]]]) / 2
+    goals = learner.goals(learner.fold(batch), values, values)
+    np.testing.assert_allclose(goals, [[1 + 0.5 * np.log(4) / 2]], rtol=1e-6)
+
+
+def test_the_policy_explores_only_the_runner_up():
+    values, mask = np.tile([9.0, 3, 2, 1], (4000, 1, 1)), np.tile([0, 1, 1, 1], (4000, 1, 1)) == 1
+    action = (
+        agent_of("policy=runner_up").policy.sample(values, mask, jax.random.key(0), None).action
+    )
+    shares = np.bincount(action.ravel(), minlength=4) / 4000
+    np.testing.assert_allclose(shares, [0, 0.9, 0.1, 0], atol=0.02)
+
+
+def test_the_buffer_puts_the_newest_step_in_every_batch():
+    agent = agent_of("buffer=combined buffer.capacity=400")
+    blank, add = agent.blank_transitions(), jax.jit(agent.buffer.add)
+    ring = agent.buffer.init(blank)
+    for number in range(150):
+        ring = add(ring, blank._replace(reward=blank.reward + number))
+    rewards = agent.buffer.sample(ring, 1, jax.random.key(0), None).window.reward
+    assert rewards[0] == 149 and 50 <= rewards.min() < 70
+
+
+def test_all_the_parts_together_learn_sweep_and_resume_from_another_folder(tmp_path):
+    line = "train --config-dir conf env=catch algo=mine policy.eps=0.5 eval.every=0 log.every=1000"
+    finish(start(f"{line} -m learner.omega=10,20 train.steps=8000 run_dir=sweep"))
+    finish(start(f"resume {tmp_path}/sweep train.steps=16000", cwd=tmp_path / "conf"))
+    whole = rlrun.train(
+        [*line.split()[3:], "learner.omega=20", "train.steps=16000", "checkpoint.every=10000"],
+        config_dir="conf",
+    )
+    assert whole.eval_return == 1
+    assert_same_state("sweep/1_learner.omega=20", whole.run_dir)
+
+
+def write_part(base, body):
+    header = "import jax\nimport rlrun\nfrom rlrun import parts\nCALLS = []\n@rlrun.component\n"
+    Path("mine.py").write_text(f"{header}class Mine({base}):\n    {body}\n")
+
+
+def test_a_part_that_lacks_a_member_is_refused_by_name():
+    write_part("", "def predict(self, output, mask): ...")
+    result = cli("train policy._target_=mine:Mine")
+    assert result.exit_code == 2
+    assert "lacks sample, schedules, takes" in result.stderr and not Path("runs").exists()
+
+
+def test_check_finds_a_mistake_in_a_loss_and_shows_its_line():
+    write_part("parts.QLearner", "def miss(self, estimates, goals): return estimates.no_such_thing")
+    result = cli("check learner._target_=mine:Mine")
+    assert result.exit_code == 1
+    assert "mine.py" in result.stderr and "no_such_thing" in result.stderr
+
+
+def test_a_list_in_a_users_part_works_in_a_sweep():
+    write_part("parts.EpsGreedy", "levels: list[int] = None")
+    result = cli(f"train -m {TINY} policy._target_=mine:Mine policy.levels=[1,2] seed=0,1")
+    assert "2 of 2 runs finished" in result.stdout
+
+
+def failures(line):
+    result = cli(f"conform buffer=deque {line}")  # That buffer has one loop, and so fewer checks.
+    assert result.exit_code == 1
+    return [line for line in result.stdout.splitlines() if line.startswith("FAILED")]
+
+
+def test_conform_catches_a_loss_with_the_wrong_sign():
+    write_part("parts.QLearner", "def goals(self, jump, *_): return -jump.reward[:, None]")
+    assert "learns the probe (discrete" in failures("learner._target_=mine:Mine")[0]
+
+
+def test_conform_catches_a_policy_that_ignores_the_mask():
+    body = (
+        "def sample(self, output, mask, *more): return super().sample(output, mask | True, *more)"
+    )
+    write_part("parts.EpsGreedy", body)
+    assert "learns the probe (masked" in failures("policy._target_=mine:Mine")[0]
+
+
+def test_conform_catches_state_outside_the_checkpoint_and_calls_to_the_host():
+    body = """def eps(self, step):
+        jax.debug.callback(lambda: None)
+        CALLS.append(None)
+        return 0.2 + 0.7 / len(CALLS)"""
+    write_part("parts.EpsGreedy", body)
+    found = [line.split()[1] for line in failures("policy._target_=mine:Mine")]
+    assert found == ["repeats", "resumes", "lowers"]
+
+
+def test_conform_refuses_another_env():
+    result = cli("conform env=cartpole")
+    assert (result.exit_code, "Drop env" in result.stderr) == (2, True)
