@@ -1,0 +1,1 @@
+"""What docs/performance.md and docs/results.md report."""

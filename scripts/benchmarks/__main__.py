@@ -1,0 +1,14 @@
+"""Measures what docs/performance.md reports. Run it on an idle machine."""
+
+import typer
+
+from benchmarks import costs
+from benchmarks.peers import peers
+
+app = typer.Typer(help=__doc__, no_args_is_help=True, add_completion=False)
+for command in (
+    *(peers, costs.sweep, costs.start_up, costs.scaling, costs.books),
+    *(costs.many_runs, costs.atari_memory, costs.priorities),
+):
+    app.command()(command)
+app(prog_name="scripts/benchmark")

@@ -1,0 +1,117 @@
+"""What rlrun's own start, length, sweeps and books cost in time and memory."""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.measure import BARE, RLRUN, WORK, WORKLOADS, header, median, rlrun, row, run, train
+
+DQN = WORKLOADS["dqn"]
+
+
+def start_up() -> None:
+    """The commands that need no JAX, beside importing it. Medians of eleven, taken in turn."""
+    commands = {
+        "import jax": [sys.executable, "-c", "import jax"],
+        "rlrun --help": [RLRUN, "--help"],
+        "rlrun list": [RLRUN, "list"],
+    }
+    turns = [[run(command) for command in commands.values()] for _ in range(11)]
+    for name, runs in zip(commands, zip(*turns, strict=True), strict=True):
+        print(f"{name}: {median(runs).seconds:.2f} s")
+
+
+def sweep(seeds: int = 16) -> None:
+    """Seeds of the dqn workload as one sweep and as separate commands, with a warm cache."""
+    train(f"{DQN} train.steps=2000")
+    together = train(f"-m {DQN} seed=range({seeds})").seconds
+    apart = sum(train(f"{DQN} seed={seed}").seconds for seed in range(seeds))
+    print(f"One sweep: {together:.1f} s. Commands: {apart:.1f} s. Ratio: {apart / together:.1f}.")
+
+
+def scaling() -> None:
+    """Time and memory at ten times the steps, and at twenty times the buffer."""
+    print(header("workload", "change", "training", "peak memory"))
+    for name, base, change in (
+        ("dqn", "", "train.steps=2e6"),
+        ("dqn", "", "buffer.capacity=2e6"),
+        ("ppo", "", "train.steps=5242880"),
+        ("hosted dqn", "train.steps=40000", "train.steps=400000"),
+    ):
+        lines = [f"{WORKLOADS[name]} {more}" for more in (base, change)]
+        for line in lines:
+            train(f"{line} train.steps=2048")  # Compiling takes memory too.
+        a, b = (train(line, watch=True) for line in lines)
+        times = f"{a.train_s:.1f} s to {b.train_s:.1f} s ({b.train_s / a.train_s:.1f}×)"
+        what = f"`{base}` to " * bool(base) + f"`{change}`"
+        print(row(name, what, times, f"{a.peak_gb:.3f} GB to {b.peak_gb:.3f} GB"), flush=True)
+
+
+def books() -> None:
+    """What the default logging, evaluation and checkpoints cost in a run of about a minute.
+
+    The machine's speed drifts by more than that, so each run is taken against its own training.
+    """
+    print(header("workload", "training", "the rest, without", "the rest, with defaults", "cost"))
+    without = f"{BARE} log.every=0 log.tensorboard=false"
+    for name, steps in (("dqn", 3_000_000), ("hosted dqn", 600_000)):
+        bare = min(_outside(train(f"{WORK[name]} {without} train.steps=2000")) for _ in range(3))
+        full = train(f"{WORK[name]} train.steps={steps}")
+        seconds = (f"{s:.1f} s" for s in (full.train_s, bare, _outside(full)))
+        print(row(name, *seconds, f"{(_outside(full) - bare) / (full.train_s + bare):.1%}"))
+
+
+def many_runs() -> None:
+    """The memory of a sweep of 100 short runs, and of 1,000."""
+    short = f"{DQN} train.steps=1200 buffer.capacity=2000 log.every=0"
+    train(short)
+    for runs in (100, 1000):
+        measured = train(f"-m {short} seed=range({runs})", watch=True)
+        print(
+            f"{runs} runs: {measured.seconds:.0f} s, at most {measured.peak_gb:.2f} GB", flush=True
+        )
+
+
+def atari_memory(steps: int = 2000) -> None:
+    """A replay of a million Pong steps, saved and resumed. It takes all its memory at the start."""
+    line = (
+        f"env=pong env.manager=base buffer.capacity=1e6 train.steps={steps} "
+        f"train.warmup={steps - 200} checkpoint.every={steps - 100} "
+        "eval.episodes=1 eval.max_steps=50"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for command in (
+            f"train {line} run_dir={folder}",
+            f"resume {folder} train.steps={steps + 100}",
+        ):
+            peak = rlrun(command, Path(folder), watch=True).peak_gb
+            size = Path(folder, "checkpoints", "last.safetensors").stat().st_size / 1e9
+            print(f"{command.split()[0]}: at most {peak:.2f} GB; checkpoint {size:.2f} GB")
+
+
+def priorities() -> None:
+    """Drawing 64 leaves of a sum tree and updating them, by capacity."""
+    os.environ["PJRT_NPROC"] = "1"
+    import jax
+
+    from rlrun.ops import sum_tree
+
+    def draw_and_update(tree, shares):
+        return sum_tree.put(tree, sum_tree.find(tree, shares), shares + 0.1), None
+
+    repeat = jax.jit(lambda tree, shares: jax.lax.scan(draw_and_update, tree, shares)[0])
+    shares = jax.random.uniform(jax.random.key(0), (5000, 64))
+    for capacity in (10**3, 10**4, 10**5, 10**6):
+        tree = repeat(
+            sum_tree.put(sum_tree.empty(capacity), jax.numpy.arange(capacity), 1.0), shares
+        )
+        jax.block_until_ready(tree)
+        began = time.perf_counter()
+        jax.block_until_ready(repeat(tree, shares))
+        print(f"{capacity:>9,}: {(time.perf_counter() - began) / len(shares) * 1e6:.0f} µs")
+
+
+def _outside(measured) -> float:
+    return measured.seconds - measured.train_s
