@@ -4,15 +4,13 @@ import json
 import shlex
 import shutil
 import statistics
-import subprocess
-import sys
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import psutil
 import typer
 
-from benchmarks.measure import RLRUN, header, row
+from benchmarks.measure import RLRUN, header, row, run
 from rlrun.config import catalog
 from rlrun.pipelines.compare import Group, compare
 from rlrun.pipelines.plot import plot
@@ -66,9 +64,10 @@ and these are seeds from 0 on. The command of a row is
 
 The interval is a 95% bootstrap of the interquartile mean (IQM), as in
 [`rlrun compare`](sweeps.md#comparing); with so few seeds it is too narrow. Training is the median
-`train_s` of a run, with {cores} side by side on the CPU of [performance](performance.md) and JAX
+`train_s` of a run, with {cores} runs side by side on the CPU of [performance](performance.md) and JAX
 {jax}. Another CPU or version rounds differently, which acts like other seeds. The curves show the
-training episodes, exploration included. Published figures come from other protocols and budgets.
+training episodes, exploration included. Published figures come from other protocols and budgets: the
+presets for compiled envs spend steps freely, since those cost next to nothing.
 """
 
 
@@ -123,8 +122,7 @@ def main(
 def trained(entry: Entry) -> Group:
     fresh = ["train", "-m", *PROTOCOL.split(), *entry.arguments, f"run_dir={entry.folder}"]
     command = ["resume", str(entry.folder)] if entry.folder.exists() else fresh
-    if subprocess.run([RLRUN, *command, "--quiet"], stdout=subprocess.DEVNULL).returncode:
-        sys.exit(f"Failed: rlrun {shlex.join(command)}")
+    run([RLRUN, *command, "--quiet"])
     (group,) = compare([entry.folder]).groups
     group.overrides = [entry.preset.partition("_")[2], *entry.changes.split()]
     print(cells(entry, group), flush=True)

@@ -6,7 +6,7 @@ import gc
 def main() -> None:
     # Importing JAX and tracing make a million objects that stay, and the collector would go
     # through them again and again, and once more at the exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
     from rlrun.cli.app import app
 
     try:

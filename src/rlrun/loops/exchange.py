@@ -48,8 +48,10 @@ class Answer:
         parts = [part.ravel().view(jnp.uint32) for part in (action, report.rows)]
         return Answer(jnp.concatenate(parts), report.names)
 
-    def read(self, like: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float32]]:
-        """The action, in the form of `like`, and the report's row."""
+    def read(self, like: NDArray[Any]) -> tuple[NDArray[Any], Reports]:
+        """The action, in the form of `like`, and the report."""
         words = np.array(self.words)
         action, row = words[: like.size], words[like.size :]
-        return action.view(like.dtype).reshape(like.shape), row.view(np.float32)
+        return action.view(like.dtype).reshape(like.shape), Reports(
+            row.view(np.float32), self.names
+        )

@@ -8,7 +8,6 @@ whether the two overlap changes no result.
 import functools
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -120,33 +119,34 @@ class HostedLoop:
             if restore
             else self._begin(agent, seed, context)
         )
-        self.action, self.answers = np.array(state.decision.action), defaultdict[Any, Any](list)
+        self.action = np.array(state.decision.action)
+        self.reports: list[list[Reports]] = []
+        """For each step, one from each dispatch."""
+        self.open_report: list[Reports] = []
+        """Of a step that may not have been learnt from yet."""
         constants, carry = context[:2], (context[2], state)
         self.forms = Form.of(constants), Form.of(carry)
         self.constants, self.carry = self.put((bundle(constants, np), bundle(carry, np)))
         overlaps = pool.works_alone and not is_on_policy(agent)
         self.respond = self._compile(respond if overlaps else tick, as_bytes(pool.records))
         self.learn = self._compile(learn) if overlaps else None
-        self.owes_learning = False
 
     def advance(self, until: int) -> None:
-        pause, first = time.perf_counter() + PAUSE_EVERY_S, self.step
+        pause = time.perf_counter() + PAUSE_EVERY_S
         try:
             while self.step < until and time.perf_counter() < pause:
-                if not (
-                    self.spaces.discrete or self.step == first or np.isfinite(self.action).all()
-                ):
-                    break  # The reports name the cause, and the env is spared the NaN.
                 self._step()
+                if not self.spaces.discrete and not np.isfinite(self.action).all():
+                    break  # The reports name the cause, and the env is spared the NaN.
         finally:
             self._catch_up()
 
     def take_reports(self) -> list[Reports]:
-        answers, self.answers = self.answers, defaultdict(list)
-        if not answers:
+        steps, self.reports = self.reports, []
+        if not steps:
             return []
-        rows = np.hstack([np.stack(some) for some in answers.values()])
-        return [Reports(rows, sum(answers, ()))]
+        rows = np.concatenate([part.rows for parts in steps for part in parts])
+        return [Reports(rows.reshape(len(steps), -1), sum((part.names for part in steps[0]), ()))]
 
     def actors(self) -> list[Actor]:
         return [self._state().training.agent.actor]
@@ -164,21 +164,19 @@ class HostedLoop:
         self.journal.note(self.action, records["terminated"] | records["truncated"])
         if self.host_buffer:
             self._stage(self.host_buffer, read_outcome(self.spaces, records))
-        self.action = self._dispatch(self.respond, as_bytes(records))
-        self.owes_learning = self.learn is not None
+        self.action, report = self._dispatch(self.respond, as_bytes(records))
+        self.open_report = [report]
         self.step += self.report_steps
 
     def _catch_up(self) -> None:
-        if self.owes_learning:
-            self.owes_learning = False
-            self._dispatch(self.learn)
+        parts, self.open_report = self.open_report, []
+        if parts:
+            self.reports.append([*parts, self._dispatch(self.learn)[1]] if self.learn else parts)
 
-    def _dispatch(self, program: Any, *news: NDArray[np.uint8]) -> NDArray[Any]:
+    def _dispatch(self, program: Any, *news: NDArray[np.uint8]) -> tuple[NDArray[Any], Reports]:
         results: tuple[Bundle, Answer] = program(self.constants, self.carry, *news)
         self.carry, answer = results
-        action, row = answer.read(self.action)
-        self.answers[answer.names].append(row)
-        return action
+        return answer.read(self.action)
 
     def _compile(self, turn: Callable[..., Turn], *news: NDArray[np.uint8]) -> Any:
         program = remembered(functools.partial(_bundled, turn, self.forms), self.device)

@@ -9,6 +9,7 @@ import importlib.metadata
 import io
 import pickle
 import sys
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -56,10 +57,11 @@ def _trace(function: Callable[..., Any], structure: Any, leaves: list[Any]) -> t
 
 
 def _keep(path: Path, content: bytes) -> None:
-    # A file that is half written, by a crash or by another process, reads as missing.
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        draft = path.with_suffix(f".{uuid.uuid4().hex}")  # Other processes may write it too.
+        draft.write_bytes(content)
+        draft.replace(path)
 
 
 def _path(description: Any) -> Path | None:
