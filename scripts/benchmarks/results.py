@@ -64,10 +64,10 @@ and these are seeds from 0 on. The command of a row is
 
 The interval is a 95% bootstrap of the interquartile mean (IQM), as in
 [`rlrun compare`](sweeps.md#comparing); with so few seeds it is too narrow. Training is the median
-`train_s` of a run, with {cores} runs side by side on the CPU of [performance](performance.md) and JAX
-{jax}. Another CPU or version rounds differently, which acts like other seeds. The curves show the
-training episodes, exploration included. Published figures come from other protocols and budgets: the
-presets for compiled envs spend steps freely, since those cost next to nothing.
+`train_s` of a run, with {cores} runs side by side on the CPU of [performance](performance.md) and
+JAX {jax}. Another CPU or version rounds differently, which acts like other seeds. The curves show
+the training episodes, exploration included. Published figures come from other protocols and
+budgets: the presets for compiled envs spend steps freely, since those cost next to nothing.
 """
 
 
