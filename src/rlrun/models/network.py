@@ -15,6 +15,7 @@ from rlrun.core.types import PyTree
 from rlrun.models import inputs
 from rlrun.models.noisy import NoisyDense
 from rlrun.ops.convolution import convolve
+from rlrun.ops.product import dense
 
 ConvLayer = tuple[Count, Count, Count]
 """Channels, kernel size and stride."""
@@ -41,8 +42,9 @@ class Network:
         return Torso(self, spaces)
 
     def head(self, width: int, name: str, gain: float = 1.0) -> nn.Module:
-        layer = NoisyDense if self.noisy else nn.Dense
-        return layer(width, kernel_init=self.initializer(gain), name=name)
+        if self.noisy:
+            return NoisyDense(width, self.initializer(gain), name=name)
+        return nn.Dense(width, kernel_init=self.initializer(gain), dot_general=dense, name=name)
 
     def initializer(self, gain: float) -> nn.initializers.Initializer:
         if self.init == "orthogonal":

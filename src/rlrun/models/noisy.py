@@ -5,6 +5,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rlrun.ops.product import dense
+
 NOISE_SCALE = 0.5
 
 
@@ -27,4 +29,4 @@ class NoisyDense(nn.Module):
             of_inputs, of_outputs = jnp.split(jnp.sign(normal) * jnp.sqrt(jnp.abs(normal)), [width])
             kernel += kernel_spread * jnp.outer(of_inputs, of_outputs)
             bias += bias_spread * of_outputs
-        return jnp.asarray(inputs @ kernel + bias)
+        return dense(inputs, kernel) + bias
