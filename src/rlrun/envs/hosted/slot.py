@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from rlrun.core.errors import RunError, UsageError, blame, user_code
 from rlrun.core.signature import MASK_KEY, Spaces, no_legal_choice
+from rlrun.core.spaces import Box
 from rlrun.envs.hosted.pool import Records, Start
 from rlrun.envs.hosted.recipe import Env
 
 SCALARS = ("reward", "terminated", "truncated")
+STEP = ("observation", *SCALARS, "info")
 PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.bool_}
 
 
@@ -27,7 +29,7 @@ class Slot:
         # Looking up a field, or checking a form, costs as much as a light env's step.
         self.scalars = [record[name] for name in SCALARS]
         self.arrays = {
-            field: [record[field][f"value{leaf.name}"] for leaf in spaces.leaves]
+            field: [(leaf, record[field][f"value{leaf.name}"]) for leaf in spaces.leaves]
             for field in ("obs", "next_obs")
         }
         self.obs_bytes, self.next_bytes = (
@@ -79,22 +81,22 @@ class Slot:
             result = self.env.step(action)
         except (Exception, SystemExit) as error:
             raise blame(f"Env {self.index}, in step,", error) from error
-        self.observation, *values, self.info = unpack(
-            result, "step", ("observation", *SCALARS, "info")
-        )
-        for name, scalar, value in zip(SCALARS, self.scalars, values, strict=True):
-            scalar[()] = value if type(value) in PLAIN_NUMBERS else _one_number(name, value)
-        ended = bool(self.scalars[1] or self.scalars[2])
+        self.observation, reward, terminated, truncated, self.info = unpack(result, "step", STEP)
+        self.scalars[0][()] = _one_number("reward", reward)
+        self.scalars[1][()] = terminated = _one_number("terminated", terminated)
+        self.scalars[2][()] = truncated = _one_number("truncated", truncated)
+        ended = bool(terminated or truncated)
         self._write_obs("next_obs", ended)
         return ended
 
     def _write_obs(self, field: str, ended: bool) -> None:
-        for leaf, place in zip(self.spaces.leaves, self.arrays[field], strict=True):
+        for leaf, place in self.arrays[field]:
             array = np.asarray(leaf.pick(self.observation))
             if (form := (leaf.path, array.shape, array.dtype)) not in self.checked_forms:
                 leaf.check_form(array.shape, array.dtype)
                 self.checked_forms.add(form)
-            place[...] = leaf.encode(array.reshape(leaf.space.shape))
+            is_box = isinstance(leaf.space, Box)  # Its encoding is the cast that storing makes.
+            place[...] = array if is_box else leaf.encode(array.reshape(leaf.space.shape))
         if self.spaces.masked:
             self.record[field]["mask"] = self._mask(ended)
 
@@ -116,6 +118,8 @@ class Slot:
 
 
 def _one_number(name: str, value: Any) -> Any:
+    if type(value) in PLAIN_NUMBERS:
+        return value
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise UsageError(f"The env's {name} must be one number, not {value!r}.")
