@@ -35,6 +35,14 @@ def test_bash_completes_commands_groups_options_and_keys(words, offered):
     assert sorted(bash(*words.split())) == sorted(offered.split())
 
 
+@pytest.mark.parametrize("text", [b"lr: [", b"- a list", b"\xff", b""])
+def test_a_broken_file_does_not_spoil_the_keys_of_others(text):
+    Path("mine/learner").mkdir(parents=True)
+    Path("mine/learner/broken.yaml").write_bytes(text)
+    Path("mine/learner/sound.yaml").write_text("zeal: 1\nzest: 2\n")
+    assert bash("train", "--config-dir", "mine", "learner.ze") == ["learner.zeal=", "learner.zest="]
+
+
 def test_a_shell_that_keeps_a_word_whole_gets_whole_words():
     environ = {
         "_RLRUN_COMPLETE": "complete_zsh",

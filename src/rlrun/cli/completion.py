@@ -29,8 +29,6 @@ def overrides(ctx: typer.Context, incomplete: str) -> list[str]:
 
 
 def _keys(folders: list[Path]) -> list[str]:
-    import yaml
-
     files = {"": [catalog.CONF / "rlrun.yaml"]} | {
         f"{part}.": [
             file for top in catalog.search_path(folders) for file in (top / part).rglob("*.yaml")
@@ -38,11 +36,16 @@ def _keys(folders: list[Path]) -> list[str]:
         for part in catalog.PARTS
     }
     return sorted(
-        {
-            prefix + key
-            for prefix, some in files.items()
-            for file in some
-            for key in nested.flatten(yaml.load(file.read_bytes(), yaml.CSafeLoader) or {})
-            if key != "defaults"
-        }
+        {prefix + key for prefix, some in files.items() for file in some for key in _keys_in(file)}
     )
+
+
+def _keys_in(file: Path) -> list[str]:
+    import yaml
+
+    try:
+        content = yaml.load(file.read_bytes(), yaml.CSafeLoader)
+    except (OSError, yaml.YAMLError):  # A run that uses the file will say what is wrong with it.
+        return []
+    keys = nested.flatten(content) if isinstance(content, dict) else {}
+    return [key for key in keys if key != "defaults"]
