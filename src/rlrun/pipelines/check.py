@@ -44,6 +44,8 @@ class Checker:
         threads = config.threads or (folder and folder.read_provenance().get("threads"))
         threads = threads or runtime.threads_for(setup, self.builder.cores)
         devices = runtime.start(config.device, threads)
+        if devices[0].platform == "cpu" and runtime.sees_images(setup):
+            runtime.keep_scratch_memory()
         checks.check_parts(setup)
         if expert.wants_expert(setup):
             setup = expert.with_expert(setup, self._expert(setup, folder))

@@ -1,7 +1,9 @@
 """Starting JAX: the device, its threads and memory, and the compilation cache."""
 
 import contextlib
+import ctypes
 import os
+import platform
 from typing import Any
 
 import jax
@@ -13,6 +15,9 @@ from rlrun.core.importing import install_command
 
 SMALL_UPDATE = 1e7
 """Multiplications in a batch's widest layer below which more threads cost more than they gain."""
+
+KEPT_BYTES = 2**30
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
 
 def prepare() -> None:
@@ -45,6 +50,21 @@ def start(kind: str, threads: int) -> list[Any]:
             del os.environ["PJRT_NPROC"]
 
 
+def keep_scratch_memory() -> None:
+    """Keep freed blocks for the next dispatch, in place of handing them back to the system.
+
+    XLA on a CPU allocates its scratch anew for each dispatch. With images that is so large that
+    glibc maps fresh pages each time, and their faults take a third of an update.
+    """
+    theirs = any(name.startswith(("MALLOC_MMAP_", "MALLOC_TRIM_")) for name in os.environ)
+    if theirs or platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    # Where the first is refused, the second alone would make even small blocks fresh pages.
+    if mallopt(M_MMAP_THRESHOLD, KEPT_BYTES):
+        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
+
+
 def devices(kind: str) -> list[Any]:
     try:
         return list(jax.local_devices(backend=None if kind == "auto" else kind))
@@ -61,9 +81,13 @@ def describe(device: Any) -> str:
     return "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
 
 
+def sees_images(setup: Setup) -> bool:
+    return any(getattr(leaf.space, "is_image", False) for leaf in setup.agent.spaces.leaves)
+
+
 def _is_small(setup: Setup) -> bool:
-    config, leaves = setup.config, setup.agent.spaces.leaves
-    if any(getattr(leaf.space, "is_image", False) for leaf in leaves):
+    config = setup.config
+    if sees_images(setup):
         return False
     batch = max(config.buffer.get("batch_size", config.iteration_steps), config.env.num_envs)
     return bool(batch * max(config.model.get("hidden") or [1]) ** 2 < SMALL_UPDATE)
