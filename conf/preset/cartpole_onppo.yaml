@@ -1,7 +1,7 @@
 # @package _global_
 # Smaller rollouts and a larger rate than the defaults.
 train:
-  steps: 150_000
+  steps: 300_000 # at half of this, about one seed in thirty ends in a dip
   rollout: 32
 learner:
   lr: 1e-3
