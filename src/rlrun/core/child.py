@@ -5,6 +5,7 @@ would run the user's script a second time.
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import signal
@@ -44,7 +45,7 @@ class Child:
                 # Ctrl-C is for the parent, which needs its children while it saves.
                 start_new_session=True,
             )
-        self.send((sys.path, cloudpickle.dumps((function, arguments))))
+        self.send((sys.path, gc.get_threshold(), cloudpickle.dumps((function, arguments))))
 
     def send(self, message: Any) -> None:
         """Send, unless the child is gone, which the next `receive` tells."""
@@ -100,7 +101,8 @@ def _main(descriptor: int, parent: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: None)
     connection = Connection(descriptor)
     with contextlib.suppress(EOFError, ConnectionError):
-        sys.path, work = connection.recv()
+        sys.path, thresholds, work = connection.recv()
+        gc.set_threshold(*thresholds)  # Before the imports, which they speed up.
         function, arguments = pickle.loads(work)
         function(connection, *arguments)
 
