@@ -24,11 +24,16 @@ def start_up() -> None:
 
 
 def sweep(seeds: int = 16) -> None:
-    """Seeds of the dqn workload as one sweep and as separate commands, with a warm cache."""
-    train(f"{DQN} train.steps=2000")
-    together = train(f"-m {DQN} seed=range({seeds})").seconds
-    apart = sum(train(f"{DQN} seed={seed}").seconds for seed in range(seeds))
-    print(f"One sweep: {together:.1f} s. Commands: {apart:.1f} s. Ratio: {apart / together:.1f}.")
+    """Seeds of the dqn workload as one sweep and as separate commands, from an empty cache."""
+    print(header("time", "one sweep", "commands", "ratio"))
+    with tempfile.TemporaryDirectory() as folder:
+        for turn in ("first", "second"):
+            together = train(f"-m {DQN} seed=range({seeds})", Path(folder, "sweep")).seconds
+            apart = sum(
+                train(f"{DQN} seed={seed}", Path(folder, "commands")).seconds
+                for seed in range(seeds)
+            )
+            print(row(turn, f"{together:.1f} s", f"{apart:.1f} s", f"{apart / together:.1f}×"))
 
 
 def scaling() -> None:
