@@ -57,6 +57,26 @@ def test_a_batch_fits_the_memory(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("line", "width", "sizes"),
+    [
+        ("seed=range(16)", None, [8, 8]),
+        ("seed=range(19)", None, [9, 10]),
+        ("seed=range(33)", None, [8, 8, 8, 9]),
+        ("seed=range(16) buffer.capacity=1e6", None, [4] * 4),  # Of 48 MB each, in two processes.
+        ("seed=range(16)", 1, [1] * 16),
+        ("seed=range(15)", None, [1] * 15),
+        ("seed=range(16) model.hidden=[256]", None, [1] * 16),
+        ("seed=range(16) train.stop_return=9", None, [1] * 16),
+        (f"seed=range(16) {jax_env('Count3')}", None, [1] * 16),
+    ],
+)
+def test_two_cores_map_only_many_tiny_runs(monkeypatch, line, width, sizes):
+    monkeypatch.setattr("rlrun.pipelines.sweeps.plan.usable_cores", lambda: 2)
+    monkeypatch.setattr(checks, "free_memory", lambda device: 1.2e9)
+    assert list(map(len, batches_of(f"device=cpu {line}", width))) == sizes
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("learner.gamma=0.9,1.5", "learner.gamma must be"),

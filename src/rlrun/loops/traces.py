@@ -44,6 +44,11 @@ def remembered(function: Callable[..., Any], device: Any, name: Any = None) -> C
     return recalled
 
 
+def is_own_code(tree: Any) -> bool:
+    """Whether these components hold no code of a user's, nor of gymnax."""
+    return _pickled(jax.tree.structure(tree)) is not None
+
+
 def _trace(function: Callable[..., Any], structure: Any, leaves: list[Any]) -> tuple[Any, Any]:
     """The program over flat lists of arrays, and the structure of its results."""
     structures = []
@@ -69,13 +74,19 @@ def _path(description: Any) -> Path | None:
     folder = settings["jax_enable_compilation_cache"] and settings["jax_compilation_cache_dir"]
     if not folder or "://" in folder or settings["jax_disable_jit"]:
         return None
-    described = io.BytesIO()
+    if (described := _pickled(description)) is None:
+        return None
+    key = described + repr(sorted(settings.items())).encode() + _CODE
+    return Path(folder, "traces", hashlib.sha256(key).hexdigest())
+
+
+def _pickled(description: Any) -> bytes | None:
+    file = io.BytesIO()
     try:
-        _OwnCodeOnly(described).dump(description)
+        _OwnCodeOnly(file).dump(description)
     except pickle.PicklingError:
         return None
-    key = described.getvalue() + repr(sorted(settings.items())).encode() + _CODE
-    return Path(folder, "traces", hashlib.sha256(key).hexdigest())
+    return file.getvalue()
 
 
 class _OwnCodeOnly(pickle.Pickler):

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import platform
 from typing import Any
@@ -12,9 +13,13 @@ import platformdirs
 from rlrun.config.build import Setup
 from rlrun.core.errors import UsageError
 from rlrun.core.importing import install_command
+from rlrun.loops.traces import is_own_code
 
 SMALL_UPDATE = 1e7
 """Multiplications in a batch's widest layer below which more threads cost more than they gain."""
+
+TINY_UPDATE = 3e5
+"""The same in one gradient step, below which a core is faster with runs under one `vmap`."""
 
 KEPT_BYTES = 2**30
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
@@ -35,7 +40,18 @@ def prepare() -> None:
 
 
 def threads_for(setup: Setup, cores: int) -> int:
-    return setup.config.threads or (1 if _is_small(setup) else cores)
+    return setup.config.threads or (1 if _multiplications(setup) < SMALL_UPDATE else cores)
+
+
+def gains_from_mapping(setup: Setup) -> bool:
+    """On a CPU. Others' code is of unknown size, and may not be fit for `vmap`."""
+    config = setup.config
+    in_one_step = _multiplications(setup) / config.learner.get("minibatches", 1)
+    return (
+        bool(in_one_step < TINY_UPDATE)
+        and config.train.stop_return is None  # A run that has stopped would still be computed.
+        and is_own_code((setup.agent, setup.env, setup.eval_env))
+    )
 
 
 def start(kind: str, threads: int) -> list[Any]:
@@ -85,9 +101,9 @@ def sees_images(setup: Setup) -> bool:
     return any(getattr(leaf.space, "is_image", False) for leaf in setup.agent.spaces.leaves)
 
 
-def _is_small(setup: Setup) -> bool:
+def _multiplications(setup: Setup) -> float:
     config = setup.config
     if sees_images(setup):
-        return False
+        return math.inf
     batch = max(config.buffer.get("batch_size", config.iteration_steps), config.env.num_envs)
-    return bool(batch * max(config.model.get("hidden") or [1]) ** 2 < SMALL_UPDATE)
+    return float(batch * max(config.model.get("hidden") or [1]) ** 2)

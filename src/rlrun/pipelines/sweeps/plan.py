@@ -24,6 +24,9 @@ from rlrun.runs.folder import SWEEP_FILE, RunFolder, folder_name
 
 WIDEST_PER_DEVICE = 2048
 
+CPU_WIDTH = 8
+"""Wider batches gain no more on a core, and narrower ones hardly pay for their own compiling."""
+
 MEMORY_SHARE = 1 / 3
 """Of the free memory, what a batch's states may fill. Saving and restoring them takes copies."""
 
@@ -71,7 +74,8 @@ def plan_sweep(
         raise UsageError(f"All jobs of a sweep must have the same {per_process[0]}.")
     runs: list[PlannedRun] = []
     groups: dict[Any, list[int]] = defaultdict(list)
-    widths, most_threads = {}, 1
+    examples: dict[Any, Setup] = {}
+    most_threads = 1
     for index, job in enumerate(jobs):
         label = ",".join(as_text(key, job[key]) for key in varying)
         try:
@@ -81,18 +85,23 @@ def plan_sweep(
         except RunError as error:
             # The env's own code raised. That fails this job when its turn comes, and no other.
             config, group = compose(job, request.sources), (index, str(error))
-            widths[group], devices = 1, runtime.devices(config.device)
+            devices = runtime.devices(config.device)
         else:
             config, group = setup.config, _batch_key(setup)
             most_threads = max(most_threads, threads)
-            if group not in widths:
-                widths[group] = _width(setup, devices, width)
+            examples.setdefault(group, setup)
         groups[group].append(index)
         name = folder_name(f"{index:0{len(str(len(jobs) - 1))}}_{label or config.exp_name}")
         texts = [as_text(key, value) for key, value in job.items() if key != "run_dir"]
         runs.append(PlannedRun(name, texts, yaml_files.dump(config.to_dict())))
+    widths = {
+        group: _width(setup, len(groups[group]), devices, width)
+        for group, setup in examples.items()
+    }
     batches = [
-        batch for group, members in groups.items() for batch in _split(members, widths[group])
+        batch
+        for group, members in groups.items()
+        for batch in _split(members, widths.get(group, 1))
     ]
     # The processes that run side by side share the cores.
     threads = min(most_threads, max(usable_cores() // len(batches), 1))
@@ -114,17 +123,21 @@ def _batch_key(setup: Setup) -> Any:
     )
 
 
-def _width(setup: Setup, devices: Sequence[Any], wanted: int | None) -> int:
+def _width(setup: Setup, runs: int, devices: Sequence[Any], wanted: int | None) -> int:
     if not (isinstance(setup.env, CompiledEnv) and isinstance(setup.eval_env, CompiledEnv)):
         return 1
+    processes = 1
     if wanted is None and devices[0].platform == "cpu" and len(devices) == 1:
-        return 1  # A core runs one program again and again as fast as it runs a mapped one.
+        processes = usable_cores()
+        rounds = runs // (CPU_WIDTH * processes)
+        if not (rounds and runtime.gains_from_mapping(setup)):
+            return 1
+        wanted = math.ceil(runs / (rounds * processes))  # So that no core idles in the last round.
     room = min(
         checks.free_memory(devices[0]) * len(devices), checks.free_memory(jax.devices("cpu")[0])
     )
-    fitting = int(
-        MEMORY_SHARE * room / checks.size_of((checks.state_shapes(setup.agent), setup.agent))
-    )
+    size = checks.size_of((checks.state_shapes(setup.agent), setup.agent))
+    fitting = int(MEMORY_SHARE * room / processes / size)
     return max(1, min(fitting, wanted or WIDEST_PER_DEVICE * len(devices)))
 
 
