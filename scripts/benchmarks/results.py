@@ -58,7 +58,9 @@ HEAD = """# Results
 
 `scripts/results` retrains the presets and writes this page. Each figure is the final model's mean
 return over 100 greedy episodes, not the best model's. The presets were tuned on seeds from 100 on,
-and these are seeds from 0 on. The command of a row is
+and these are seeds from 0 on. For `acrobot_dqn`, `cartpole_onppo` and `mountaincar_dqn` they are
+not a blind test, since results on them prompted further tuning. On 1 of 26 other seeds,
+`mountaincar_dqn` ended with the worst possible return. The command of a row is
 
 `rlrun train -m {protocol} ARGUMENTS`
 
