@@ -28,6 +28,9 @@ def empty_folder(tmp_path, monkeypatch):
     """Every test runs in an empty folder of its own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for file in tmp_path.glob("*.py"):  # Another test may have another module of that name.
+        sys.modules.pop(file.stem, None)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -5,8 +5,8 @@ import functools
 import pytest
 
 from rlrun.config import catalog
-from rlrun.pipelines.conformance.lesson import Lesson, Subject
-from rlrun.pipelines.conformance.suite import cases
+from rlrun.conformance.fixture import Fixture, Subject
+from rlrun.conformance.suite import cases
 
 SUBJECTS = {algo: Subject([f"algo={algo}"]) for algo in catalog.options("algo")}
 
@@ -24,11 +24,11 @@ CASES = [
 
 
 @pytest.fixture(scope="module")
-def lesson(tmp_path_factory):
+def fixture(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lessons")
-    return functools.cache(lambda algo, kind, loop: Lesson(SUBJECTS[algo], kind, loop, folder))
+    return functools.cache(lambda algo, kind, loop: Fixture(SUBJECTS[algo], kind, loop, folder))
 
 
 @pytest.mark.parametrize(("algo", "case"), CASES)
-def test_an_algorithm_conforms(lesson, algo, case):
-    case.check(lesson(algo, case.kind, case.loop))  # Raises, with what went wrong.
+def test_an_algorithm_conforms(fixture, algo, case):
+    case.check(fixture(algo, case.kind, case.loop))  # Raises, with what went wrong.

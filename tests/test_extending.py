@@ -1,7 +1,8 @@
 """A user's own parts, from a folder of their own."""
 
+import inspect
+import re
 import shutil
-import sys
 from pathlib import Path
 
 import jax
@@ -12,14 +13,12 @@ import rlrun
 from rlrun import parts
 from rlrun.config.build import Builder
 from support.batches import batch_of
-from support.helpers import REPO, TINY, assert_same_state, cli, config_of, finish, start
+from support.helpers import REPO, TINY, approx, assert_same_state, cli, config_of, finish, start
 
 
 @pytest.fixture(autouse=True)
 def users_folder(empty_folder):
     shutil.copytree(REPO / "examples/extend", ".", dirs_exist_ok=True)
-    yield
-    sys.modules.pop("mine", None)
 
 
 def agent_of(line):
@@ -37,8 +36,8 @@ def test_mellowmax_averages_over_the_legal_choices():
     learner = agent_of("env=maze learner=mellowmax learner.omega=2 learner.gamma=0.5").learner
     batch = batch_of([0], [0], [1], [1.0], next_mask=[[[False, True, True, False]]])
     values = np.log([[[100.0, 1, 7, 100]]]) / 2
-    goals = learner.goals(learner.fold(batch), values, values)
-    np.testing.assert_allclose(goals, [[1 + 0.5 * np.log(4) / 2]], rtol=1e-6)
+    target = learner.td_target(learner.n_step_transition(batch), values, values)
+    np.testing.assert_allclose(target, [[1 + 0.5 * np.log(4) / 2]], rtol=1e-6)
 
 
 def test_the_policy_explores_only_the_runner_up():
@@ -85,7 +84,7 @@ def test_a_part_that_lacks_a_member_is_refused_by_name():
 
 
 def test_check_finds_a_mistake_in_a_loss_and_shows_its_line():
-    write_part("parts.QLearner", "def miss(self, estimates, goals): return estimates.no_such_thing")
+    write_part("parts.DQNLearner", "def td_loss(self, q, target): return q.no_such_thing")
     result = cli("check learner._target_=mine:Mine")
     assert result.exit_code == 1
     assert "mine.py" in result.stderr and "no_such_thing" in result.stderr
@@ -104,7 +103,7 @@ def failures(line):
 
 
 def test_conform_catches_a_loss_with_the_wrong_sign():
-    write_part("parts.QLearner", "def goals(self, jump, *_): return -jump.reward[:, None]")
+    write_part("parts.DQNLearner", "def td_target(self, step, *_): return -step.reward[:, None]")
     assert "learns the probe (discrete" in failures("learner._target_=mine:Mine")[0]
 
 
@@ -129,3 +128,42 @@ def test_conform_catches_state_outside_the_checkpoint_and_calls_to_the_host():
 def test_conform_refuses_another_env():
     result = cli("conform env=cartpole")
     assert (result.exit_code, "Drop env" in result.stderr) == (2, True)
+
+
+def test_the_kl_penalty_joins_ppos_loss_and_its_metrics():
+    line = "env=cue algo=ppo model.hidden=[] learner.clip=null learner.value_coef=0"
+    learner = agent_of(f"{line} learner=kl_penalty learner.kl_coef=3").learner
+    params = jax.tree.map(np.zeros_like, learner.init(jax.random.key(0)).params)
+    # A uniform policy, on an action that had the probability 2/3: the ratio is 1/2.
+    batch = batch_of([0], [0], [1], [0], log_prob=np.log([2 / 3]))
+    zeros = np.zeros((1, 1))
+    loss, found = learner.loss(params, parts.Minibatch.of(batch, zeros, zeros, batch.valid))
+    assert (loss, found["kl_penalty"]) == approx((3 * (0.5 - 1 + np.log(2)),) * 2, rel=1e-5)
+
+
+def test_the_count_bonus_falls_with_the_root_of_the_count():
+    (addon,) = agent_of("env=cue addon=counts addon.scale=6").addons
+    state, batch = (
+        addon.init(jax.random.key(0)),
+        batch_of([0] * 5, [0] * 5, [1, 1, 1, 1, 2], [1] * 5),
+    )
+    state, rewritten, _ = addon.rewrite(state, batch, None)
+    assert rewritten.window.reward.ravel().tolist() == [1 + 3] * 4 + [1 + 6]
+    assert state["counts"].sum() == 5
+
+
+@pytest.mark.parametrize("file", sorted((REPO / "examples").rglob("*.py")), ids=lambda f: f.name)
+def test_an_example_uses_public_imports_only(file):
+    assert set(re.findall(r"^(?:from|import) rlrun.*", file.read_text(), re.MULTILINE)) <= {
+        "import rlrun",
+        "from rlrun import parts",
+    }
+
+
+def test_every_public_class_and_function_has_a_docstring_of_its_own():
+    public = [getattr(m, name) for m in (rlrun, parts) for name in m.__all__]
+    documented = [thing for thing in public if inspect.isclass(thing) or inspect.isfunction(thing)]
+    # A dataclass without a docstring gets its signature as one.
+    assert [
+        t for t in documented if (t.__doc__ or "x(").partition("(")[0] in ("x", t.__name__)
+    ] == []

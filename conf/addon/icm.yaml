@@ -1,5 +1,5 @@
 # Curiosity: the error of a learnt forward model joins the reward.
-_target_: rlrun.addons.icm.Icm
+_target_: rlrun.addons.icm.ICM
 scale: 0.1 # the weight of that error, which starts near 0.5; 0 is the control experiment
 lr: 1e-3 # its own learning rate
 forward_share: 0.2 # the forward model's share of the loss; the rest is the inverse model's

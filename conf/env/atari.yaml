@@ -1,4 +1,4 @@
-# Hosted. An Atari game, named by env.id; four 84x84 frames, and sticky actions.
+# Python. An Atari game, named by env.id; four 84x84 frames, and sticky actions.
 id: ALE/Breakout-v5
 extra: atari
 kwargs:

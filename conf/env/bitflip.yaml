@@ -1,4 +1,4 @@
-# Compiled. Flip bits until they match a goal; a sparse reward.
+# JAX. Flip bits until they match a goal; a sparse reward.
 _target_: rlrun.envs.tasks.bitflip.BitFlip
 manager: jax
 kwargs:

@@ -1,4 +1,4 @@
-# Compiled. The probe of rlrun conform: answer three cues; the best return is 3.
+# JAX. The probe of rlrun conform: answer three cues; the best return is 3.
 _target_: rlrun.envs.tasks.cue.Cue
 manager: jax
 kwargs:

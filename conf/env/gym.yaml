@@ -1,2 +1,2 @@
-# Hosted. Any Gymnasium env: env.id=CartPole-v1, module:Id or module:ClassName.
+# Python. Any Gymnasium env: env.id=CartPole-v1, module:Id or module:ClassName.
 id: null

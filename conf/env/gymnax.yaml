@@ -1,4 +1,4 @@
-# Compiled. Any env of gymnax, named by env.id.
+# JAX. Any env of gymnax, named by env.id.
 _target_: rlrun.envs.tasks.gymnax.gymnax_env
 id: CartPole-v1
 manager: jax

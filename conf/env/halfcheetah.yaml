@@ -1,3 +1,3 @@
-# Hosted. Run on two legs; 6 continuous actions.
+# Python. Run on two legs; 6 continuous actions.
 id: HalfCheetah-v5
 extra: mujoco

@@ -1,3 +1,3 @@
-# Hosted. Hop on one leg; 3 continuous actions.
+# Python. Hop on one leg; 3 continuous actions.
 id: Hopper-v5
 extra: mujoco

@@ -1,3 +1,3 @@
-# Hosted. Land on the moon; 4 actions.
+# Python. Land on the moon; 4 actions.
 id: LunarLander-v3
 extra: box2d

@@ -1,4 +1,4 @@
-# Compiled. A grid with pits and a goal; 4 actions.
+# JAX. A grid with pits and a goal; 4 actions.
 _target_: rlrun.envs.tasks.maze.Maze
 manager: jax
 kwargs:

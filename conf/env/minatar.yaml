@@ -1,4 +1,4 @@
-# Compiled. A MinAtar game from gymnax, named by env.id.
+# JAX. A MinAtar game from gymnax, named by env.id.
 _target_: rlrun.envs.tasks.gymnax.gymnax_env
 id: Breakout-MinAtar
 manager: jax

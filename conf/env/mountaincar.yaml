@@ -1,4 +1,4 @@
-# Compiled. Drive a weak car up a hill; 3 actions.
+# JAX. Drive a weak car up a hill; 3 actions.
 _target_: rlrun.envs.tasks.mountaincar.MountainCar
 id: MountainCar-v0
 manager: jax

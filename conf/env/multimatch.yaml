@@ -1,3 +1,3 @@
-# Compiled. Match the choice shown in each of 18 dimensions; the best return is 10.
+# JAX. Match the choice shown in each of 18 dimensions; the best return is 10.
 _target_: rlrun.envs.tasks.multimatch.MultiMatch
 manager: jax

@@ -1,4 +1,4 @@
-# Compiled. Swing a pendulum up; 1 continuous action.
+# JAX. Swing a pendulum up; 1 continuous action.
 _target_: rlrun.envs.tasks.pendulum.Pendulum
 id: Pendulum-v1
 manager: jax

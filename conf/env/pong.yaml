@@ -1,3 +1,3 @@
-# Hosted. Atari Pong.
+# Python. Atari Pong.
 defaults: [atari, _self_]
 id: ALE/Pong-v5

@@ -1,3 +1,3 @@
-# Hosted. Atari Q*bert.
+# Python. Atari Q*bert.
 defaults: [atari, _self_]
 id: ALE/Qbert-v5

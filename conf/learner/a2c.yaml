@@ -1,7 +1,8 @@
 # The policy gradient with a critic and GAE.
 defaults: [parts/policy, _self_]
-_target_: rlrun.learners.policy_gradient.ActorCritic
+_target_: rlrun.learners.ppo.PPOLearner
 normalize_advantage: false
 gae_lambda: 1.0 # GAE's λ
 value_coef: 0.5 # the weight of the critic's squared error
 window: 1 # with a replay: the steps of one sample, along which GAE runs
+critic_lr: null # the critic's learning rate; null: lr

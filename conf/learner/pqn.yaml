@@ -1,6 +1,6 @@
 # Q(λ) on fresh rollouts, with no target network.
 defaults: [parts/adam, _self_]
-_target_: rlrun.learners.pqn.PqnLearner
+_target_: rlrun.learners.pqn.PQNLearner
 lr_decay_steps: ${train.steps}
 lr_floor: 0.02
 max_grad_norm: 10.0

@@ -1,6 +1,6 @@
 # Q-learning of the quantiles of returns.
 defaults: [parts/bootstrap, _self_]
-_target_: rlrun.learners.distributional.QuantileLearner
+_target_: rlrun.learners.qrdqn.QRDQNLearner
 double: true # the online network picks the next action, and the target values it
 atoms: 32 # quantiles
 huber_delta: 1.0 # where the loss turns linear

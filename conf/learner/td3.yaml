@@ -1,9 +1,10 @@
 # Twin critics, a smoothed target and a delayed deterministic policy.
 defaults: [parts/bootstrap, _self_]
-_target_: rlrun.learners.twin_critics.Td3
+_target_: rlrun.learners.td3.TD3Learner
 lr: 3e-4
 target_every: 2
 tau: 0.005
 policy_delay: 2 # updates of the critics for each of the policy
 target_noise: 0.2 # the spread of the noise on the target's action, in half ranges
 target_noise_clip: 0.5 # its largest size
+critic_lr: null # the critic's learning rate; null: lr

@@ -12,10 +12,10 @@ class RunnerUp:
 
     takes = "values"
 
-    eps: parts.Share = 0.2
+    eps: parts.Fraction = 0.2
 
     def sample(self, values, mask, key, step):
-        values = parts.hide_illegal(values, mask)  # [env, dim, choice]
+        values = parts.mask_logits(values, mask)  # [env, dim, choice]
         better = jnp.sum(values[..., None, :] > values[..., None], axis=-1)
         return parts.Decision(parts.explore(key, better < 1, mask & (better < 2), self.eps))
 

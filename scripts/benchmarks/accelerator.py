@@ -32,8 +32,8 @@ def main(
         for count in map(int, seeds.split(",")):
             line = f"{WORKLOADS[name]} {changes} device={device} seed=range({count})"
             # A process each, since a device's peak never falls.
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                print(row(name, count, *process.submit(sweep, line, count).result()), flush=True)
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                print(row(name, count, *pool.submit(sweep, line, count).result()), flush=True)
     if failed:
         sys.exit(f"Did not conform: {', '.join(failed)}")
 
@@ -46,20 +46,22 @@ def conforms(algo: str, device: str) -> bool:
 def sweep(line: str, width: int) -> list[str]:
     """What a sweep's worker does, but in this process, where the device's counters can be read."""
     from rlrun.config import overrides
-    from rlrun.pipelines import runtime
-    from rlrun.pipelines.check import Checker
-    from rlrun.pipelines.progress import unwatched
-    from rlrun.pipelines.request import Request
-    from rlrun.pipelines.signals import StopRequest
-    from rlrun.pipelines.sweeps.batch import BatchRunner
-    from rlrun.pipelines.sweeps.grid import results_of
-    from rlrun.pipelines.sweeps.plan import plan_sweep
+    from rlrun.config.request import Request
+    from rlrun.sweeps.batch import BatchRunner
+    from rlrun.sweeps.grid import results_of
+    from rlrun.sweeps.plan import plan_sweep
+    from rlrun.system import process, runtime
+    from rlrun.system.signals import StopRequest
+    from rlrun.training.preflight import Preflight
+    from rlrun.training.progress import ignore_progress
 
+    with process.tuning_allowed():
+        runtime.prepare()
     began, request = time.perf_counter(), Request.of(shlex.split(line))
     jobs = list(overrides.jobs(request.overrides))
-    plan = plan_sweep(request, jobs, width, Checker())
+    plan = plan_sweep(request, jobs, width, Preflight())
     with tempfile.TemporaryDirectory() as name:
-        folder, run = Path(name), BatchRunner(None, unwatched, StopRequest())
+        folder, run = Path(name), BatchRunner(None, ignore_progress, StopRequest())
         plan.make_missing_runs(folder)
         for batch in plan.batches:
             run([folder / plan.runs[number].folder for number in batch])

@@ -11,9 +11,10 @@ import psutil
 import typer
 
 from benchmarks.measure import RLRUN, header, row, run
+from rlrun.analysis.groups import Group
+from rlrun.analysis.plot import plot
 from rlrun.config import catalog
-from rlrun.pipelines.compare import Group, compare
-from rlrun.pipelines.plot import plot
+from rlrun.pipelines.compare import compare
 
 RUNS, PAGE, CURVES = Path("runs/results"), Path("docs/results.md"), Path("docs/curves")
 PROTOCOL = "eval.every=0 eval.episodes=100 checkpoint.every=0"

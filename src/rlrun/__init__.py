@@ -8,13 +8,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlrun.api import load, resume, train
     from rlrun.core.component import component
     from rlrun.core.errors import Interrupted, RunError, UsageError
     from rlrun.core.signature import Spaces
     from rlrun.core.spaces import Box, Choices, Continuous, Parts
     from rlrun.core.types import Outcome
-    from rlrun.pipelines.api import resume, train
-    from rlrun.pipelines.trained import TrainedAgent, load
+    from rlrun.inference.trained_agent import TrainedAgent
     from rlrun.runs.result import Result
 
 __all__ = [
@@ -41,8 +41,8 @@ _HOMES = {
     "core.signature": ("Spaces",),
     "core.spaces": ("Box", "Choices", "Continuous", "Parts"),
     "core.types": ("Outcome",),
-    "pipelines.api": ("resume", "train"),
-    "pipelines.trained": ("TrainedAgent", "load"),
+    "api": ("load", "resume", "train"),
+    "inference.trained_agent": ("TrainedAgent",),
     "runs.result": ("Result",),
 }
 

@@ -1,6 +1,6 @@
 """An agent: a policy, a buffer and a learner joined into pure functions. It never sees an env."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,9 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
-from rlrun.core.protocols import Addon, Buffer, Learner, Policy
+from rlrun.core.fields import TRACED
+from rlrun.core.metrics import RESERVED, merge_metrics
+from rlrun.core.protocols import Addon, Buffer, Learner, Policy, StoresExtras
 from rlrun.core.signature import Spaces
 from rlrun.core.types import (
     Action,
@@ -38,21 +40,32 @@ class AgentState(NamedTuple):
     learner: LearnerState
     buffer: PyTree
     normalizer: NormalizerState
-    addon: PyTree
+    addons: tuple[PyTree, ...]
 
     @property
     def actor(self) -> Actor:
         return Actor(self.learner.params, self.normalizer.in_use)
 
 
+class UpdateKeys(NamedTuple):
+    """The random keys and the clock of one update."""
+
+    sample: Key
+    learn: Key
+    step: Step
+
+
 @component
 class Agent:
+    """An iteration is `rollout` steps in each of `num_envs` envs, and then `updates` batches."""
+
     spaces: Spaces
     policy: Policy
     buffer: Buffer
     learner: Learner
     normalizer: Normalizer
-    addon: Addon | None
+    addons: Annotated[tuple[Addon, ...], TRACED]
+    addon_names: tuple[str, ...]
     num_envs: int
     rollout: int
     updates: int
@@ -63,18 +76,31 @@ class Agent:
         return self.num_envs * self.rollout
 
     def init(self, key: Key) -> AgentState:
+        # These numbers are part of what a seed means. The later ones lie far beyond any split.
+        addon_keys = (jax.random.fold_in(key, 1 + 2**16 * n) for n in range(len(self.addons)))
         return AgentState(
             self.learner.init(key),
             self.buffer.init(self.blank_transitions()),
             self.normalizer.init(self.num_envs),
-            self.addon.init(jax.random.fold_in(key, 1)) if self.addon else None,
+            tuple(addon.init(key) for addon, key in zip(self.addons, addon_keys, strict=True)),
         )
 
     def blank_transitions(self) -> Transition:
+        """One transition for each env, with the shapes and dtypes that are stored."""
         obs, action, no = self.spaces.blank_obs(), self.spaces.blank_action(), jnp.bool(False)
-        log_prob = jnp.zeros(action.shape) if self.learner.needs_log_prob else None
-        one = Transition(obs, jnp.asarray(action), log_prob, obs, jnp.float32(0), no, no)
+        one = Transition(
+            obs=obs,
+            action=jnp.asarray(action),
+            log_prob=jnp.zeros(action.shape) if self.learner.needs_log_prob else None,
+            next_obs=obs,
+            reward=jnp.float32(0),
+            terminated=no,
+            truncated=no,
+            extras=self.policy.blank_extras() if isinstance(self.policy, StoresExtras) else None,
+        )
         return trees.repeat(one, self.num_envs)
+
+    # Acting.
 
     def output(self, actor: Actor, obs: Obs, key: Key | None = None) -> Any:
         return self.learner.forward(actor.params, self.normalizer.obs(actor.obs_moments, obs), key)
@@ -102,20 +128,23 @@ class Agent:
         return decision
 
     def observe(self, state: AgentState, transitions: Transition) -> AgentState:
+        """Store one transition of each env."""
         return state._replace(
             buffer=self.buffer.add(state.buffer, transitions),
             normalizer=self.normalizer.observe(state.normalizer, transitions),
         )
 
+    # Learning.
+
     def update(self, state: AgentState, key: Key, step: Step) -> tuple[AgentState, Metrics]:
         """Learn, if an iteration ends at `step` and the warm-up is over.
 
-        Returns the number of `updates` made, and the learner's metrics summed over them.
+        Returns the number of `updates` made, and the parts' metrics summed over them.
         """
-        ends = step.crossings(self.iteration_steps) > 0
-        count = jnp.where(ends & step.reached(self.warmup + 1), self.updates, 0)
+        iteration_ends = step.crossings(self.iteration_steps) > 0
+        count = jnp.where(iteration_ends & step.reached(self.warmup + 1), self.updates, 0)
         # Jitted so that it is traced once, for its shapes and for the loop.
-        once = jax.jit(lambda state, index: self._update_once(state, *self.turn(key, step, index)))
+        once = jax.jit(lambda state, i: self._update_once(state, self.update_keys(key, step, i)))
 
         def accumulate(index: Array, carry: tuple[AgentState, Metrics]) -> PyTree:
             state, metrics = once(carry[0], index)
@@ -123,48 +152,59 @@ class Agent:
 
         zeros = trees.each(jnp.zeros_like, jax.eval_shape(once, state, count)[1])
         state, metrics = jax.lax.fori_loop(0, count, accumulate, (state, zeros))
-        in_use = trees.select(ends, state.normalizer.running, state.normalizer.in_use)
+        in_use = trees.select(iteration_ends, state.normalizer.running, state.normalizer.in_use)
         return state._replace(normalizer=state.normalizer._replace(in_use=in_use)), metrics
 
-    def turn(self, key: Key, end: Step, index: Array) -> tuple[Key, Key, Step]:
-        """The keys to sample and to learn with, and the clock, for one update of an iteration.
+    def update_keys(self, key: Key, end: Step, index: Array) -> UpdateKeys:
+        """For update number `index` of the iteration that ends at `end`.
 
-        Each update gets an even share of the iteration's steps, so that periods and schedules mean
-        the same however the iterations are cut.
+        The iteration's steps are split evenly among its updates, so that periods and schedules
+        mean the same for any number of envs and updates.
         """
-        share, rest = divmod(self.iteration_steps, self.updates)
-        start = end.after(index * share + jnp.minimum(index, rest) - self.iteration_steps)
+        steps, rest = divmod(self.iteration_steps, self.updates)
+        start = end.after(index * steps + jnp.minimum(index, rest) - self.iteration_steps)
         sample_key, learn_key = (jax.random.fold_in(key, 2 * index + use) for use in (0, 1))
-        return sample_key, learn_key, start.after(share + (index < rest))
+        return UpdateKeys(sample_key, learn_key, start.after(steps + (index < rest)))
 
     def schedules(self, step: Step) -> Metrics:
-        return {**self.policy.schedules(step), **self.learner.schedules(step)}
+        of_learner = merge_metrics([("learner", self.learner.schedules(step))], _NOT_SCHEDULES)
+        taken = {*_NOT_SCHEDULES, *of_learner}
+        return merge_metrics([("policy", self.policy.schedules(step))], taken) | of_learner
 
-    def _update_once(
-        self, state: AgentState, sample_key: Key, learn_key: Key, step: Step
-    ) -> tuple[AgentState, Metrics]:
-        batch = self.buffer.sample(state.buffer, self.learner.window, sample_key, step)
+    def _update_once(self, state: AgentState, keys: UpdateKeys) -> tuple[AgentState, Metrics]:
+        batch = self.buffer.sample(state.buffer, self.learner.window, keys.sample, keys.step)
         batch = self.normalizer.batch(state.normalizer, batch)
-        addon, addon_metrics = state.addon, Metrics()
-        if self.addon:
-            addon, batch, addon_metrics = self.addon.rewrite(state.addon, batch, step)
-        learner, feedback = self.learner.learn(state.learner, batch, learn_key, step)
+        addon_states, addon_metrics = [], []
+        for name, addon, before in zip(self.addon_names, self.addons, state.addons, strict=True):
+            after, batch, metrics = addon.rewrite(before, batch, keys.step)
+            addon_states.append(after)
+            addon_metrics.append((name, metrics))
+        learner, feedback = self.learner.learn(state.learner, batch, keys.learn, keys.step)
         buffer = self.buffer.reprioritize(state.buffer, batch, feedback)
-        means = {**feedback.metrics, **addon_metrics}
-        updates = jnp.float32(means.pop("updates", 1))
+
+        of_learner, taken = dict(feedback.metrics), {*RESERVED, *self.schedules(keys.step)}
+        updates = jnp.float32(of_learner.pop("updates", 1))
+        means = merge_metrics([("learner", of_learner)], taken)
+        means |= merge_metrics(addon_metrics, {*taken, *means})
         sums = {name: updates * value for name, value in means.items()}
-        return AgentState(learner, buffer, state.normalizer, addon), {**sums, "updates": updates}
+        state = state._replace(learner=learner, buffer=buffer, addons=tuple(addon_states))
+        return state, {**sums, "updates": updates}
 
     def _at_random(self, obs: Obs, key: Key) -> Decision:
         if self.spaces.discrete:
             legal = self._legal(obs)
-            return Decision(choices.uniform(key, legal), -jnp.log(legal.sum(axis=-1)))
-        shape = (self.num_envs, self.spaces.action_dims)
-        return Decision(jax.random.uniform(key, shape, minval=-1), jnp.full(shape, -jnp.log(2.0)))
+            action, log_prob = choices.uniform(key, legal), -jnp.log(legal.sum(axis=-1))
+        else:
+            shape = (self.num_envs, self.spaces.action_dims)
+            action = jax.random.uniform(key, shape, minval=-1)
+            log_prob = jnp.full(shape, -jnp.log(2.0))
+        return Decision(action, log_prob, extras=self.blank_transitions().extras)
 
     def _to_store(self, decision: Decision) -> Decision:
+        if (decision.extras is not None) != isinstance(self.policy, StoresExtras):
+            raise UsageError("A policy needs both blank_extras() and Decision.extras, or neither.")
         if not self.learner.needs_log_prob:
-            return Decision(decision.action)
+            return decision._replace(log_prob=None)
         if decision.log_prob is None:
             raise UsageError("This learner needs a policy whose Decision has a log_prob.")
         return decision
@@ -172,3 +212,6 @@ class Agent:
     def _legal(self, obs: Obs) -> Mask:
         count = len(jax.tree.leaves(obs)[0])
         return jnp.broadcast_to(self.spaces.legal(obs), (count, *self.spaces.choices.shape))
+
+
+_NOT_SCHEDULES = (*RESERVED, "loss")

@@ -2,16 +2,47 @@
 
 from rlrun.buffers.ring import Ring
 from rlrun.buffers.uniform import UniformReplay
+from rlrun.compat.parts import (
+    AdamLearner,
+    Jump,
+    QLearner,
+    Share,
+    ValueLearner,
+    chosen,
+    hide_illegal,
+)
 from rlrun.core.clock import Step
-from rlrun.core.fields import Count, NonNegative, Positive, Share
-from rlrun.core.protocols import Addon, Buffer, JaxEnv, Learner, Model, Policy
+from rlrun.core.fields import Count, Fraction, NonNegative, Positive
+from rlrun.core.protocols import (
+    Addon,
+    Buffer,
+    Checkable,
+    DrawsPolicy,
+    HasActionMask,
+    HasDiscount,
+    HasDueling,
+    HasStateValue,
+    HasTemperature,
+    JaxEnv,
+    Learner,
+    Model,
+    Policy,
+    Renderable,
+    StoresExtras,
+    UsesExpert,
+)
+from rlrun.core.trees import at_time, join_time
 from rlrun.core.types import Batch, Decision, Feedback, LearnerState, Obs, Transition
-from rlrun.learners.bootstrap import Jump
-from rlrun.learners.optimizer import AdamLearner
-from rlrun.learners.q import QLearner, ValueLearner
-from rlrun.models.heads import PolicyNetwork, QNetwork, ValueNetwork
+from rlrun.learners.dqn import DQNLearner
+from rlrun.learners.off_policy import NStepTransition
+from rlrun.learners.optimizer import GradientLearner
+from rlrun.learners.ppo import Minibatch, PPOLearner
+from rlrun.learners.sac import SACLearner
+from rlrun.learners.td3 import TD3Learner
+from rlrun.models.heads import Head, PolicyNetwork, QNetwork, ValueNetwork
 from rlrun.models.inputs import flatten
-from rlrun.ops.choices import chosen, explore, greedy, hide_illegal
+from rlrun.models.network import Network
+from rlrun.ops.choices import explore, gather, greedy, mask_logits
 from rlrun.policies.eps_greedy import EpsGreedy
 
 __all__ = [
@@ -19,32 +50,56 @@ __all__ = [
     "Addon",
     "Batch",
     "Buffer",
+    "Checkable",
     "Count",
+    "DQNLearner",
     "Decision",
+    "DrawsPolicy",
     "EpsGreedy",
     "Feedback",
+    "Fraction",
+    "GradientLearner",
+    "HasActionMask",
+    "HasDiscount",
+    "HasDueling",
+    "HasStateValue",
+    "HasTemperature",
+    "Head",
     "JaxEnv",
     "Jump",
     "Learner",
     "LearnerState",
+    "Minibatch",
     "Model",
+    "NStepTransition",
+    "Network",
     "NonNegative",
     "Obs",
+    "PPOLearner",
     "Policy",
     "PolicyNetwork",
     "Positive",
     "QLearner",
     "QNetwork",
+    "Renderable",
     "Ring",
+    "SACLearner",
     "Share",
     "Step",
+    "StoresExtras",
+    "TD3Learner",
     "Transition",
     "UniformReplay",
+    "UsesExpert",
     "ValueLearner",
     "ValueNetwork",
+    "at_time",
     "chosen",
     "explore",
     "flatten",
+    "gather",
     "greedy",
     "hide_illegal",
+    "join_time",
+    "mask_logits",
 ]

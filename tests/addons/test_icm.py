@@ -21,7 +21,7 @@ SMALL = "model.hidden=[16] env.num_envs=2 train.steps=400 log.every=100 log.tens
 def test_the_bonus_is_added_to_the_reward_and_fades_for_what_is_familiar():
     icm = setup_of(
         f"{jax_env('Cue')} addon=icm addon.scale=2 addon.lr=0.01 model.hidden=[16]"
-    ).agent.addon
+    ).agent.addons[0]
     familiar, novel = (
         batch_of([0, 1], [0, 1], [1, 0], [5, 5]),
         batch_of([0, 2], [2, 0], [2, 2], [5, 5]),

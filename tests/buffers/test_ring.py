@@ -93,7 +93,7 @@ def test_every_window_is_what_was_added(kind, events):
         for age in range(filled):
             expected = [steps[env] for steps in truth[len(truth) - 1 - age :][:3]]
             # A window stops at the write head, and never joins the newest step to the oldest.
-            assert batch.stored[age].tolist() == [time < len(expected) for time in range(3)]
+            assert batch.valid[age].tolist() == [time < len(expected) for time in range(3)]
             found = jax.tree.map(itemgetter(np.s_[age, : len(expected)]), batch.window)
             jax.tree.map(np.testing.assert_array_equal, found, stacked(expected))
 

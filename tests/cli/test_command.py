@@ -14,8 +14,8 @@ import pytest
 
 from rlrun.cli.summary import draw_curve
 from rlrun.config import catalog
-from rlrun.core import importing
-from rlrun.pipelines.conformance.lesson import Subject
+from rlrun.conformance.fixture import Subject
+from rlrun.system import importing
 from support.helpers import REPO, RLRUN, TINY, cli, finish, result_of, start
 
 

@@ -1,11 +1,15 @@
 import codecs
+import shlex
+import tempfile
 from pathlib import Path
 
 import pytest
 import yaml
 
 import rlrun
-from rlrun.config import nested, overrides, yaml_files
+from rlrun.config import nested, overrides, stored, yaml_files
+from rlrun.config.request import Request
+from rlrun.runs.folder import RunFolder
 from support.helpers import cli, config_of
 
 
@@ -198,6 +202,38 @@ def test_overrides_on_a_stored_config_mean_what_they_do_on_its_command(change):
     line = "env=cartpole learner.lr=0.5 train.steps=5000 env.num_envs=2"
     Path("stored.yaml").write_text(yaml_files.dump(config_of(line).to_dict()))
     assert config_of(change, config_file=Path("stored.yaml")) == config_of(f"{line} {change}")
+
+
+def stored_run(line, **sources):
+    """The two files that a run's folder gets before it trains."""
+    request = Request.of(shlex.split(line), **sources)
+    folder = RunFolder(Path(tempfile.mkdtemp(dir=".")))
+    chosen = stored.overrides_to_store(request.job(), request.sources)
+    folder.fill(yaml_files.dump(request.config().to_dict()), {"overrides": chosen})
+    return folder.config_file
+
+
+@pytest.mark.parametrize(
+    ("line", "change"),
+    [
+        ("preset=none learner.lr=1e-3 env.num_envs=4", "algo=onppo"),  # Both are dqn's defaults.
+        ("train.steps=150000", "env=maze"),
+        ("'learner.lr_decay_steps=${train.warmup}'", "algo=c51 train.warmup=7"),
+        ("algo=sac env=pendulum buffer=uniform", "algo=onppo"),
+        ("learner.optimizer=sgd learner.optimizer.momentum=0.5", "algo=pqn"),
+    ],
+)
+def test_a_runs_overrides_carry_over_also_where_they_equal_a_default(line, change):
+    first = stored_run(line)
+    for file in (first, stored_run("", config_file=first)):
+        assert config_of(change, config_file=file) == config_of(f"{line} {change}")
+
+
+def test_an_edit_of_a_runs_config_carries_over_too():
+    file = stored_run("learner.lr=0.5")
+    file.write_text(file.read_text().replace("lr: 0.5", "lr: 0.25").replace("relu", "elu"))
+    expected = config_of("algo=onppo learner.lr=0.25 model.activation=elu")
+    assert config_of("algo=onppo", config_file=file) == expected
 
 
 def write(name, text):

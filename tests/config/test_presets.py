@@ -1,12 +1,15 @@
 """The rules for everything in conf/."""
 
+import dataclasses
 import re
 
+import numpy as np
 import pytest
 
 from rlrun.config import catalog, nested, yaml_files
 from rlrun.config.checks import check_parts
 from rlrun.config.groups import compose_groups
+from rlrun.config.validate import part_class, settable
 from support.helpers import config_of, setup_of, train
 
 PRESETS = {name: file for name, file in catalog.options("preset").items() if name != "none"}
@@ -86,3 +89,20 @@ def test_a_preset_that_is_too_costly_to_train_runs_briefly(name):
         line += f" expert.model_path={train(brief(name.replace('sqil', 'dqn'))).run_dir}"
     result = train(line)
     assert (result.status, result.updates) == ("finished", 1)
+
+
+@pytest.mark.parametrize(
+    ("group", "option"),
+    [(g, option) for g in catalog.PARTS for option in catalog.options(g) if option != "none"],
+)
+def test_a_class_has_a_default_for_every_key_and_it_is_that_of_its_option(group, option):
+    """But for schedules, which follow the run's length, and for a class's second option."""
+    section = compose_groups({group: option, "preset": "none"}, ()).values[group]
+    cls = part_class(group, section)
+    defaults = {f.name: f.default for f in dataclasses.fields(cls) if f.name in settable(cls)}
+    assert dataclasses.MISSING not in defaults.values()
+    if option not in ("a2c", "cnn", "mlp"):
+        fixed = {key: section[key] for key in defaults if "${" not in str(section[key])}
+        assert {key: np.ravel(defaults[key]).tolist() for key in fixed} == {
+            key: np.ravel(value).tolist() for key, value in fixed.items()
+        }

@@ -8,7 +8,8 @@ import pytest
 import rlrun
 from rlrun.config import catalog
 from rlrun.core.streams import Stream
-from rlrun.envs.hosted.pool import Episode, Start, read_obs
+from rlrun.envs.python.vector import Episode, Start
+from rlrun.loops.records import read_obs
 from support.helpers import TINY, agent_and_state, assert_same_state, cli, history, setup_of, train
 
 BRIEF = (
@@ -49,20 +50,20 @@ def test_trains_evaluates_and_resumes_exactly(line):
 def test_atari_stacks_come_back_from_the_buffer_as_the_env_showed_them(manager):
     setup = setup_of(f"env=qbert env.manager={manager} env.num_envs=1")
     assert setup.env.spaces.obs == rlrun.Box((4, 84, 84), "uint8", 1 / 255, stack=4)
-    pool = setup.env.open(1)
-    frames = read_obs(setup.env.spaces, pool.start({0: Start(Episode(0, Stream.ENV, 0, 0))})).value[
+    envs = setup.env.open(1)
+    frames = read_obs(setup.env.spaces, envs.start({0: Start(Episode(0, Stream.ENV, 0, 0))})).value[
         0
     ]
     assert (frames == frames[-1]).all()  # What storing frames once relies on.
     rewards, random = [], np.random.default_rng(0)
     for _ in range(300):
-        records = pool.step(random.integers(6, size=(1, 1), dtype=np.int32))
+        records = envs.step(random.integers(6, size=(1, 1), dtype=np.int32))
         np.testing.assert_array_equal(
             read_obs(setup.env.spaces, records, "next_obs").value[0, :-1], frames[1:]
         )
         frames = read_obs(setup.env.spaces, records).value[0]
         rewards.append(records["reward"].item())
-    pool.close()
+    envs.close()
     assert max(rewards) >= 25  # The game's own points, which reports keep.
 
 

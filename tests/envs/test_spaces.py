@@ -15,12 +15,13 @@ from hypothesis import strategies as st
 import rlrun
 from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
-from rlrun.envs.hosted.local import LocalPool
-from rlrun.envs.hosted.pool import Episode, Start, read_obs
-from rlrun.envs.hosted.probe import probe
-from rlrun.envs.hosted.recipe import Recipe
-from rlrun.envs.hosted.spaces import read_action_space, read_obs_space
+from rlrun.envs.python.factory import EnvFactory
+from rlrun.envs.python.probe import probe
+from rlrun.envs.python.spaces import read_action_space, read_obs_space
+from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.envs.python.vector import Episode, Start
 from rlrun.envs.reshaping import reshape
+from rlrun.loops.records import read_obs
 from rlrun.models import inputs
 from support.gym_envs import Sampler, nested
 from support.helpers import TINY, agent_and_state, cli, gym_env, setup_of, train
@@ -72,14 +73,14 @@ def nests_of(leaves):
 @settings(max_examples=300)
 @given(nests_of(integer_spaces() | float_boxes), nests_of(integer_spaces()) | float_boxes)
 def test_any_spaces_pass_through_the_envs_edge(obs_space, action_space):
-    recipe = Recipe.of(lambda: Sampler(obs_space, action_space), {}, [])
-    found = probe(recipe, use_masks=True, check_bounds=True).spaces
+    factory = EnvFactory.of(lambda: Sampler(obs_space, action_space), {}, [])
+    found = probe(factory, use_masks=True, check_bounds=True).spaces
     assert msgspec.convert(json.loads(json.dumps(msgspec.to_builtins(found))), Spaces) == found
 
-    pool = LocalPool(recipe, found, range(1))
-    obs = read_obs(found, pool.start({0: Start(Episode(0, Stream.ENV, 0, 0))}))
+    envs = SyncVectorEnv(factory, found, range(1))
+    obs = read_obs(found, envs.start({0: Start(Episode(0, Stream.ENV, 0, 0))}))
     for leaf in found.leaves:
-        seen, raw = found.array(obs.value, leaf)[0], leaf.pick(pool.slots[0].observation)
+        seen, raw = found.array(obs.value, leaf)[0], leaf.pick(envs.adapters[0].observation)
         restored = leaf.space.decode(seen) if isinstance(leaf.space, rlrun.Choices) else seen
         np.testing.assert_allclose(restored, np.asarray(raw, float), rtol=1e-6)
 
@@ -89,11 +90,11 @@ def test_any_spaces_pass_through_the_envs_edge(obs_space, action_space):
     else:
         extremes = [found.blank_action() + value for value in (-9, -1, 1, 9)]
     for action in extremes:
-        pool.step(action[None])
+        envs.step(action[None])
     action_space.seed(0)
     wanted = action_space.sample()
-    pool.step(found.action.encode(wanted)[None])
-    taken = pool.slots[0].env.unwrapped.actions[-1]
+    envs.step(found.action.encode(wanted)[None])
+    taken = envs.adapters[0].env.unwrapped.actions[-1]
     jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=2e-3, atol=1e-6), taken, wanted)
 
 

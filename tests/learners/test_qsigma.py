@@ -15,12 +15,12 @@ ACTIONS, REWARDS, BEHAVIOUR = (
 )
 
 
-def goal(sigma, key=0, **ends):
+def target(sigma, key=0, **ends):
     learner = with_table(
         learner_of(f"algo=qsigma learner.sigma={sigma} learner.gamma=0.9 learner.target_eps=0.3")
     )
     batch = trajectory([0, 1, 2], ACTIONS, [1, 2, 3], REWARDS, log_prob=np.log(BEHAVIOUR), **ends)
-    return learner.goals(VALUES[:, None], batch, jax.random.key(key)).item()
+    return learner.td_target(VALUES[:, None], batch, jax.random.key(key)).item()
 
 
 def expected_value(state):
@@ -33,7 +33,7 @@ def test_sigma_0_is_tree_backup():
         leaves = VALUES[time + 1].copy()
         leaves[ACTIONS[time + 1]] = later
         later = REWARDS[time] + 0.9 * TARGET[time + 1] @ leaves
-    assert goal(0) == approx(later, rel=1e-5)
+    assert target(0) == approx(later, rel=1e-5)
 
 
 def test_sigma_1_is_sarsa_with_per_decision_ratios():
@@ -42,17 +42,17 @@ def test_sigma_1_is_sarsa_with_per_decision_ratios():
     for time, action in enumerate(ACTIONS):
         weight *= 0.9 * TARGET[time, action] / BEHAVIOUR[time] if time else 1
         total += weight * (REWARDS[time] + 0.9 * expected_value(time + 1) - VALUES[time, action])
-    assert goal(1) == approx(total, rel=1e-5)
+    assert target(1) == approx(total, rel=1e-5)
 
 
 def test_a_random_sigma_is_drawn_for_each_step():
-    goals = {round(goal("random", key), 4) for key in range(25)}
-    assert len(goals) == 4 and {round(goal(0), 4), round(goal(1), 4)} < goals
+    targets = {round(target("random", key), 4) for key in range(25)}
+    assert len(targets) == 4 and {round(target(0), 4), round(target(1), 4)} < targets
 
 
 def test_the_return_stops_where_the_episode_does():
-    assert goal(0.5, terminated=[1, 0, 0]) == REWARDS[0]
-    assert goal(0.5, truncated=[1, 0, 0]) == approx(REWARDS[0] + 0.9 * expected_value(1))
+    assert target(0.5, terminated=[1, 0, 0]) == REWARDS[0]
+    assert target(0.5, truncated=[1, 0, 0]) == approx(REWARDS[0] + 0.9 * expected_value(1))
 
 
 def eps_greedy_value(values):

@@ -29,12 +29,12 @@ def test_sizes_that_divide_nothing(manager):
     assert steps_with(run.run_dir, "train/eps") == [504, 1008, 1512, 1617]
     assert steps_with(run.run_dir, "eval/return") == [714, 1407, 1617]
     assert Checkpoint(run.run_dir / "checkpoints/last.safetensors").header.step == 1617
-    assert tensors(run.run_dir)["training/agent/learner/training/moments/count"] == run.updates
+    assert tensors(run.run_dir)["training/agent/learner/training/opt_state/0/count"] == run.updates
 
 
 def test_updates_share_an_iterations_steps_evenly():
     agent = setup_of(f"{TINY} env.num_envs=7 train.updates=3").agent
-    clocks = [agent.turn(jax.random.key(0), Step.at(14), index)[2] for index in range(3)]
+    clocks = [agent.update_keys(jax.random.key(0), Step.at(14), index).step for index in range(3)]
     assert [(int(clock.low), int(clock.span)) for clock in clocks] == [(10, 3), (12, 2), (14, 2)]
 
 

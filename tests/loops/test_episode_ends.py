@@ -9,12 +9,12 @@ from support.batches import with_methods
 from support.helpers import TINY, agent_and_state, gym_env, history, jax_env, metrics, train
 
 ENVS = {
-    "compiled": (jax_env("Count3"), "max_episode_steps"),
-    "hosted": (gym_env("Count3"), "max_steps"),
+    "jax": (jax_env("Count3"), "max_episode_steps"),
+    "python": (gym_env("Count3"), "max_steps"),
     "workers": (f"{gym_env('Count3')} env.manager=subprocess", "max_steps"),
 }
 ENDINGS = {"time limit": (False, 3), "termination": (True, 99), "both": (True, 3)}
-CASES = [(loop, ending) for loop in ("compiled", "hosted") for ending in ENDINGS] + [
+CASES = [(loop, ending) for loop in ("jax", "python") for ending in ENDINGS] + [
     ("workers", "time limit")
 ]
 
@@ -31,11 +31,13 @@ def test_count3(loop, ending):
     assert stored.obs.value[:, 0].tolist() == [10, 11, 12, 10, 11, 12, 10, 11]
     assert stored.next_obs.value[:, 0].tolist() == [11, 12, 13, 11, 12, 13, 11, 12]
 
-    jump = agent.learner.fold(state.buffer.windows(np.arange(8)[::-1], np.zeros(8, int), 3))
-    values = jump.next_obs.value[..., None] * jnp.ones(2)  # V(s) = s.
-    goals = agent.learner.goals(jump, values, values)[:, 0].tolist()
-    assert goals[:6] == ([1.75, 1.5, 1] if terminates else [3.375, 4.75, 7.5]) * 2
-    assert goals[6:] == [1.5 + 0.25 * 12, 1 + 0.5 * 12]  # These reach the write head.
+    transition = agent.learner.n_step_transition(
+        state.buffer.windows(np.arange(8)[::-1], np.zeros(8, int), 3)
+    )
+    values = transition.next_obs.value[..., None] * jnp.ones(2)  # V(s) = s.
+    targets = agent.learner.td_target(transition, values, values)[:, 0].tolist()
+    assert targets[:6] == ([1.75, 1.5, 1] if terminates else [3.375, 4.75, 7.5]) * 2
+    assert targets[6:] == [1.5 + 0.25 * 12, 1 + 0.5 * 12]  # These reach the write head.
 
     assert run.eval_return == 3
     assert {
@@ -69,8 +71,8 @@ def test_gae_on_count3(loop, ending):
     )
     agent, state = agent_and_state(run.run_dir)
     learner = with_methods(agent.learner, state_value=lambda _, params, obs: obs.value[:, 0])
-    advantages, goals = learner.advantages(None, agent.buffer.sample(state.buffer, 1, None, None))
+    advantages, targets = learner.gae(None, agent.buffer.sample(state.buffer, 1, None, None))
     episode = [1.75, 1.5, 1] if terminates else [3.375, 4.75, 7.5]
     # The rollout begins at 11, and stops after the steps from 10 and 11.
-    assert goals.tolist() == [[*episode[1:], *episode, 1.5 + 0.25 * 12, 1 + 0.5 * 12]] * 2
-    assert (goals - advantages)[0].tolist() == [11, 12, 10, 11, 12, 10, 11]
+    assert targets.tolist() == [[*episode[1:], *episode, 1.5 + 0.25 * 12, 1 + 0.5 * 12]] * 2
+    assert (targets - advantages)[0].tolist() == [11, 12, 10, 11, 12, 10, 11]

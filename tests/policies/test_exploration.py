@@ -57,7 +57,7 @@ def test_eps_greedy_has_the_right_rates_and_independent_coins():
     assert_rates(actions, expected)
     assert_independent(actions)
     np.testing.assert_allclose(
-        np.exp(log_probs[0]), choices.chosen(expected, actions[0]), rtol=1e-5
+        np.exp(log_probs[0]), choices.gather(expected, actions[0]), rtol=1e-5
     )
 
 
@@ -92,7 +92,7 @@ def test_eps_softmax_has_the_right_rates_and_independent_draws(eps):
     assert_rates(actions, expected)
     assert_independent(actions)
     np.testing.assert_allclose(
-        np.exp(log_probs[0]), choices.chosen(expected, actions[0]), rtol=1e-4
+        np.exp(log_probs[0]), choices.gather(expected, actions[0]), rtol=1e-4
     )
 
 

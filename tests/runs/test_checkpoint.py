@@ -147,7 +147,7 @@ def test_a_large_tensor_comes_back_whole_from_its_pieces(monkeypatch, shape):
         rlrun.Spaces(rlrun.Box((1,)), rlrun.Choices.of(2)),
         {"big": np.random.default_rng(0).random(shape, np.float32)},
     )
-    checkpoint.save(Path("file"), checkpoint.Header(0, {}, spaces, checkpoint.Ledger()), tree)
+    checkpoint.save(Path("file"), checkpoint.Header(0, {}, spaces, checkpoint.Counters()), tree)
     np.testing.assert_array_equal(
         checkpoint.Checkpoint(Path("file")).fill(tree)["big"], tree["big"]
     )

@@ -33,25 +33,25 @@ def batch_of(obs, action, next_obs, reward, terminated=False, next_mask=None, lo
 
 
 def with_methods(learner, **methods):
-    fields = {field.name: getattr(learner, field.name) for field in dataclasses.fields(learner)}
+    fields = {f.name: getattr(learner, f.name) for f in dataclasses.fields(learner) if f.init}
     return type("Rigged", (type(learner),), methods)(**fields)
 
 
 def with_table(learner):
     """The params are then the network's output for each observation."""
 
-    def look_up(_, params, obs, key=None):
+    def look_up(_, params, obs, key=None, train=False):
         return jnp.asarray(params)[obs.value[..., 0]]
 
     return with_methods(
-        learner, **{"estimates" if hasattr(learner, "estimates") else "forward": look_up}
+        learner, **{"q_outputs" if hasattr(learner, "q_outputs") else "forward": look_up}
     )
 
 
 def trajectory(*arguments, truncated=False, **options):
     """The same arguments as one window."""
     batch = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), batch_of(*arguments, **options))
-    truncated = jnp.broadcast_to(jnp.asarray(truncated, bool), batch.stored.shape)
+    truncated = jnp.broadcast_to(jnp.asarray(truncated, bool), batch.valid.shape)
     return batch._replace(window=batch.window._replace(truncated=truncated))
 
 

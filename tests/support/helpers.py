@@ -17,8 +17,8 @@ import rlrun
 from rlrun.cli.app import app
 from rlrun.config.build import Builder
 from rlrun.config.checks import state_shapes
+from rlrun.config.request import Request
 from rlrun.pipelines import train as training
-from rlrun.pipelines.request import Request
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.metrics import read_metrics
 

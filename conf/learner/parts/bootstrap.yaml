@@ -2,5 +2,6 @@
 defaults: [adam, _self_]
 gamma: 0.99 # the discount
 n_step: 1 # steps before the bootstrap
-target_every: 500 # steps between moves of the target network, however many envs there are
-tau: 1.0 # how far each move goes
+target_every: 500 # the period of the target network's update
+target_unit: steps # what target_every counts: env steps, summed over all envs, or gradient updates
+tau: 1.0 # how far each update moves the target network; 1 copies

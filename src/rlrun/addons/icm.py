@@ -11,12 +11,13 @@ from jax import Array
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import Count, NonNegative, Share
+from rlrun.core.fields import Count, Fraction, NonNegative
 from rlrun.core.protocols import Model
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Batch, Key, Metrics, Obs, PyTree
-from rlrun.models import inputs
 from rlrun.models.heads import Head
+from rlrun.models.inputs import one_hot
+from rlrun.models.state import weights_of, with_weights
 from rlrun.ops.distributions import Categorical
 
 
@@ -30,19 +31,19 @@ class Dynamics(Head):
         spaces = self.spaces
         both = trees.each(lambda *pair: jnp.concatenate(pair), obs.value, next_obs.value)
         # Of a fixed size, so that `scale` means the same in every env.
-        codes = self.layer(self.model.torso(spaces)(both), (self.features,), "code")
-        now, then = jnp.split(jax.nn.standardize(codes), 2)
+        embeddings = self.layer(self.model.torso(spaces)(both), (self.features,), "code")
+        phi, next_phi = jnp.split(jax.nn.standardize(embeddings), 2)
         if spaces.discrete:
-            logits = self.predict([now, then], spaces.choices.size)
+            logits = self.predict([phi, next_phi], spaces.choices.size)
             logits = logits.reshape(-1, *spaces.choices.shape)
             inverse = -Categorical.of(logits, spaces.legal(obs)).log_prob(action)
-            action = inputs.one_hot(spaces.action.sizes, action)
+            action = one_hot(spaces.action.sizes, action)
         else:
             action = jnp.clip(action, -1, 1)
-            inverse = optax.l2_loss(self.predict([now, then], spaces.action_dims), action)
-        # Only the inverse model shapes the code, which the forward model would make constant.
-        now, then = jax.lax.stop_gradient((now, then))
-        forward = optax.l2_loss(self.predict([now, action], self.features), then)
+            inverse = optax.l2_loss(self.predict([phi, next_phi], spaces.action_dims), action)
+        # Only the inverse model shapes the embedding, which the forward model would make constant.
+        phi, next_phi = jax.lax.stop_gradient((phi, next_phi))
+        forward = optax.l2_loss(self.predict([phi, action], self.features), next_phi)
         return forward.mean(axis=-1), inverse.mean(axis=-1)
 
     @nn.nowrap
@@ -50,46 +51,60 @@ class Dynamics(Head):
         return nn.Dense(width)(nn.relu(nn.Dense(self.hidden)(jnp.concatenate(parts, axis=-1))))
 
 
-class IcmState(NamedTuple):
+class ICMState(NamedTuple):
     params: PyTree
-    moments: PyTree
+    opt_state: PyTree
 
 
 @component
-class Icm:
+class ICM:
+    """Adds `scale` times a forward model's error to each reward.
+
+    Attributes:
+        scale: The weight of the bonus.
+        lr: The learning rate of its own Adam.
+        forward_share: The forward model's weight in the loss. The inverse model has the rest.
+        features: The size of the embedding that both models work on.
+        hidden: The width of both models.
+        updates: The gradient steps on each batch.
+    """
+
     spaces: Spaces
     model: Model
-    scale: NonNegative
-    lr: NonNegative
-    forward_share: Share
-    features: Count
-    hidden: Count
-    updates: Count
+    scale: NonNegative = 0.1
+    lr: NonNegative = 1e-3
+    forward_share: Fraction = 0.2
+    features: Count = 32
+    hidden: Count = 64
+    updates: Count = 1
 
     @property
     def network(self) -> Dynamics:
         return Dynamics(self.model, self.spaces, self.features, self.hidden)
 
-    def init(self, key: Key) -> IcmState:
-        params = self.network.create(key, self.spaces.blank_obs(), self.spaces.blank_action())
-        return IcmState(params, optax.adam(self.lr).init(params))
+    def init(self, key: Key) -> ICMState:
+        params = self.network.init_params(key, self.spaces.blank_obs(), self.spaces.blank_action())
+        return ICMState(params, optax.adam(self.lr).init(weights_of(params)))
 
-    def rewrite(self, state: IcmState, batch: Batch, step: Step) -> tuple[IcmState, Batch, Metrics]:
+    def rewrite(self, state: ICMState, batch: Batch, step: Step) -> tuple[ICMState, Batch, Metrics]:
         """Add the forward model's error to the rewards, then learn from the same steps."""
         steps = trees.join_time(batch.window)
+        inputs = (steps.obs, steps.next_obs, steps.action)
 
         def loss(params: PyTree) -> tuple[Array, Array]:
-            forward, inverse = self.network.run(params, steps.obs, steps.next_obs, steps.action)
+            forward, inverse = self.network.forward(params, *inputs, train=True)
             mixed = self.forward_share * forward + (1 - self.forward_share) * inverse
-            return jnp.mean(mixed, where=batch.stored.ravel()), forward
+            return jnp.mean(mixed, where=batch.valid.ravel()), forward
 
-        def descend(state: IcmState, _: None) -> tuple[IcmState, tuple[Array, Array]]:
-            found, grads = jax.value_and_grad(loss, has_aux=True)(state.params)
-            change, moments = optax.adam(self.lr).update(grads, state.moments)
-            return IcmState(optax.apply_updates(state.params, change), moments), found
+        def update(state: ICMState, _: None) -> tuple[ICMState, tuple[Array, Array]]:
+            outputs, grads = jax.value_and_grad(loss, has_aux=True, allow_int=True)(state.params)
+            updates, opt_state = optax.adam(self.lr).update(weights_of(grads), state.opt_state)
+            weights = optax.apply_updates(weights_of(state.params), updates)
+            params = self.network.update_state(with_weights(state.params, weights), *inputs)
+            return ICMState(params, opt_state), outputs
 
-        state, (losses, errors) = jax.lax.scan(descend, state, length=self.updates)
-        bonus = self.scale * errors[0].reshape(batch.stored.shape)
+        state, (losses, errors) = jax.lax.scan(update, state, length=self.updates)
+        bonus = self.scale * errors[0].reshape(batch.valid.shape)
         window = batch.window._replace(reward=batch.window.reward + bonus)
         metrics = {"icm_loss": losses[0], "icm_bonus": bonus.mean()}
         return state, batch._replace(window=window), metrics

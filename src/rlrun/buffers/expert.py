@@ -26,8 +26,8 @@ Demonstrations = Annotated[Any, TRACED]
 class ExpertOnly(RingBuffer):
     gives: ClassVar[DataKind] = "expert"
 
-    batch_size: Count
-    expert: Demonstrations
+    batch_size: Count = 64
+    expert: Demonstrations = None
 
     def init(self, example: Transition) -> Ring:
         return Ring.empty(example, 1)  # The agent's own steps are never read.
@@ -43,8 +43,8 @@ class Mixture(UniformReplay):
 
     gives: ClassVar[DataKind] = "mixture"
 
-    batch_size: Annotated[int, Meta(ge=2, le=2**31 - 1)]
-    expert: Demonstrations
+    batch_size: Annotated[int, Meta(ge=2, le=2**31 - 1)] = 64
+    expert: Demonstrations = None
 
     def sample(self, state: Ring, window: int, key: Key, step: Step) -> Batch:
         def half(ring: Ring, count: int, reward: float, key: Key) -> Batch:

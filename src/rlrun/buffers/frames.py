@@ -17,7 +17,7 @@ from rlrun.core.spaces import Box
 from rlrun.core.types import Obs, Transition
 
 SPARE_SHARE = 0.02
-"""Room for the ends of episodes. With episodes under 50 steps, the oldest data leaves early."""
+"""For episodes' last frames. With episodes under 50 steps, the oldest data leaves early."""
 
 
 class Frames(NamedTuple):

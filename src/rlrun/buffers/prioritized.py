@@ -11,7 +11,7 @@ from rlrun.buffers.uniform import empty_replay
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
-from rlrun.core.fields import Count, Duration, Positive, PositiveSteps, Share
+from rlrun.core.fields import Count, Duration, Fraction, Positive, PositiveSteps
 from rlrun.core.protocols import DataKind
 from rlrun.core.schedules import linear
 from rlrun.core.signature import Spaces
@@ -33,12 +33,12 @@ class PrioritizedReplay:
     in_host_memory: ClassVar[bool] = False
 
     spaces: Spaces
-    capacity: PositiveSteps
-    batch_size: Count
-    alpha: Share
-    beta_start: Share
-    beta_steps: Duration
-    min_priority: Positive
+    capacity: PositiveSteps = 100_000
+    batch_size: Count = 64
+    alpha: Fraction = 0.6
+    beta_start: Fraction = 0.4
+    beta_steps: Duration = 100_000
+    min_priority: Positive = 1e-3
 
     def init(self, example: Transition) -> Prioritized:
         ring = empty_replay(example, self.spaces, self.capacity, self.batch_size)
@@ -65,13 +65,13 @@ class PrioritizedReplay:
         beta = linear(self.beta_start, 1.0, self.beta_steps, step)
         ages = (ring.head - 1 - leaves // ring.envs) % ring.slots
         batch = ring.windows(ages, leaves % ring.envs, window)
-        return batch._replace(weight=(priorities.min() / priorities) ** beta, origin=leaves)
+        return batch._replace(weight=(priorities.min() / priorities) ** beta, indices=leaves)
 
     def reprioritize(self, state: Prioritized, batch: Batch, feedback: Feedback) -> Prioritized:
-        if feedback.errors is None or batch.origin is None:
+        if feedback.errors is None or batch.indices is None:
             raise UsageError("buffer=prioritized needs a learner that reports its errors.")
         priorities = (feedback.errors + self.min_priority) ** self.alpha
-        tree = sum_tree.put(state.tree, batch.origin, priorities)
+        tree = sum_tree.put(state.tree, batch.indices, priorities)
         return Prioritized(state.ring, tree, jnp.maximum(state.highest, priorities.max()))
 
     def truncate(self, state: Prioritized, envs: Array) -> Prioritized:

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from rlrun.buffers.frames import Frames, FrameStore, Pointer
-from rlrun.buffers.packing import Layout, Rows
 from rlrun.core.errors import UsageError
+from rlrun.core.packing import Arrays, Layout, as_bytes_or_float32
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Feedback, Key, Transition
 
@@ -19,7 +19,7 @@ Entry = tuple[Transition, Pointer | None]
 class Ring(NamedTuple):
     """Transitions are addressed by env and by age: how many newer ones that env has stored."""
 
-    rows: Rows
+    rows: Arrays
     head: Array
     """The time slot that is written next."""
     filled: Array
@@ -38,7 +38,7 @@ class Ring(NamedTuple):
             entry = (store.strip(example), Pointer(frames.cursor, frames.age))
         else:
             store, frames = None, None
-        layout = Layout.of(entry)
+        layout = Layout.of(entry, as_bytes_or_float32, batch_axes=1)
         rows = {
             name: jnp.zeros((slots, *row.shape), row.dtype)
             for name, row in layout.pack(entry).items()
@@ -48,18 +48,18 @@ class Ring(NamedTuple):
     @staticmethod
     def holding(steps: Transition) -> "Ring":
         """A full ring of one env's consecutive steps, in host memory."""
-        layout = Layout.of((steps, None))
+        layout = Layout.of((steps, None), as_bytes_or_float32, batch_axes=1)
         rows = {name: row[:, None] for name, row in layout.pack((steps, None), np).items()}
         head, filled = (np.asarray(count, np.int32) for count in (0, len(steps.reward)))
         return Ring(rows, head, filled, None, layout, None)  # type: ignore[arg-type]
 
     @property
     def slots(self) -> int:
-        return self.rows["float32"].shape[0]
+        return int(self.rows["float32"].shape[0])
 
     @property
     def envs(self) -> int:
-        return self.rows["float32"].shape[1]
+        return int(self.rows["float32"].shape[1])
 
     def slot(self, age: Array | int) -> Array:
         slot: Array = (self.head - 1 - age) % self.slots
@@ -85,7 +85,7 @@ class Ring(NamedTuple):
     def windows(self, ages: Array, envs: Array, length: int) -> Batch:
         """The `length` steps from each given transition on. None joins the newest to the oldest."""
         ages = ages[:, None] - jnp.arange(length)
-        stored = (ages >= 0) & (ages < self.filled)
+        valid = (ages >= 0) & (ages < self.filled)
         # What is not stored repeats a real transition, so that no loss meets an empty mask.
         slots, envs = self.slot(jnp.clip(ages, 0, self.filled - 1)), envs[:, None]
         window, pointer = self.layout.unpack(
@@ -93,7 +93,7 @@ class Ring(NamedTuple):
         )
         if self.store is not None and self.frames is not None:
             window = self.store.fill(self.frames, window, pointer, envs)
-        return Batch(window, stored)
+        return Batch(window, valid)
 
     def draw(self, count: int, length: int, key: Key) -> Batch:
         """Start a window at each of `count` transitions, drawn uniformly with replacement."""

@@ -18,8 +18,8 @@ class UniformReplay(RingBuffer):
     gives: ClassVar[DataKind] = "replay"
 
     spaces: Spaces
-    capacity: PositiveSteps
-    batch_size: Count
+    capacity: PositiveSteps = 100_000
+    batch_size: Count = 64
 
     def init(self, example: Transition) -> Ring:
         return empty_replay(example, self.spaces, self.capacity, self.batch_size)

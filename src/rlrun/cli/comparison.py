@@ -8,9 +8,10 @@ from typing import Any
 from rich import box
 from rich.table import Column, Table
 
+from rlrun.analysis.groups import Group
 from rlrun.cli.console import Streams, text
 from rlrun.cli.display import number
-from rlrun.pipelines.compare import Comparison, Group
+from rlrun.pipelines.compare import Comparison
 
 
 def show_table(streams: Streams, comparison: Comparison) -> None:
@@ -60,7 +61,10 @@ def _record(group: Group) -> dict[str, Any]:
         "env": group.env,
         "runs": len(group.scores),
         "unfinished": sum(group.unfinished.values()),
-        **{name: getattr(group, name) for name in ("iqm", "ci_low", "ci_high", "p_best_better")},
+        "iqm": group.iqm,
+        "ci_low": group.ci_low,
+        "ci_high": group.ci_high,
+        "p_best_better": group.p_best_better,
     }
 
 

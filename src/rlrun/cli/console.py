@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rlrun.core.errors import Interrupted, RunError, UsageError
+from rlrun.system import process
 
 
 def text(value: object, style: str = "") -> Text:
@@ -61,7 +62,8 @@ def reporting() -> Iterator[Streams]:
     streams, logger = Streams(), logging.getLogger("rlrun")
     logger.handlers, logger.propagate = [_Notices(streams)], False
     try:
-        with redirect_stdout(sys.stderr):  # What a user's env prints is no result.
+        # What a user's env prints is no result.
+        with redirect_stdout(sys.stderr), process.tuning_allowed():
             yield streams
     except UsageError as error:
         streams.tell(f"Error: {error}", "red")
@@ -69,7 +71,8 @@ def reporting() -> Iterator[Streams]:
     except BrokenPipeError:
         raise
     except (RunError, OSError) as error:
-        streams.tell(f"{getattr(error, 'trace', '')}Failed: {error}", "red")
+        trace = error.trace if isinstance(error, RunError) else ""
+        streams.tell(f"{trace}Failed: {error}", "red")
         raise typer.Exit(1) from None
     except KeyboardInterrupt as stop:
         raise typer.Exit(128 + stop.signal if isinstance(stop, Interrupted) else 130) from None

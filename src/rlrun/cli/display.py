@@ -13,7 +13,7 @@ from rich.table import Column, Table
 
 from rlrun.cli.console import Streams, command, text
 from rlrun.core.errors import RunError
-from rlrun.pipelines.progress import Progress
+from rlrun.training.progress import Progress
 
 PLAIN_LINE_EVERY_S = 5.0
 METRICS = {"return": "train/return", "eval": "eval/return", "loss": "train/loss", "ε": "train/eps"}

@@ -17,9 +17,9 @@ from rlrun.runs.metrics import curve, read_metrics
 from rlrun.runs.result import Result
 
 if TYPE_CHECKING:
+    from rlrun.conformance.suite import Case
     from rlrun.core.errors import RunError
-    from rlrun.pipelines.conformance.suite import Case
-    from rlrun.pipelines.sweeps.grid import SweepResult
+    from rlrun.sweeps.grid import SweepResult
 
 CURVE_HEIGHT = 8
 

@@ -9,27 +9,37 @@ from typing import Any
 
 from rlrun.addons.normalizer import Normalizer
 from rlrun.agent import Agent
+from rlrun.config import addons
+from rlrun.config.optimizers import build_optimizer
 from rlrun.config.schema import Config, EnvConfig
-from rlrun.config.validate import LABELS, check_fields, eval_env, part_class
+from rlrun.config.validate import LABELS, check_fields, eval_env, is_optimizer, part_class, types_of
 from rlrun.core.component import register, with_array_leaves
 from rlrun.core.errors import UsageError, user_code
-from rlrun.core.importing import import_object, require_extra
-from rlrun.core.protocols import Addon, Buffer, JaxEnv, Learner, Model, Policy
+from rlrun.core.protocols import (
+    Addon,
+    Buffer,
+    HasDiscount,
+    HasGymnasiumTwin,
+    JaxEnv,
+    Learner,
+    Model,
+    Policy,
+)
 from rlrun.core.signature import Spaces
-from rlrun.envs.as_gymnasium import AsGymnasium
-from rlrun.envs.compiled import CompiledEnv
-from rlrun.envs.hosted import probe
-from rlrun.envs.hosted.envpool import EnvPoolRecipe
-from rlrun.envs.hosted.recipe import Recipe
-from rlrun.envs.hosted.source import HostedEnv
+from rlrun.envs.jax.as_gymnasium import AsGymnasium
+from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.envs.python import probe
+from rlrun.envs.python.envpool import EnvPoolFactory
+from rlrun.envs.python.factory import EnvFactory
+from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.reshaping import reshape
+from rlrun.system.importing import import_object, require_extra
 
 log = logging.getLogger(__name__)
 
-Env = CompiledEnv | HostedEnv
+Env = JaxVectorEnv | PythonEnv
 
 PROTOCOLS = {"model": Model, "learner": Learner, "policy": Policy, "buffer": Buffer, "addon": Addon}
-"""In the order of building: a part can be given those before it."""
 
 WORTH_A_WORKER_S = 200e-6
 """A step that takes less than this is quicker than the message to a worker and back."""
@@ -44,37 +54,36 @@ class Setup:
 
 
 class Builder:
-    """Builds setups. It tries each distinct hosted env once, however many jobs share it."""
+    """Builds setups. It tries each distinct Python env once, however many jobs share it."""
 
     def __init__(self, cores: int) -> None:
         self.cores = cores
         self.built: dict[str, Env] = {}
 
     def setup(self, config: Config) -> Setup:
-        on_host = getattr(part_class("buffer", config.buffer), "in_host_memory", False)
-        env = self.env(config.env, hosted=on_host)
+        env = self.env(config.env, in_python=needs_python_loop(config))
         evaluation = self.env(eval_env(config))
         evaluation.spaces.require_fit(env.spaces, "evaluation env")
         return Setup(config, build_agent(config, env.spaces), env, evaluation)
 
-    def env(self, config: EnvConfig, hosted: bool = False) -> Env:
+    def env(self, config: EnvConfig, in_python: bool = False) -> Env:
         if config.extra:
             require_extra(config.extra, f"env={config.name}")
-        if config.manager == "jax" and not hosted:
-            return _compiled(config)
+        if config.manager == "jax" and not in_python:
+            return _jax_vector_env(config)
         if (key := repr(config)) not in self.built:
-            self.built[key] = self.hosted(config)
+            self.built[key] = self.python_env(config)
         return self.built[key]
 
-    def hosted(self, config: EnvConfig) -> HostedEnv:
-        recipe: Recipe | EnvPoolRecipe
+    def python_env(self, config: EnvConfig) -> PythonEnv:
+        factory: EnvFactory | EnvPoolFactory
         manager: Any = "base" if config.manager == "jax" else config.manager
         if manager == "envpool":
-            recipe = EnvPoolRecipe.of(config.id or config.name, config.kwargs, config.wrappers)
-            spaces = recipe.spaces()
+            factory = EnvPoolFactory.of(config.id or config.name, config.kwargs, config.wrappers)
+            spaces = factory.spaces()
         else:
-            recipe = gymnasium_recipe(config, prefer_twin=config.manager != "jax")
-            trial = functools.partial(probe.probe, recipe, config.masks, config.check_bounds)
+            factory = gymnasium_factory(config, prefer_twin=config.manager != "jax")
+            trial = functools.partial(probe.probe, factory, config.masks, config.check_bounds)
             found = probe.in_worker(trial, config.timeout) if manager == "subprocess" else trial()
             if not found.repeats:
                 log.warning(
@@ -84,13 +93,12 @@ class Builder:
             spaces = found.spaces
             if manager == "auto":
                 # Both managers give the same results, so a timing may choose between them.
-                has_images = any(getattr(leaf.space, "is_image", False) for leaf in spaces.leaves)
-                heavy = has_images or found.step_s > WORTH_A_WORKER_S
+                heavy = spaces.has_images or found.step_s > WORTH_A_WORKER_S
                 parallel = heavy and min(self.cores, config.num_envs) > 1
                 manager = "subprocess" if parallel or config.num_workers else "base"
         workers = config.num_workers or self.cores
-        return HostedEnv(
-            recipe,
+        return PythonEnv(
+            factory,
             _reshaped(spaces, config),
             manager,
             workers,
@@ -99,37 +107,62 @@ class Builder:
         )
 
 
+def needs_python_loop(config: Config) -> bool:
+    """A buffer in host memory cannot be reached from within the JAX loop."""
+    buffer = part_class("buffer", config.buffer)
+    return isinstance(buffer, Buffer) and buffer.in_host_memory
+
+
 def build_agent(config: Config, spaces: Spaces) -> Agent:
     provided: dict[str, Any] = {"spaces": spaces, "rollout": config.train.rollout, "expert": None}
-    for group in PROTOCOLS:
-        provided[group] = _part(group, getattr(config, group), provided)
-    policy, buffer, learner, addon = (provided[g] for g in ("policy", "buffer", "learner", "addon"))
-    env, train = config.env, config.train
-    gamma = getattr(learner, "gamma", 0.99)
-    normalizer = Normalizer(spaces, env.normalize_obs, env.normalize_reward, env.clip_reward, gamma)
-    sizes = (env.num_envs, train.rollout, train.updates, train.warmup)
-    return with_array_leaves(Agent(spaces, policy, buffer, learner, normalizer, addon, *sizes))
+    # In this order, since a part can be given those before it.
+    provided["model"] = _part("model", config.model, provided)
+    provided["learner"] = _part("learner", config.learner, provided)
+    provided["policy"] = _part("policy", config.policy, provided)
+    provided["buffer"] = _part("buffer", config.buffer, provided)
+    built = {
+        each.name: _part("addon", each.values, provided) for each in addons.sections(config.addon)
+    }
+    built = {name: addon for name, addon in built.items() if addon is not None}
+    env, learner = config.env, provided["learner"]
+    gamma = learner.gamma if isinstance(learner, HasDiscount) else 0.99
+    agent = Agent(
+        spaces=spaces,
+        policy=provided["policy"],
+        buffer=provided["buffer"],
+        learner=learner,
+        normalizer=Normalizer(
+            spaces, env.normalize_obs, env.normalize_reward, env.clip_reward, gamma
+        ),
+        addons=tuple(built.values()),
+        addon_names=tuple(built),
+        num_envs=env.num_envs,
+        rollout=config.train.rollout,
+        updates=config.train.updates,
+        warmup=config.train.warmup,
+    )
+    return with_array_leaves(agent)
 
 
-def gymnasium_recipe(config: EnvConfig, prefer_twin: bool = True) -> Recipe:
-    """A compiled env that has an id of Gymnasium's has a twin there. Any other is wrapped."""
+def gymnasium_factory(config: EnvConfig, prefer_twin: bool = True) -> EnvFactory:
+    """A JAX env with a Gymnasium id is replaced by Gymnasium's own. Any other is wrapped."""
     has_twin = config.id and not (config._target_ and _takes_id(import_object(config._target_)))
     if config._target_ and not (has_twin and prefer_twin):
-        return Recipe.of(functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers)
+        return EnvFactory.of(functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers)
     if config.id is None:
         raise UsageError(f"env={config.name} needs env.id, such as CartPole-v1 or my_module:MyEnv.")
-    return Recipe.of(config.id, config.kwargs, config.wrappers)
+    return EnvFactory.of(config.id, config.kwargs, config.wrappers)
 
 
-def _compiled(config: EnvConfig) -> CompiledEnv:
+def _jax_vector_env(config: EnvConfig) -> JaxVectorEnv:
     if config.wrappers:
         raise UsageError(
-            "env.wrappers are Gymnasium's and need a hosted env. Add env.manager=base."
+            "env.wrappers are Gymnasium's and need a Python env. Add env.manager=base."
         )
     env = _jax_env(config)
     with user_code("The env"):
         spaces = env.spaces
-    return CompiledEnv(env, _reshaped(spaces, config))
+    return JaxVectorEnv(env, _reshaped(spaces, config))
 
 
 def _jax_env(config: EnvConfig) -> JaxEnv:
@@ -143,9 +176,9 @@ def _jax_env(config: EnvConfig) -> JaxEnv:
         if config.id is None:
             raise UsageError(f"env={config.name} needs env.id.")
         kwargs = {"id": config.id, **kwargs}
-    elif config.id not in (None, getattr(target, "twin", None)):
+    elif config.id not in (None, target.twin if isinstance(target, HasGymnasiumTwin) else None):
         raise UsageError(
-            f"env={config.name} is compiled, and is not {config.id}. "
+            f"env={config.name} is a JAX env, and is not {config.id}. "
             f"Use env=gym env.id={config.id}."
         )
     if isinstance(target, type) and dataclasses.is_dataclass(target):
@@ -174,6 +207,9 @@ def _part(group: str, section: Mapping[str, Any], provided: Mapping[str, Any]) -
         return None
     wanted = {field.name for field in dataclasses.fields(cls)} & provided.keys()
     values = {key: value for key, value in section.items() if key not in LABELS}
+    for name, hint in types_of(cls).items():
+        if is_optimizer(hint) and name in values:
+            values[name] = build_optimizer(values[name], f"{group}.{name}", values.get("adam_eps"))
     register(cls)
     with user_code(f"Making the {group}"):
         part = cls(**values, **{name: provided[name] for name in wanted})

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
-import psutil
 from rich.filesize import decimal
 
 from rlrun.agent import Agent, AgentState
+from rlrun.compat.parts import refuse_ignored_overrides
 from rlrun.config import catalog
 from rlrun.config.build import Setup
 from rlrun.config.groups import compose_groups
 from rlrun.config.validate import part_class
 from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError, user_code
+from rlrun.core.protocols import Checkable
 from rlrun.core.spaces import Continuous
 from rlrun.core.types import PyTree
-from rlrun.envs.compiled import CompiledEnv
+from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.system import machine
 
 
 def check_parts(setup: Setup) -> None:
@@ -53,28 +54,29 @@ def check_parts(setup: Setup) -> None:
         )
     if config.model.get("noisy") and not (learns_values and "replay" in learner.reads):
         raise UsageError("model.noisy is for value learners with a replay, such as dqn and c51.")
-    if agent.addon and agent.buffer.gives == "expert":
+    if agent.addons and agent.buffer.gives == "expert":
         raise UsageError(
-            f"addon={config.addon['name']} changes rewards, which algo={config.algo} never reads."
+            f"addon={agent.addon_names[0]} changes rewards, which algo={config.algo} never reads."
         )
     if config.env.normalize_reward and agent.buffer.gives == "mixture":
         raise UsageError(
             "env.normalize_reward does not apply to buffer=mixture, which sets its own rewards."
         )
-    for part in (learner, agent.policy, agent.buffer, agent.addon):
-        if hasattr(part, "check"):
-            part.check()  # type: ignore[union-attr]
+    refuse_ignored_overrides(learner)
+    for part in (learner, agent.policy, agent.buffer, *agent.addons):
+        if isinstance(part, Checkable):
+            part.check()
 
 
 def check_shapes(setup: Setup, device: Any) -> None:
     """Work out the state's shapes, which the parts may refuse, and see that it fits in memory."""
     for env in {id(env): env for env in (setup.env, setup.eval_env)}.values():
-        if isinstance(env, CompiledEnv):
+        if isinstance(env, JaxVectorEnv):
             env.check()
     agent = setup.agent
     state = state_shapes(agent)
     home = jax.devices("cpu")[0] if agent.buffer.in_host_memory else device
-    if (needed := size_of((state, agent))) > (free := free_memory(home)):
+    if (needed := size_of((state, agent))) > (free := machine.free_memory(home)):
         buffer = size_of(state.buffer)
         advice = "Lower buffer.capacity" + ", or use buffer=deque" * (home.platform != "cpu")
         raise UsageError(
@@ -107,16 +109,6 @@ def state_shapes(agent: Agent) -> AgentState:
 
 def size_of(shapes: PyTree) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
-
-
-def free_memory(device: Any) -> int:
-    if stats := device.memory_stats():
-        return int(stats["bytes_limit"] - stats["bytes_in_use"])
-    # A container's limit does not show in the machine's figures.
-    limit_file = Path("/sys/fs/cgroup/memory.max")
-    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
-    available = int(psutil.virtual_memory().available)
-    return min(available, int(limit)) if limit.isdigit() else available
 
 
 def _initial_state(agent: Agent) -> AgentState:

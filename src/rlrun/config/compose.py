@@ -5,44 +5,35 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import catalog, nested, yaml_files
-from rlrun.config.groups import Composed, compose_groups, stem
+from rlrun.compat.configs import current_target, without_added_keys
+from rlrun.config import addons, catalog, nested, stored, yaml_files
+from rlrun.config.groups import Composed, Option, Selection, compose_groups, stem
+from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job
 from rlrun.config.schema import ENV_IDENTITY, Config
-from rlrun.config.validate import LABELS, part_class, settable, validate
+from rlrun.config.validate import LABELS, known_keys, validate
 from rlrun.core.errors import UsageError, unknown_name
-
-
-@dataclasses.dataclass(frozen=True)
-class Layer:
-    """One source of config: the options that it selects, and the values that it sets."""
-
-    selection: dict[str, str]
-    values: nested.Tree
-
-
-@dataclasses.dataclass(frozen=True)
-class Sources:
-    base: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """The content of `--config`."""
-    config_dirs: tuple[Path, ...] = ()
 
 
 def compose(job: Job, sources: Sources) -> Config:
     dirs = sources.config_dirs
-    file, shell = _layer(sources.base, dirs), _layer(job, dirs)
+    file, shell = Layer.of(sources.base, dirs), Layer.of(job, dirs)
     if any(file.selection.get(group, name) != name for group, name in shell.selection.items()):
-        file = _without_its_defaults(file, shell, dirs)
+        file = stored.carried_over(sources, shell)
     selection = file.selection | shell.selection
-    given = nested.merge(_without_default_name(file), shell.values)
     absent = _absent_but_complete(file, shell, dirs)
     composed = compose_groups({g: name for g, name in selection.items() if g not in absent}, dirs)
     names = composed.choices | absent
-    values = nested.merge(_fitted(composed, selection, given, dirs), given)
+    given = nested.merge(
+        *(_with_addon_keys(v, names["addon"]) for v in (file.without_default_name(), shell.values))
+    )
+    values = nested.merge(_defaults_that_fit(composed, selection, given, dirs), given)
     values |= {"algo": names["algo"], "preset": names["preset"]}
     for key, default in composed.values.items():
         if isinstance(default, dict) and not isinstance(values[key], dict):
             raise UsageError(f"{key} must be a section of keys, not {values[key]!r}.")
+    if not isinstance(absent.get("addon", ""), str):
+        values["addon"] = given["addon"]
     for group in ("env", *catalog.PARTS):
         values[group] = {"name": names[group], **values[group]}
     if values.get("exp_name") is not None:
@@ -52,104 +43,69 @@ def compose(job: Job, sources: Sources) -> Config:
     return dataclasses.replace(config, exp_name=f"{stem(names)}_seed{config.seed}")
 
 
-def amend(stored: Mapping[str, Any], job: Job, config_dirs: tuple[Path, ...] = ()) -> Config:
-    """A stored config with some values changed. Today's defaults play no part in it."""
+def amend(saved: Mapping[str, Any], job: Job, config_dirs: tuple[Path, ...] = ()) -> Config:
+    """A stored config with some values changed. Today's conf/ plays no part in it."""
     changes = _with_eval_env(nested.nest(job), config_dirs)
-    values = nested.merge(stored, changes)
+    values = nested.merge(saved, changes)
     if "eval.env.name" in job:
         values["eval"]["env"] = changes["eval"]["env"]
     return validate(yaml_files.resolve(values))
 
 
 def reread(saved: Mapping[str, Any], job: Job | None = None, dirs: tuple[Path, ...] = ()) -> Config:
-    """`amend` for a checkpoint's config, whose text has been resolved already."""
+    """`amend` for a checkpoint's config, whose interpolations have been resolved already."""
     return amend(yaml_files.escape(saved), job or {}, dirs)
 
 
-def _layer(source: Mapping[str, Any], dirs: tuple[Path, ...]) -> Layer:
-    selection: dict[str, str] = {}
-    rest = {}
-    for key, value in source.items():
-        group = key.removesuffix(".name")
-        is_group = group in catalog.GROUPS or bool(dirs and catalog.options(group, dirs))
-        if is_group and isinstance(value, Mapping):
-            rest[key] = {name: entry for name, entry in value.items() if name != "name"}
-            selection |= {group: str(value["name"])} if "name" in value else {}
-        elif is_group and (value is not None or group in ("preset", "addon")):
-            selection[group] = (
-                "none" if value is None else catalog.ALIASES.get((group, str(value)), str(value))
-            )
-        elif not is_group:
-            rest[key] = value
-    return Layer(selection, nested.nest(rest))
+def _with_addon_keys(values: nested.Tree, addon: Option) -> nested.Tree:
+    if "addon" not in values:
+        return values
+    return values | {"addon": addons.with_single_lifted(values["addon"], addon)}
 
 
-def _without_default_name(file: Layer) -> nested.Tree:
-    """A stored config's name should follow a new seed, unless someone chose that name."""
-    named = {"env", "algo"} <= file.selection.keys()
-    default = f"{stem(file.selection)}_seed{file.values.get('seed')}" if named else None
-    return {k: v for k, v in file.values.items() if (k, v) != ("exp_name", default)}
-
-
-def _without_its_defaults(file: Layer, shell: Layer, dirs: tuple[Path, ...]) -> Layer:
-    """What a file says beyond its own options' defaults, which must not leak into other options."""
-    main: dict[str, str] = {
-        g: file.selection[g] for g in ("env", "algo", "addon") if g in file.selection
-    }
-    usual = compose_groups(main, dirs).choices
-    selection = {g: name for g, name in file.selection.items() if g in main or name != usual.get(g)}
-    defaults = compose_groups(file.selection, dirs).values
-    # Resolved with the file's own length, so that a share of the steps counts as a default too.
-    length = {k: v for k, v in nested.flatten(file.values).items() if k == "train.steps"}
-    resolved = yaml_files.resolve(nested.merge(defaults, nested.nest(length)))
-    chosen = nested.differences(_without_default_name(file), resolved)
-    kept = nested.nest(chosen | nested.differences(nested.nest(length), defaults))
-    new = compose_groups(selection | shell.selection, dirs)
-    for group in catalog.PARTS:
-        if group in kept and new.choices[group] != file.selection.get(group, usual[group]):
-            kept[group] = _known(kept[group], group, new.values[group], labels=())
-    if "env" in kept and new.choices["env"] != usual["env"]:
-        kept["env"] = {key: value for key, value in kept["env"].items() if key not in ENV_IDENTITY}
-    return Layer(selection, kept)
-
-
-def _absent_but_complete(file: Layer, shell: Layer, dirs: tuple[Path, ...]) -> dict[str, str]:
+def _absent_but_complete(file: Layer, shell: Layer, dirs: tuple[Path, ...]) -> dict[str, Option]:
     """Options from a `--config-dir` that is not given now, but whose values the file holds."""
 
-    def is_complete(group: str) -> bool:
-        return "_target_" in file.values.get(
-            "learner" if group in ("algo", "preset") else group, {}
-        )
+    def is_complete(group: str, option: Option) -> bool:
+        section = file.values.get("learner" if group in ("algo", "preset") else group, {})
+        parts = [section] if isinstance(option, str) else [section.get(n, {}) for n in option]
+        return all("_target_" in part for part in parts)
 
     return {
-        group: name
-        for group, name in file.selection.items()
+        group: option
+        for group, option in file.selection.items()
         if group not in shell.selection
-        and is_complete(group)
-        and name not in catalog.options(group, dirs)
+        and is_complete(group, option)
+        and not set(addons.names_of(option)) <= catalog.options(group, dirs).keys()
     }
 
 
-def _fitted(
-    composed: Composed, selection: Mapping[str, str], given: nested.Tree, dirs: tuple[Path, ...]
+def _defaults_that_fit(
+    composed: Composed, selection: Selection, given: nested.Tree, dirs: tuple[Path, ...]
 ) -> nested.Tree:
     """Drop what a recipe or preset says about a part that the user has swapped for another."""
+
+    def fitted(group: str, option: str, defaults: nested.Tree, section: Any) -> nested.Tree:
+        defaults = without_added_keys(group, defaults)
+        target = current_target(str(defaults["_target_"]))
+        if (
+            isinstance(section, dict)
+            and current_target(str(section.get("_target_", target))) != target
+        ):
+            return known_keys(defaults, group, section)
+        if group not in selection:
+            return defaults
+        own = yaml_files.read(catalog.options(group, dirs)[option])
+        return known_keys(defaults, group, defaults, labels=(*LABELS, *own))
+
     values = composed.values
     for group in catalog.PARTS:
-        section = given[group] if isinstance(given.get(group), dict) else {}
-        if section.get("_target_", values[group]["_target_"]) != values[group]["_target_"]:
-            values[group] = _known(values[group], group, section)
-        elif group in selection:
-            own = yaml_files.read(catalog.options(group, dirs)[composed.choices[group]])
-            values[group] = _known(values[group], group, values[group], labels=(*LABELS, *own))
+        option, section = composed.choices[group], given.get(group)
+        if isinstance(option, str):
+            values[group] = fitted(group, option, values[group], section)
+        elif isinstance(section, dict):
+            values[group] = {n: fitted(group, n, values[group][n], section.get(n)) for n in option}
     return values
-
-
-def _known(
-    section: nested.Tree, group: str, new: nested.Tree, labels: tuple[str, ...] = LABELS
-) -> nested.Tree:
-    valid = {*settable(part_class(group, new)), *labels}
-    return {key: value for key, value in section.items() if key in valid}
 
 
 def _with_eval_env(values: nested.Tree, dirs: tuple[Path, ...]) -> nested.Tree:

@@ -13,15 +13,18 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rlrun.config import catalog, nested
+from rlrun.config import addons, catalog, nested
 from rlrun.core.errors import UsageError, unknown_name
 
-Selection = Mapping[str, str]
+Option = str | tuple[str, ...]
+"""One option of a group. Only `addon` takes several."""
+
+Selection = Mapping[str, Option]
 
 
 class Composed(NamedTuple):
     values: nested.Tree
-    choices: dict[str, str]
+    choices: dict[str, Option]
 
 
 def loader(config_dirs: Sequence[Path] = ()) -> ConfigLoaderImpl:
@@ -43,11 +46,12 @@ def load(source: ConfigLoaderImpl, name: str | None, overrides: list[str]) -> Di
 def compose_groups(selection: Selection, config_dirs: Sequence[Path]) -> Composed:
     """The defaults of the selected options. Without a selected preset, the matching one applies."""
     selection = dict(selection)
-    for group, name in selection.items():
-        if name not in (valid := catalog.options(group, config_dirs)):
-            raise unknown_name(group, name, valid)
+    for group, option in selection.items():
+        for name in addons.names_of(option):
+            if name not in (valid := catalog.options(group, config_dirs)):
+                raise unknown_name(group, name, valid)
     if "preset" in selection:
-        return _compose(_implied_by(selection["preset"], config_dirs) | selection, config_dirs)
+        return _compose(_implied_by(str(selection["preset"]), config_dirs) | selection, config_dirs)
     guess = _matching_preset({"env": "cartpole", "algo": "dqn", **selection}, config_dirs)
     composed = _compose(selection | {"preset": guess}, config_dirs)
     # A recipe or a user's own group may have changed what the preset should be.
@@ -58,15 +62,15 @@ def compose_groups(selection: Selection, config_dirs: Sequence[Path]) -> Compose
 
 def stem(choices: Selection) -> str:
     """What presets and runs are named after."""
-    names = (choices["env"], choices.get("addon", "none"), choices["algo"])
-    return "_".join(name for name in names if name != "none")
+    names = (choices["env"], *addons.names_of(choices.get("addon", "none")), choices["algo"])
+    return "_".join(str(name) for name in names if name != "none")
 
 
 def _matching_preset(choices: Selection, config_dirs: Sequence[Path]) -> str:
     return stem(choices) if stem(choices) in catalog.options("preset", config_dirs) else "none"
 
 
-def _implied_by(preset: str, config_dirs: Sequence[Path]) -> dict[str, str]:
+def _implied_by(preset: str, config_dirs: Sequence[Path]) -> dict[str, Option]:
     """The options in a preset's name, so that naming the preset alone is enough."""
     names = preset.split("_")
     groups = ("env", "addon", "algo") if len(names) == 3 else ("env", "algo")
@@ -74,25 +78,45 @@ def _implied_by(preset: str, config_dirs: Sequence[Path]) -> dict[str, str]:
     fits = len(names) == len(groups) and all(
         implied[g] in catalog.options(g, config_dirs) for g in groups
     )
-    return implied if fits else {}
+    return dict(implied) if fits else {}
 
 
 def _compose(selection: Selection, config_dirs: Sequence[Path]) -> Composed:
+    if isinstance(names := selection.get("addon"), tuple):
+        return _compose_with_addons(selection, names, config_dirs)
     # A sweep composes the same options for each job, so do it once for as long as no file changes.
     files = [file for folder in config_dirs for file in folder.glob("*/*.yaml")]
     stamps = tuple((file.resolve(), file.stat().st_mtime_ns) for file in files)
     return copy.deepcopy(_compose_once(tuple(selection.items()), tuple(config_dirs), stamps))
 
 
+def _compose_with_addons(
+    selection: Selection, names: tuple[str, ...], config_dirs: Sequence[Path]
+) -> Composed:
+    """Hydra would merge the keys of a list of options, so each add-on is composed by itself."""
+    implied = _implied_by(str(selection["preset"]), config_dirs).get("addon")
+    rest = {group: name for group, name in selection.items() if group != "addon"}
+    composed = _compose(rest | ({"addon": implied} if implied else {}), config_dirs)
+    tuned, sections = composed.values["addon"], {}
+    for name in names:
+        # A preset or a recipe tunes its one add-on by `addon.KEY`, or any by `addon.NAME.KEY`.
+        own = tuned if name == composed.choices["addon"] else tuned.get(name, {})
+        defaults = _compose({"addon": name, "preset": "none"}, config_dirs).values["addon"]
+        sections[name] = nested.merge(defaults, own)
+    return Composed(composed.values | {"addon": sections}, composed.choices | {"addon": names})
+
+
 @functools.cache
 def _compose_once(
-    selection: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], _: Any
+    selection: tuple[tuple[str, Option], ...], config_dirs: tuple[Path, ...], _: Any
 ) -> Composed:
     overrides = [
         f"{'+' * (group not in catalog.GROUPS)}{group}='{name}'" for group, name in selection
     ]
     composed = load(loader(config_dirs), "rlrun", overrides)
-    choices = {group: str(composed.hydra.runtime.choices[group]) for group in catalog.GROUPS}
+    choices: dict[str, Option] = {
+        group: str(composed.hydra.runtime.choices[group]) for group in catalog.GROUPS
+    }
     values: Any = OmegaConf.to_container(composed)
     del values["hydra"]
     for group in dict.fromkeys(["algo", "preset", *dict(selection)]):

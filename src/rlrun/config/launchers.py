@@ -18,7 +18,7 @@ from rlrun.config.overrides import as_text
 from rlrun.config.validate import check_fields
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.core.fields import Count
-from rlrun.core.importing import require_extra
+from rlrun.system.importing import require_extra
 
 DEFAULT_LAUNCHER = "batched"
 EXTRA_FOR_LAUNCHER = {
@@ -59,7 +59,7 @@ def search_settings(hydra: Mapping[str, Any], has_ranges: bool) -> SearchSetting
 
 
 class LauncherChoice:
-    """A launcher and its settings, checked when this is made."""
+    """rlrun's own launcher or one of Hydra's, and its settings, checked when this is made."""
 
     def __init__(self, hydra: Mapping[str, Any], config_dirs: tuple[Path, ...] = ()) -> None:
         for key in hydra:
@@ -69,17 +69,21 @@ class LauncherChoice:
             ):
                 raise unknown_name("key", key, ("hydra/launcher", "hydra/sweeper"))
         self.name = str(hydra.get("hydra/launcher", DEFAULT_LAUNCHER))
-        self.loader = groups.loader(config_dirs)
-        if self.name not in (
-            valid := {*self.loader.get_group_options("hydra/launcher"), *EXTRA_FOR_LAUNCHER}
-        ):
+        self.settings = _section(hydra, "hydra.launcher.")
+        if self.is_default:
+            checked = check_fields(BatchedSettings, self.settings, "hydra.launcher.")
+            self.batching = BatchedSettings(**checked)
+            return
+        self.batching, self.loader = BatchedSettings(width=1), groups.loader(config_dirs)
+        valid = {
+            DEFAULT_LAUNCHER,
+            *self.loader.get_group_options("hydra/launcher"),
+            *EXTRA_FOR_LAUNCHER,
+        }
+        if self.name not in valid:
             raise unknown_name("launcher", self.name, valid)
         if self.name in EXTRA_FOR_LAUNCHER:
             require_extra(EXTRA_FOR_LAUNCHER[self.name], f"hydra/launcher={self.name}")
-        self.settings = _section(hydra, "hydra.launcher.")
-        self.width: int | None = 1
-        if self.is_default:
-            self.width = check_fields(BatchedSettings, self.settings, "hydra.launcher.")["width"]
         self._config(Path())
 
     @property
@@ -87,7 +91,7 @@ class LauncherChoice:
         return self.name == DEFAULT_LAUNCHER
 
     def launch(self, task: Callable[[Any], None], jobs: int, folder: Path) -> None:
-        """Call `task` with `{"batch": n}` for each job. Hydra's own files go into `folder`."""
+        """Have Hydra call `task` with `{"batch": n}` for each job. Its files go into `folder`."""
         config = self._config(folder)
         setup_globals()
         HydraConfig.instance().set_config(config)

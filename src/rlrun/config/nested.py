@@ -33,10 +33,24 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
     return flat
 
 
+def flatten_config(tree: Mapping[str, Any], prefix: str = "") -> Tree:
+    """`flatten`, but an env's argument stays whole: its own keys may be numbers, or hold dots."""
+    flat: Tree = {}
+    for key, value in tree.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, Mapping) and value and "env.kwargs." not in name:
+            flat |= flatten_config(value, f"{name}.")
+        else:
+            flat[name] = value
+    return flat
+
+
 def differences(tree: Mapping[str, Any], base: Mapping[str, Any]) -> Tree:
     """The dotted keys of `tree` that `base` lacks or gives another value."""
-    others = flatten(base)
-    return {key: value for key, value in flatten(tree).items() if others.get(key, ...) != value}
+    others = flatten_config(base)
+    return {
+        key: value for key, value in flatten_config(tree).items() if others.get(key, ...) != value
+    }
 
 
 def is_under(key: str, sections: Iterable[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Overrides from the shell, in Hydra's grammar."""
+"""Overrides: texts in Hydra's grammar from the shell, or values from Python."""
 
 import dataclasses
 import itertools
@@ -18,13 +18,16 @@ from hydra.core.override_parser.types import (
 )
 from hydra.errors import HydraException
 
-from rlrun.config import catalog
+from rlrun.config import catalog, nested
 from rlrun.core.errors import UsageError
 
 MAX_JOBS = 100_000
 
 WHOLE_TEXT_KEYS = ("exp_name", "run_dir", "expert.model_path", "expert.data_path")
 """Their value is taken as typed: `007` is no number here, and a comma makes no sweep."""
+
+Given = Sequence[str] | Mapping[str, Any]
+"""`key=value` texts, or a dict of values."""
 
 Job = dict[str, Any]
 """One value for each overridden key."""
@@ -46,9 +49,12 @@ class Override:
     interval: Interval | None = None
 
 
-def parse(texts: Sequence[str], config_dirs: Sequence[Path] = ()) -> list[Override]:
+def parse(given: Given, config_dirs: Sequence[Path] = ()) -> list[Override]:
     """Of two overrides of one key, the later holds."""
-    parsed = (_parse_one(text, config_dirs) for text in texts)
+    if isinstance(given, Mapping):
+        parsed = [_of_value(*item) for item in nested.flatten_config(given).items()]
+    else:
+        parsed = [_parse_one(text, config_dirs) for text in given]
     return list({override.key: override for override in parsed}.values())
 
 
@@ -75,20 +81,24 @@ def as_text(key: str, value: Any) -> str:
     return f"{key}={value if key in WHOLE_TEXT_KEYS and value is not None else _literal(value)}"
 
 
+def _of_value(key: str, value: Any) -> Override:
+    key = key.lstrip("+")
+    return Override(
+        key, (str(value) if key in WHOLE_TEXT_KEYS and value is not None else _plain(value),)
+    )
+
+
 def _literal(value: Any) -> str:
-    if hasattr(value, "tolist"):  # From NumPy.
-        value = value.tolist()
-    if isinstance(value, Mapping):
+    value = _plain(value)
+    if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{_literal(entry)}" for key, entry in value.items()) + "}"
-    if isinstance(value, Sequence) and not isinstance(value, str):
+    if isinstance(value, list):
         return f"[{','.join(map(_literal, value))}]"
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, int | float):
         return repr(value)
-    if not isinstance(value, str | Path):
-        raise UsageError(f"A config holds numbers, text, lists and dicts, but not {value!r}.")
-    text = str(value)
+    text: str = value
     is_word = re.fullmatch(r"[A-Za-z_][\w./:-]*", text, re.ASCII)
     if is_word and text.lower() not in ("true", "false", "null", "inf", "nan"):
         return text
@@ -140,8 +150,17 @@ def _parse_one(text: str, config_dirs: Sequence[Path]) -> Override:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
-    if isinstance(value, list):
+    """As the built-in types that a config can hold."""
+    if hasattr(value, "tolist"):  # From NumPy.
+        value = value.tolist()
+    if isinstance(value, QuotedString):
+        return value.text
+    if isinstance(value, str | Path):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, Sequence):
         return [_plain(entry) for entry in value]
-    return getattr(value, "text", value)  # A quoted string.
+    if value is None or isinstance(value, int | float):
+        return value
+    raise UsageError(f"A config holds numbers, text, lists and dicts, but not {value!r}.")

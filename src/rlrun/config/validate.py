@@ -11,11 +11,13 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from rlrun.config import nested
+from rlrun.compat.configs import current_target
+from rlrun.config import addons, nested, optimizers
 from rlrun.config.catalog import GROUPS, PARTS
 from rlrun.config.schema import ENV_IDENTITY, Config, EnvConfig, Section
 from rlrun.core.errors import UsageError, unknown_name
-from rlrun.core.importing import import_object
+from rlrun.core.fields import OPTIMIZER, Required
+from rlrun.system.importing import import_object
 
 PROVIDED = ("spaces", "model", "learner", "rollout", "expert")
 """Fields that a part gets from the run, and not from its section."""
@@ -27,7 +29,12 @@ def validate(values: Mapping[str, Any]) -> Config:
     everything = {*GROUPS, *nested.flatten(values)}
     checked = check_fields(Config, values, "", everything)
     for group in PARTS:
-        checked[group] = _check_part(group, checked[group], everything)
+        if group == "addon" and isinstance(names := checked[group].get("name"), list):
+            own = addons.sections(checked[group])
+            parts = {each.name: _check_part(each.key, each.values, everything) for each in own}
+            checked[group] = {"name": names, **parts}
+        else:
+            checked[group] = _check_part(group, checked[group], everything)
     config = Config(**checked)
     for key in ("num_envs", "action_bins", "action_factors", "normalize_obs", "normalize_reward"):
         if key in config.eval.env:
@@ -64,10 +71,22 @@ def settable(cls: type | None) -> dict[str, Any]:
     return {} if cls is None else {k: v for k, v in types_of(cls).items() if k not in PROVIDED}
 
 
+def known_keys(
+    section: Section, group: str, part: Section, labels: tuple[str, ...] = LABELS
+) -> Section:
+    """The keys of `section` that the class named in `part` takes."""
+    valid = {*settable(part_class(group, part)), *labels}
+    return {key: value for key, value in section.items() if key in valid}
+
+
+def is_optimizer(hint: Any) -> bool:
+    return typing.get_origin(hint) is Annotated and OPTIMIZER in typing.get_args(hint)
+
+
 def check_fields(
     cls: type | None, values: Mapping[str, Any], prefix: str, other_keys: Iterable[str] = ()
 ) -> dict[str, Any]:
-    hints = settable(cls) if prefix.removesuffix(".") in PARTS else types_of(cls)
+    hints = settable(cls) if prefix.partition(".")[0] in PARTS else types_of(cls)
     for key, value in values.items():
         if key not in hints:
             raise _unknown_key(prefix, nested.flatten({key: value}), hints, other_keys)
@@ -79,8 +98,13 @@ def check_fields(
         if field.name not in values:
             if field.default is not dataclasses.MISSING:
                 checked[field.name] = field.default
-            elif field.default_factory is dataclasses.MISSING:
+            elif field.default_factory is dataclasses.MISSING or isinstance(
+                field.default_factory, Required
+            ):
                 raise UsageError(f"{key} needs a value: {describe(hint)}.")
+        elif is_optimizer(hint):
+            optimizers.build_optimizer(values[field.name], key)
+            checked[field.name] = values[field.name]
         elif isinstance(hint, type) and dataclasses.is_dataclass(hint):
             section = _convert(values[field.name], Section, key)
             checked[field.name] = hint(**check_fields(hint, section, f"{key}.", other_keys))
@@ -92,6 +116,8 @@ def check_fields(
 def describe(hint: Any) -> str:
     """The values that a type allows, in words."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if is_optimizer(hint):
+        return optimizers.ALLOWED
     if origin is Annotated:
         meta = next((a for a in arguments if isinstance(a, msgspec.Meta)), msgspec.Meta())
         return describe(arguments[0]) + _describe_range(meta)
@@ -120,10 +146,12 @@ def types_of(cls: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
 
 
-def _check_part(group: str, section: Section, other_keys: Iterable[str]) -> Section:
-    values = {key: value for key, value in section.items() if key not in LABELS}
-    labels = {key: section.get(key) for key in LABELS}
-    return labels | check_fields(part_class(group, section), values, f"{group}.", other_keys)
+def _check_part(key: str, section: Mapping[str, Any], other_keys: Iterable[str]) -> Section:
+    cls = part_class(key, section)
+    labels = {"name": section.get("name")} if key in PARTS else {}
+    labels["_target_"] = cls and current_target(str(section["_target_"]))
+    values = {name: value for name, value in section.items() if name not in labels}
+    return labels | check_fields(cls, values, f"{key}.", other_keys)
 
 
 def _convert(value: Any, hint: Any, key: str) -> Any:

@@ -1,10 +1,12 @@
-"""All that an agent knows of its env."""
+"""All that an agent knows of its env. Env workers import this module without JAX."""
+
+from __future__ import annotations
 
 import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -21,7 +23,9 @@ from rlrun.core.spaces import (
     ObsSpace,
     Parts,
 )
-from rlrun.core.types import Obs, PyTree
+
+if TYPE_CHECKING:
+    from rlrun.core.types import Obs, PyTree
 
 MASK_KEY = "action_mask"
 
@@ -76,6 +80,10 @@ class Spaces(Struct, frozen=True, dict=True):
         return not isinstance(self.action, Continuous)
 
     @property
+    def has_images(self) -> bool:
+        return any(isinstance(leaf.space, Box) and leaf.space.is_image for leaf in self.leaves)
+
+    @property
     def action_dims(self) -> int:
         return len(self.action.low if isinstance(self.action, Continuous) else self.action.sizes)
 
@@ -100,6 +108,8 @@ class Spaces(Struct, frozen=True, dict=True):
         return value[leaf.name] if isinstance(self.obs, Parts) else value
 
     def blank_obs(self) -> Obs:
+        from rlrun.core.types import Obs
+
         return Obs(
             self.build(lambda leaf: leaf.space.blank()), self.choices if self.masked else None
         )
@@ -145,7 +155,7 @@ class Spaces(Struct, frozen=True, dict=True):
 
         return convert(self.obs, observation)
 
-    def unshaped(self) -> "Spaces":
+    def unshaped(self) -> Spaces:
         """As the env declares them, without bins or factors."""
         if isinstance(self.action, Binned):
             return Spaces(self.obs, self.action.box)
@@ -153,7 +163,7 @@ class Spaces(Struct, frozen=True, dict=True):
             self.obs, self.action.discrete if isinstance(self.action, Factored) else self.action
         )
 
-    def require_fit(self, env: "Spaces", owner: str, any_key_order: bool = False) -> None:
+    def require_fit(self, env: Spaces, owner: str, any_key_order: bool = False) -> None:
         """Refuse an env whose values mean something else than those of these spaces' `owner`."""
 
         def form(spaces: Spaces) -> Any:

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlrun.core.types import Key
-
 if TYPE_CHECKING:
     from jax.typing import ArrayLike
 
     from rlrun.core.clock import Step
+    from rlrun.core.types import Key
 
 
 class Stream(enum.IntEnum):

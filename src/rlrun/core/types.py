@@ -1,14 +1,12 @@
-"""The data that passes between envs, buffers, learners and policies.
+"""The data that passes between envs, buffers, learners and policies."""
 
-Env workers import this module, so it names JAX's types without importing JAX.
-"""
+from dataclasses import KW_ONLY
+from typing import Any, TypeAlias
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from jax import Array
 
-if TYPE_CHECKING:
-    from jax import Array
-else:
-    Array = Any
+from rlrun.compat.names import released
+from rlrun.core.record import Record
 
 PyTree: TypeAlias = Any
 Key: TypeAlias = Array
@@ -21,29 +19,62 @@ Mask: TypeAlias = Array
 """`[..., dim, choice]`: the legal choices. A dimension with fewer choices is padded with False."""
 
 
-class Obs(NamedTuple):
+@released
+class Obs(Record):
+    """An observation, as an agent sees it.
+
+    Attributes:
+        value: An array, or for a Dict or Tuple space a flat dict of arrays.
+        mask: The legal choices, or None if the env has no action masks.
+    """
+
     value: PyTree
-    """An array, or for a Dict or Tuple space a flat dict of arrays."""
     mask: Any = None
-    """A `Mask`, or None if the env offers no masks."""
 
 
-class Decision(NamedTuple):
+@released
+class Decision(Record):
+    """A policy's answer to a batch of observations.
+
+    Attributes:
+        action: `[batch, dim]`.
+        log_prob: `[batch, dim]`: the log-probability of each part of the action.
+        extras: Arrays `[batch, ...]` to store with the transition. See `StoresExtras`.
+    """
+
     action: Action
     log_prob: Array | None = None
-    """`[..., dim]`: how likely the acting policy was to take each part of the action."""
+    _: KW_ONLY
+    extras: PyTree = None
 
 
-class Outcome(NamedTuple):
-    """What one step did. `next_obs` is the true successor, also at the end of an episode."""
+@released
+class Outcome(Record):
+    """The result of one step of an env.
+
+    Attributes:
+        next_obs: The true next observation, also at the end of an episode.
+        reward: One number.
+        terminated: Whether the episode reached a terminal state, whose value is 0.
+        truncated: Whether it was cut short, as by a time limit. Its value is still bootstrapped.
+        info: Named arrays, which Gymnasium wrappers around a JAX env get as `info`.
+    """
 
     next_obs: PyTree
     reward: Array
     terminated: Array
     truncated: Array
+    _: KW_ONLY
+    info: Metrics | None = None
 
 
-class Transition(NamedTuple):
+@released
+class Transition(Record):
+    """One step of experience: an observation, the `Decision` on it and the `Outcome` of that.
+
+    `log_prob` is None unless the learner has `needs_log_prob`.
+    """
+
     obs: Obs
     action: Action
     log_prob: Array | None
@@ -51,37 +82,66 @@ class Transition(NamedTuple):
     reward: Array
     terminated: Array
     truncated: Array
+    _: KW_ONLY
+    extras: PyTree = None
 
     @staticmethod
     def of(obs: Obs, decision: Decision, outcome: Outcome) -> "Transition":
-        return Transition._make((obs, *decision, *outcome))
+        return Transition(
+            obs=obs,
+            action=decision.action,
+            log_prob=decision.log_prob,
+            next_obs=outcome.next_obs,
+            reward=outcome.reward,
+            terminated=outcome.terminated,
+            truncated=outcome.truncated,
+            extras=decision.extras,
+        )
 
     @property
     def outcome(self) -> Outcome:
         return Outcome(self.next_obs, self.reward, self.terminated, self.truncated)
 
 
-class Batch(NamedTuple):
-    """Raw `[batch, time]` windows of one env's steps each. A window may run into a new episode."""
+@released
+class Batch(Record):
+    """What a buffer gives to a learner: windows of consecutive transitions, each from one env.
+
+    Attributes:
+        window: Transitions `[batch, time, ...]`. A window may run on into a new episode.
+        valid: `[batch, time]`: False where a window reaches past the newest transition.
+        weight: `[batch]`: importance weights, from a buffer that does not sample uniformly.
+        indices: `[batch]`: where the windows start, for the buffer to update its priorities.
+    """
 
     window: Transition
-    stored: Array
-    """`[batch, time]`: False where a window reaches past the transitions that exist."""
+    valid: Array
     weight: Array | None = None
-    """`[batch]`: importance weights, from a buffer that does not sample uniformly."""
-    origin: Array | None = None
-    """`[batch]`: where the windows start, for the buffer's own use."""
+    indices: Array | None = None
 
 
-class Feedback(NamedTuple):
+@released
+class Feedback(Record):
+    """What a learner reports about one batch.
+
+    Attributes:
+        metrics: Scalars to log, at least `loss`. A learner that takes several gradient steps on a
+            batch counts them in `updates`.
+        errors: `[batch]`: the absolute TD error of each window, for prioritised replay.
+    """
+
     metrics: Metrics
-    """At least `loss`. A learner that takes several gradient steps counts them in `updates`."""
     errors: Array | None = None
-    """`[batch]`: how much there was to learn from each window."""
 
 
-class LearnerState(NamedTuple):
+@released
+class LearnerState(Record):
+    """All that a learner changes.
+
+    Attributes:
+        params: What acting needs.
+        training: What only learning needs, such as target networks and optimiser states.
+    """
+
     params: PyTree
-    """All that acting needs."""
     training: PyTree
-    """What only learning needs, such as a target network and the optimiser's moments."""

@@ -11,11 +11,11 @@ import numpy as np
 
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
-from rlrun.core.importing import import_module, require_extra
 from rlrun.core.signature import MASK_KEY, Spaces
 from rlrun.core.types import Obs, Transition
-from rlrun.envs.hosted.recipe import Env
-from rlrun.envs.hosted.spaces import read_action_space, read_obs_space
+from rlrun.envs.python.factory import Env
+from rlrun.envs.python.spaces import read_action_space, read_obs_space
+from rlrun.system.importing import import_module, require_extra
 
 
 class Recording(NamedTuple):

@@ -1,4 +1,10 @@
-"""The gradient step that learners share."""
+"""The gradient step of every neural learner: clip, ask the Optax optimiser, apply its updates."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 import optax
@@ -6,38 +12,119 @@ from jax import Array
 
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import Duration, NonNegative, Positive, Share
+from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.fields import OPTIMIZER, Duration, Fraction, NonNegative, Positive
 from rlrun.core.schedules import linear
 from rlrun.core.types import Metrics, PyTree
+from rlrun.models.state import weights_of, with_weights
+
+Optimizer = Annotated[Any, OPTIMIZER]
+"""A name in `OPTIMIZERS`, a function that makes an Optax transformation, or a transformation."""
+
+OPTIMIZERS = {"adam": optax.adam, "adamw": optax.adamw, "rmsprop": optax.rmsprop, "sgd": optax.sgd}
+
+LearningRate = float | Mapping[str, float] | None
+"""One rate, or one for each top-level entry of the params. None means the learner's `lr`."""
 
 
 @component
-class AdamLearner:
-    """Adam with optional gradient clipping and an optional linear decay of the learning rate."""
+class GradientLearner:
+    """The base of a learner or an add-on that trains networks by gradient descent.
 
-    lr: NonNegative
-    lr_decay_steps: Duration | None
-    lr_floor: Share
-    adam_eps: Positive
-    max_grad_norm: Positive | None
+    Attributes:
+        lr: The learning rate.
+        lr_decay_steps: The env steps over which every rate falls linearly. None: no decay.
+        lr_floor: The last rate, as a fraction of the first.
+        adam_eps: The ε of the optimisers `adam`, `adamw` and `rmsprop`.
+        max_grad_norm: Gradients are scaled down to this global norm. None: never.
+        optimizer: `adam`, `adamw`, `rmsprop` or `sgd`; or a function that makes an Optax
+            transformation, and gets the scheduled rate as `learning_rate` or `lr` if it lacks that
+            argument; or a transformation, which keeps its own rate.
+    """
+
+    _: KW_ONLY
+    lr: NonNegative = 1e-3
+    lr_decay_steps: Duration | None = None
+    lr_floor: Fraction = 0.0
+    adam_eps: Positive = 1e-8
+    max_grad_norm: Positive | None = None
+    optimizer: Optimizer = "adam"
+
+    def init_optimizer(self, params: PyTree, lr: LearningRate = None) -> PyTree:
+        """A new optimiser state for `params`. Give the `lr` that `apply_gradients` will get."""
+        return self._transformation(lr, Step.at(0)).init(weights_of(params))
+
+    def apply_gradients(
+        self, params: PyTree, opt_state: PyTree, grads: PyTree, step: Step, lr: LearningRate = None
+    ) -> tuple[PyTree, PyTree]:
+        """Take one gradient step. Model state is left as it is.
+
+        Args:
+            params: Any tree of parameters. Each such tree has an optimiser state of its own.
+            opt_state: From `init_optimizer`, or from the last call.
+            grads: The gradient of the loss, in the form of `params`.
+            step: The clock, for the decay of the learning rate.
+            lr: The rate before its decay, if it is not the learner's `lr`.
+
+        Returns:
+            The new params and the new optimiser state.
+        """
+        weights, grads = weights_of(params), weights_of(grads)
+        if self.max_grad_norm is not None:
+            clip = optax.clip_by_global_norm(self.max_grad_norm)
+            grads, _ = clip.update(grads, optax.EmptyState())
+        updates, opt_state = self._transformation(lr, step).update(grads, opt_state, weights)
+        return with_weights(params, optax.apply_updates(weights, updates)), opt_state
+
+    def make_optimizer(self, lr: Array) -> optax.GradientTransformation:
+        """The Optax transformation that `optimizer` stands for, at a learning rate."""
+        if isinstance(name := self.optimizer, str):
+            if name not in OPTIMIZERS:
+                raise unknown_name("optimizer", name, OPTIMIZERS)
+            return OPTIMIZERS[name](lr, **{} if name == "sgd" else {"eps": self.adam_eps})
+        made = self.optimizer
+        if callable(made):
+            made = made(**dict.fromkeys(rate_arguments(made), lr))
+        if not isinstance(made, optax.GradientTransformation):
+            raise UsageError(
+                f"learner.optimizer must give an Optax transformation, not a {type(made).__name__}."
+            )
+        return made
+
+    @property
+    def sets_learning_rate(self) -> bool:
+        """False for an optimiser that has a rate of its own."""
+        given = self.optimizer
+        return isinstance(given, str) or (callable(given) and bool(rate_arguments(given)))
 
     def learning_rate(self, step: Step) -> Array:
-        if self.lr_decay_steps is None:
-            return jnp.asarray(self.lr)
-        return linear(self.lr, self.lr * self.lr_floor, self.lr_decay_steps, step)
+        """`lr`, after its decay up to `step`."""
+        return self._decayed(self.lr, step)
 
     def schedules(self, step: Step) -> Metrics:
-        return {"lr": self.learning_rate(step)}
+        return {"lr": self.learning_rate(step)} if self.sets_learning_rate else {}
 
-    def init_moments(self, params: PyTree) -> PyTree:
-        return optax.scale_by_adam().init(params)
+    def _decayed(self, lr: float, step: Step) -> Array:
+        if self.lr_decay_steps is None:
+            return jnp.asarray(lr)
+        return linear(lr, lr * self.lr_floor, self.lr_decay_steps, step)
 
-    def descend(
-        self, params: PyTree, moments: PyTree, grads: PyTree, step: Step
-    ) -> tuple[PyTree, PyTree]:
-        if self.max_grad_norm is not None:
-            grads, _ = optax.clip_by_global_norm(self.max_grad_norm).update(
-                grads, optax.EmptyState()
+    def _transformation(self, lr: LearningRate, step: Step) -> optax.GradientTransformation:
+        if lr is None:
+            return self.make_optimizer(self.learning_rate(step))
+        if isinstance(lr, Mapping):
+            parts = {name: self._transformation(rate, step) for name, rate in lr.items()}
+            return optax.partition(parts, {name: name for name in lr})
+        if not self.sets_learning_rate:
+            raise UsageError(
+                "learner.optimizer has a learning rate of its own, so learner.critic_lr and "
+                "learner.alpha_lr would have no effect. Leave its learning_rate to the learner."
             )
-        direction, moments = optax.scale_by_adam(eps=self.adam_eps).update(grads, moments)
-        return optax.tree.add_scale(params, -self.learning_rate(step), direction), moments
+        return self.make_optimizer(self._decayed(lr, step))
+
+
+def rate_arguments(make: Callable[..., Any]) -> list[str]:
+    """The names under which a function takes a learning rate that it has not been given."""
+    parameters = inspect.signature(make).parameters
+    given = make.keywords if isinstance(make, functools.partial) else {}
+    return [name for name in ("learning_rate", "lr") if name in parameters and name not in given]

@@ -1,5 +1,6 @@
-"""Parallelised Q-learning (Gallici et al. 2025): Q(λ) on fresh rollouts, with no target network."""
+"""PQN (Gallici et al. 2025): Q(λ) on fresh rollouts, with no target network. `algo=pqn`."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -9,18 +10,24 @@ from jax import Array
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import Share
-from rlrun.core.protocols import ActionKind, DataKind, Model, OutputKind
-from rlrun.core.signature import Spaces
+from rlrun.core.fields import Fraction, Positive
+from rlrun.core.protocols import ActionKind, DataKind, OutputKind
+from rlrun.core.record import Record
 from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
-from rlrun.learners.epochs import EpochLearner
+from rlrun.learners.minibatches import MinibatchLearner
 from rlrun.models.heads import QNetwork
 from rlrun.ops import choices, returns
 
 
+class Samples(Record):
+    obs: Obs
+    action: Action
+    target: Array
+
+
 @component
-class PqnLearner(EpochLearner):
-    """The value of a whole action is the mean of its heads."""
+class PQNLearner(MinibatchLearner):
+    """The value of a whole action is the mean of its heads. `q_lambda` is the λ of Q(λ)."""
 
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     reads: ClassVar[tuple[DataKind, ...]] = ("rollout",)
@@ -28,33 +35,40 @@ class PqnLearner(EpochLearner):
     needs_log_prob: ClassVar[bool] = False
     window: ClassVar[int] = 1
 
-    spaces: Spaces
-    model: Model
-    gamma: Share
-    q_lambda: Share
+    _: KW_ONLY
+    lr_floor: Fraction = 0.02
+    max_grad_norm: Positive | None = 10.0
+    gamma: Fraction = 0.99
+    q_lambda: Fraction = 0.65
+
+    @property
+    def network(self) -> QNetwork:
+        return QNetwork(self.model, self.spaces)
 
     def init(self, key: Key) -> LearnerState:
-        params = QNetwork(self.model, self.spaces).create(key)
-        return LearnerState(params, self.init_moments(params))
+        params = self.network.init_params(key)
+        return LearnerState(params, self.init_optimizer(params))
 
     def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> choices.Values:
-        return jnp.asarray(QNetwork(self.model, self.spaces).run(params, obs))
+        return jnp.asarray(self.network.forward(params, obs))
+
+    def td_target(self, params: PyTree, batch: Batch) -> Array:
+        """`[batch, time]`: λ-returns that bootstrap from the best legal action."""
+        next_obs = trees.join_time(batch.window.next_obs)
+        next_q = choices.mask_logits(self.forward(params, next_obs), self.spaces.legal(next_obs))
+        next_value = next_q.max(axis=-1).mean(axis=-1).reshape(batch.valid.shape)
+        return returns.lambda_returns(batch, next_value, self.gamma, self.q_lambda)
+
+    def loss(self, params: PyTree, minibatch: Samples) -> tuple[Array, Metrics]:
+        outputs = self.network.forward(params, minibatch.obs, train=True)
+        q = choices.gather(outputs, minibatch.action).mean(axis=-1)
+        return optax.l2_loss(q, minibatch.target).mean(), {"q": q.mean()}
 
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
         steps = trees.join_time(batch.window)
-        samples = (steps.obs, steps.action, self.goals(state.params, batch).ravel())
-        state, metrics = self.fit(state, self.loss, samples, key, step)
-        return state, Feedback(metrics)
-
-    def goals(self, params: PyTree, batch: Batch) -> Array:
-        next_obs = trees.join_time(batch.window.next_obs)
-        values = choices.hide_illegal(self.forward(params, next_obs), self.spaces.legal(next_obs))
-        best = values.max(axis=-1).mean(axis=-1).reshape(batch.stored.shape)
-        return returns.lambda_returns(batch, best, self.gamma, self.q_lambda)
-
-    def loss(self, params: PyTree, samples: tuple[Obs, Action, Array]) -> tuple[Array, Metrics]:
-        obs, action, goals = samples
-        values = choices.chosen(self.forward(params, obs), action).mean(axis=-1)
-        return optax.l2_loss(values, goals).mean(), {"q": values.mean()}
+        samples = Samples(steps.obs, steps.action, self.td_target(state.params, batch).ravel())
+        state, metrics = self.run_epochs(state, self.loss, samples, key, step)
+        params = self.network.update_state(state.params, steps.obs)
+        return state._replace(params=params), Feedback(metrics)

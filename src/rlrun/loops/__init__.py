@@ -1,1 +1,1 @@
-"""The compiled loop, the hosted loop and evaluation."""
+"""The training loops for JAX envs and for Python envs, and evaluation."""

@@ -1,4 +1,4 @@
-"""Evaluation: each episode has a seed of its own and is played to its end.
+"""Playing episodes: each has a seed of its own and is played to its end.
 
 Taking the first episodes to finish among envs that reset themselves would favour short ones.
 """
@@ -12,29 +12,53 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from rlrun.agent import Actor, Agent
 from rlrun.core import trees
 from rlrun.core.clock import Step
+from rlrun.core.metrics import FAULTS
 from rlrun.core.streams import Stream
-from rlrun.core.types import Action, Metrics, Obs, Outcome
-from rlrun.envs.compiled import EnvState
-from rlrun.envs.hosted.pool import Episode, Pool, Start, read_obs, read_outcome
-from rlrun.envs.hosted.source import HostedEnv
-from rlrun.loops.compiled import Member
-from rlrun.loops.lanes import Lanes
-from rlrun.loops.reports import FAULTS, faults
+from rlrun.core.types import Action, Metrics, Obs, Outcome, PyTree
+from rlrun.envs.jax.vector import EnvState
+from rlrun.envs.python.manager import PythonEnv
+from rlrun.envs.python.vector import Episode, Start, VectorEnv
+from rlrun.loops.jax_loop import RunSpec
+from rlrun.loops.records import read_obs, read_outcome
+from rlrun.loops.reports import find_faults
+from rlrun.loops.run_batch import RunBatch
+
+OnStep = Callable[[NDArray[Any] | None], None]
+"""Called after the envs' reset with None, and after each step with the actions."""
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class EvalSettings:
     episodes: int
     max_steps: int
     deterministic: bool
 
 
-class Tally(NamedTuple):
+class EvalPolicy(NamedTuple):
+    """An agent as it stood at a step of its run. The seed and the step fix the episodes."""
+
+    settings: EvalSettings
+    agent: Agent
+    actor: Actor
+    seed: Any
+    step: Step
+
+    @jax.jit
+    def act(self, obs: Obs, draw: Any) -> Action:
+        """`draw` is a number that differs for each call within an evaluation."""
+        if self.settings.deterministic:
+            return self.agent.predict(self.actor, obs)
+        key = jax.random.fold_in(Stream.EVAL_ACT.key(self.seed, self.step), draw)
+        return self.agent.sample(self.actor, obs, key, self.step).action
+
+
+class EpisodeStats(NamedTuple):
     """One entry per episode."""
 
     returns: Any
@@ -44,123 +68,144 @@ class Tally(NamedTuple):
     faults: Metrics
 
     @staticmethod
-    def empty(episodes: int) -> "Tally":
-        zeros: Any = np.zeros(episodes, np.int32)
-        return Tally(zeros.astype(np.float32), zeros, zeros == 0, dict.fromkeys(FAULTS, zeros[0]))
+    def start(running: NDArray[np.bool_]) -> "EpisodeStats":
+        zeros: Any = np.zeros(len(running), np.int32)
+        return EpisodeStats(np.float32(zeros), zeros, running, dict.fromkeys(FAULTS, zeros[0]))
 
-    def add(self, obs: Obs, outcome: Outcome) -> "Tally":
-        return Tally(
+    @jax.jit
+    def add(self, obs: Obs, outcome: Outcome) -> "EpisodeStats":
+        return EpisodeStats(
             self.returns + jnp.where(self.running, outcome.reward, 0),
             self.lengths + self.running,
             self.running & ~outcome.terminated & ~outcome.truncated,
-            trees.each(jnp.maximum, self.faults, faults(obs, outcome, self.running)),
+            trees.each(jnp.maximum, self.faults, find_faults(obs, outcome, self.running)),
         )
 
 
+class _Playing(NamedTuple):
+    time: Any
+    envs: PyTree
+    obs: Obs
+    stats: EpisodeStats
+
+
+def _play(
+    policy: EvalPolicy,
+    start: _Playing,
+    step_envs: Callable[[PyTree, Action, Any], tuple[PyTree, Obs, Outcome]],
+    while_loop: Callable[..., _Playing],
+    first_draw: int = 0,
+) -> EpisodeStats:
+    """Play one episode in each env, with `lax.while_loop` or with its equivalent in Python."""
+
+    def goes_on(now: _Playing) -> Any:
+        return (now.time < policy.settings.max_steps) & now.stats.running.any()
+
+    def step(now: _Playing) -> _Playing:
+        action = policy.act(now.obs, (first_draw + now.time).astype(np.uint32))
+        envs, obs, outcome = step_envs(now.envs, action, now.time)
+        return _Playing(now.time + 1, envs, obs, now.stats.add(now.obs, outcome))
+
+    return while_loop(goes_on, step, start).stats
+
+
+def play_jax_envs(settings: EvalSettings, step: Step, run: RunSpec, actor: Actor) -> EpisodeStats:
+    """All the episodes at once, within a compiled program."""
+    key = Stream.EVAL_ENV.key(run.seed, step)
+
+    def step_envs(envs: EnvState, action: Action, time: Array) -> tuple[EnvState, Obs, Outcome]:
+        envs, outcome = run.env.step(envs, action, jax.random.fold_in(key, time + 1))
+        return envs, envs.obs, outcome
+
+    envs = run.env.reset(jax.random.fold_in(key, 0), settings.episodes)
+    stats = EpisodeStats.start(np.ones(settings.episodes, bool))
+    policy = EvalPolicy(settings, run.agent, actor, run.seed, step)
+    return _play(
+        policy, _Playing(jnp.int32(0), envs, envs.obs, stats), step_envs, jax.lax.while_loop
+    )
+
+
+def play_python_envs(
+    policy: EvalPolicy, envs: VectorEnv, episodes: Sequence[Episode], on_step: OnStep
+) -> EpisodeStats:
+    """One episode in each env. Those numbered `settings.episodes` or above count for nothing."""
+
+    def step_envs(_: None, action: Action, time: int) -> tuple[None, Obs, Outcome]:
+        records = envs.step(actions := np.asarray(action))
+        on_step(actions)
+        return None, read_obs(envs.spaces, records), read_outcome(envs.spaces, records)
+
+    def while_loop(goes_on: Any, step: Any, now: _Playing) -> _Playing:
+        while goes_on(now):
+            now = step(now)
+            now = now._replace(stats=now.stats._replace(running=np.asarray(now.stats.running)))
+        return now
+
+    records = envs.start({env: Start(each, autoreset=False) for env, each in enumerate(episodes)})
+    on_step(None)
+    counted = np.array([episode.number < policy.settings.episodes for episode in episodes])
+    start = _Playing(np.int64(0), None, read_obs(envs.spaces, records), EpisodeStats.start(counted))
+    first_draw = episodes[0].number * policy.settings.max_steps
+    stats: EpisodeStats = jax.device_get(
+        _play(jax.device_put(policy), start, step_envs, while_loop, first_draw)
+    )
+    return stats
+
+
+def eval_episode(seed: int, step: int, number: int) -> Episode:
+    return Episode(seed, Stream.EVAL_ENV, step, number)
+
+
 class Evaluator(Protocol):
-    def __call__(self, actors: Sequence[Actor], step: int) -> list[Tally]: ...
+    def __call__(self, actors: Sequence[Actor], step: int) -> list[EpisodeStats]:
+        """One evaluation for each run of a batch."""
 
     def close(self) -> None: ...
 
 
-@jax.jit
-def choose(
-    plan: Plan, step: Step, agent: Agent, seed: Array, actor: Actor, obs: Obs, turn: Array
-) -> Action:
-    """The action of an evaluation. `turn` is a number that differs for each call within it."""
-    if plan.deterministic:
-        return agent.predict(actor, obs)
-    return agent.sample(
-        actor, obs, jax.random.fold_in(Stream.EVAL_ACT.key(seed, step), turn), step
-    ).action
+class JaxEvaluator:
+    def __init__(self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings) -> None:
+        self.batch, self.runs, self.settings = batch, batch.stack(runs), settings
 
-
-def play(plan: Plan, step: Step, member: Member, actor: Actor) -> Tally:
-    agent, env, seed = member
-    key = Stream.EVAL_ENV.key(seed, step)
-
-    def advance(carry: tuple[Array, EnvState, Tally]) -> tuple[Array, EnvState, Tally]:
-        time, envs, tally = carry
-        action = choose(plan, step, agent, seed, actor, envs.obs, time)
-        after, outcome = env.step(envs, action, jax.random.fold_in(key, time + 1))
-        return time + 1, after, tally.add(envs.obs, outcome)
-
-    first = (
-        jnp.int32(0),
-        env.reset(jax.random.fold_in(key, 0), plan.episodes),
-        Tally.empty(plan.episodes),
-    )
-    return jax.lax.while_loop(
-        lambda c: (c[0] < plan.max_steps) & c[2].running.any(), advance, first
-    )[2]
-
-
-class CompiledEvaluator:
-    def __init__(self, lanes: Lanes, members: Sequence[Member], plan: Plan) -> None:
-        self.lanes, self.members, self.plan = lanes, lanes.stack(members), plan
-
-    def __call__(self, actors: Sequence[Actor], step: int) -> list[Tally]:
-        program = self.lanes.jit(play, shared=2)
-        tallies = program(self.plan, Step.at(step), self.members, self.lanes.stack(actors))
-        return self.lanes.split(jax.device_get(tallies))
+    def __call__(self, actors: Sequence[Actor], step: int) -> list[EpisodeStats]:
+        program = self.batch.jit(play_jax_envs, shared=2)
+        stats = program(self.settings, Step.at(step), self.runs, self.batch.stack(actors))
+        return self.batch.split(jax.device_get(stats))
 
     def close(self) -> None:
         pass
 
 
-class HostedEvaluator:
+class PythonEvaluator:
     """Calls `heartbeat` at every step, which may raise to abandon the evaluation."""
 
     def __init__(
         self,
         agent: Agent,
         seed: int,
-        env: HostedEnv,
-        plan: Plan,
-        envs: int,
+        env: PythonEnv,
+        settings: EvalSettings,
+        num_envs: int,
         heartbeat: Callable[[], None],
     ) -> None:
-        self.agent, self.seed, self.env, self.plan = agent, seed, env, plan
-        self.envs, self.heartbeat = min(envs, plan.episodes), heartbeat
-        self.pool: Pool | None = None
+        self.agent, self.seed, self.env, self.settings = agent, seed, env, settings
+        self.num_envs, self.heartbeat = min(num_envs, settings.episodes), heartbeat
+        self.envs: VectorEnv | None = None
 
-    def __call__(self, actors: Sequence[Actor], step: int) -> list[Tally]:
-        firsts = range(0, self.plan.episodes, self.envs)
-        waves = [self._wave(actors[0], step, first) for first in firsts]
-        joined = (
-            np.concatenate(part)[: self.plan.episodes]
-            for part in list(zip(*waves, strict=True))[:3]
+    def __call__(self, actors: Sequence[Actor], step: int) -> list[EpisodeStats]:
+        envs = self.envs = self.envs or self.env.open(self.num_envs)
+        policy = EvalPolicy(
+            self.settings, self.agent, actors[0], np.uint32(self.seed), Step.at(step)
         )
-        found = functools.reduce(
-            functools.partial(trees.each, max), (wave.faults for wave in waves)
-        )
-        return [Tally._make((*joined, found))]
+        count, rounds = self.settings.episodes, []
+        for first in range(0, count, self.num_envs):
+            episodes = [eval_episode(self.seed, step, first + n) for n in range(self.num_envs)]
+            rounds.append(play_python_envs(policy, envs, episodes, lambda _: self.heartbeat()))
+        faults = functools.reduce(functools.partial(trees.each, max), (r.faults for r in rounds))
+        per_episode = (stats._replace(faults={}) for stats in rounds)
+        joined = trees.each(lambda *parts: np.concatenate(parts)[:count], *per_episode)
+        return [joined._replace(faults=faults)]
 
     def close(self) -> None:
-        if self.pool:
-            self.pool.close()
-
-    def _wave(self, actor: Actor, step: int, first: int) -> Tally:
-        """Play one episode in each env."""
-        pool = self.pool = self.pool or self.env.open(self.envs)
-        numbers = range(first, first + self.envs)
-        episodes = (Episode(self.seed, Stream.EVAL_ENV, step, number) for number in numbers)
-        records = pool.start(
-            {env: Start(episode, autoreset=False) for env, episode in enumerate(episodes)}
-        )
-        tally = Tally.empty(self.envs)._replace(running=np.array(numbers) < self.plan.episodes)
-        context = jax.device_put(
-            (self.plan, Step.at(step), self.agent, np.uint32(self.seed), actor)
-        )
-        for time in range(self.plan.max_steps):
-            self.heartbeat()
-            obs = read_obs(self.env.spaces, records)
-            turn = np.uint32((first * self.plan.max_steps + time) % 2**32)
-            records = pool.step(np.asarray(choose(*context, obs, turn)))
-            tally = _add(tally, obs, read_outcome(self.env.spaces, records))
-            if not np.asarray(tally.running).any():
-                break
-        return jax.device_get(tally)  # type: ignore[no-any-return]
-
-
-_add = jax.jit(Tally.add)
+        if self.envs:
+            self.envs.close()

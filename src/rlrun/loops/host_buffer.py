@@ -103,7 +103,7 @@ def _truncate(agent: Agent, state: PyTree, envs: Array) -> PyTree:
 @jax.jit
 def _draw(agent: Agent, seed: Array, step: Step, state: PyTree) -> Staged:
     def batch(index: Array) -> Batch:
-        key, _, now = agent.turn(Stream.UPDATE.key(seed, step), step.after(agent.num_envs), index)
-        return agent.buffer.sample(state, agent.learner.window, key, now)
+        keys = agent.update_keys(Stream.UPDATE.key(seed, step), step.after(agent.num_envs), index)
+        return agent.buffer.sample(state, agent.learner.window, keys.sample, keys.step)
 
     return Staged(jax.vmap(batch)(jnp.arange(agent.updates)), jnp.int32(0))

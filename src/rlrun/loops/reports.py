@@ -1,8 +1,7 @@
-"""What a loop tells the host about each iteration, and the faults that it can reveal."""
+"""What a loop reports to the host about each iteration, and the faults that it can reveal."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,34 +11,24 @@ from numpy.typing import NDArray
 
 from rlrun.core import trees
 from rlrun.core.errors import RunError
+from rlrun.core.packing import Packed, as_float32
 from rlrun.core.signature import no_legal_choice
 from rlrun.core.types import Metrics, Obs, Outcome
 
-FAULTS = ("bad_obs", "bad_reward", "empty_mask")
+Reports: TypeAlias = dict[str, NDArray[Any]]
+"""For each metric, its sum over each of several iterations or steps."""
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Reports:
-    """Named columns in a single array, which costs one write and one transfer."""
-
-    rows: Any
-    names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
-
-    @staticmethod
-    def of(metrics: Metrics) -> "Reports":
-        names = tuple(sorted(metrics))
-        return Reports(jnp.stack([jnp.float32(metrics[name]) for name in names]), names)
-
-    def columns(self) -> dict[str, NDArray[Any]]:
-        return dict(zip(self.names, np.asarray(self.rows).T, strict=True))
+def pack_metrics(metrics: Metrics) -> Packed:
+    """As a single array, which costs one write and one transfer."""
+    return Packed.of({name: jnp.float32(value) for name, value in metrics.items()}, as_float32)
 
 
-def faults(obs: Obs, outcome: Outcome, counts: Array | bool = True) -> Metrics:
-    """For each kind of fault, 0 if there is none, or else 1 + where it is."""
+def find_faults(obs: Obs, outcome: Outcome, active: Array | bool = True) -> Metrics:
+    """For each kind of fault, 0 if no `active` env has it, or else 1 + its flat index."""
 
     def locate(flags: Array) -> Array:
-        flags = (flags.T & counts).T.ravel()
+        flags = (flags.T & active).T.ravel()
         return jnp.where(flags, jnp.arange(1, len(flags) + 1), 0).max()
 
     finite = jax.vmap(trees.all_finite)((obs.value, outcome.next_obs.value))

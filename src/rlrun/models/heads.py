@@ -7,37 +7,87 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from rlrun.compat.names import released
 from rlrun.core import trees
-from rlrun.core.protocols import Model
+from rlrun.core.protocols import HasDueling, Model
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Key, Obs, PyTree
+from rlrun.models.state import STATE_KEY, ModelState
 from rlrun.ops.distributions import Categorical, Gaussian, SquashedGaussian
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
 
+@released
 class Head(nn.Module):
+    """A Flax module made of a model's torso and a last layer. The base of the networks below.
+
+    Attributes:
+        model: Gives the torso and the dense layers.
+        spaces: The env's spaces, which fix the shapes.
+    """
+
     model: Model
     spaces: Spaces
 
     @nn.nowrap
-    def create(self, key: Key, *more: Any) -> PyTree:
-        """New params."""
-        return self.init(key, *trees.repeat((self.spaces.blank_obs(), *more), 1))["params"]
+    def init_params(self, key: Key, *inputs: Any) -> PyTree:
+        """New params, with the model's state if it has any.
+
+        Args:
+            key: For the initial weights.
+            *inputs: An example, with no batch axis, of each input after the observation.
+        """
+        variables = dict(self.init(key, *trees.repeat((self.spaces.blank_obs(), *inputs), 1)))
+        params = variables.pop("params")
+        return {**params, STATE_KEY: ModelState(variables)} if variables else params
 
     @nn.nowrap
-    def run(self, params: PyTree, *inputs: Any, key: Key | None = None) -> Any:
-        """With a key, noisy layers are noisy."""
-        return self.apply({"params": params}, *inputs, rngs=None if key is None else {"noise": key})
+    def forward(
+        self, params: PyTree, *inputs: Any, key: Key | None = None, train: bool = False
+    ) -> Any:
+        """The network's output. No state changes.
+
+        Args:
+            params: From `init_params`.
+            *inputs: A batch of `Obs`, and of any further input.
+            key: With one, noisy layers add their noise.
+            train: Run in training mode, in which the state's collections are mutable. So a batch
+                norm uses the statistics of this batch.
+        """
+        return self._apply_params(params, inputs, key, train)[0]
+
+    @nn.nowrap
+    def update_state(self, params: PyTree, *inputs: Any) -> PyTree:
+        """`params`, with the model state that a batch of `inputs` in training mode leaves."""
+        if STATE_KEY not in params:
+            return params
+        _, collections = self._apply_params(params, inputs, None, train=True)
+        return {**params, STATE_KEY: ModelState(collections)}
+
+    @nn.nowrap
+    def _apply_params(self, params: PyTree, inputs: Any, key: Key | None, train: bool) -> Any:
+        weights = dict(params)
+        state = weights.pop(STATE_KEY, ModelState({})).collections
+        rngs = None if key is None else {"noise": key}
+        mutable = list(state) if train else []
+        return self.apply({"params": weights, **state}, *inputs, rngs=rngs, mutable=mutable)
 
     @nn.nowrap
     def layer(self, features: Array, shape: tuple[int, ...], name: str, gain: float = 1.0) -> Array:
+        """A dense layer of the model's, from `features` to `[batch, *shape]`."""
         outputs: Array = self.model.head(math.prod(shape), name, gain)(features)
         return outputs.reshape(-1, *shape)
 
 
 class QNetwork(Head):
-    """`[batch, dim, choice, *atoms]`. The padding holds numbers without meaning."""
+    """From a batch of `Obs` to Q-values `[batch, dim, choice, *atoms]`.
+
+    The padding of a dimension with fewer choices holds numbers without meaning.
+
+    Attributes:
+        atoms: The shape of each choice's output, for a distribution of returns.
+    """
 
     atoms: tuple[int, ...] = ()
 
@@ -46,7 +96,7 @@ class QNetwork(Head):
         choices = self.spaces.choices
         features = self.model.torso(self.spaces)(obs.value)
         values = self.layer(features, (*choices.shape, *self.atoms), "choices")
-        if not getattr(self.model, "dueling", False):
+        if not (isinstance(self.model, HasDueling) and self.model.dueling):
             return values
         # Wang et al. 2016, with one state value for all dimensions as in Tavakoli et al. 2018.
         real = choices.reshape(choices.shape + (1,) * len(self.atoms))
@@ -55,7 +105,10 @@ class QNetwork(Head):
 
 
 class PolicyNetwork(Head):
-    """A masked categorical, or a Gaussian whose spread does not depend on the observation."""
+    """From a batch of `Obs` to a distribution with `sample`, `mode`, `log_prob` and `entropy`.
+
+    It is a masked categorical, or a Gaussian whose standard deviation is one learnt vector.
+    """
 
     @nn.compact
     def __call__(self, obs: Obs) -> Categorical | Gaussian:
@@ -70,6 +123,8 @@ class PolicyNetwork(Head):
 
 
 class SquashedPolicyNetwork(Head):
+    """From a batch of `Obs` to the tanh of a Gaussian, whose mean and deviation are outputs."""
+
     @nn.compact
     def __call__(self, obs: Obs) -> SquashedGaussian:
         features = self.model.torso(self.spaces)(obs.value)
@@ -78,7 +133,7 @@ class SquashedPolicyNetwork(Head):
 
 
 class ActionNetwork(Head):
-    """An action in [-1, 1]."""
+    """From a batch of `Obs` to a deterministic action `[batch, dim]` in [-1, 1]."""
 
     @nn.compact
     def __call__(self, obs: Obs) -> Action:
@@ -87,7 +142,7 @@ class ActionNetwork(Head):
 
 
 class ValueNetwork(Head):
-    """The value of a state or, given one, of a continuous action in it."""
+    """From a batch of `Obs` to V(s) `[batch]` or, given continuous actions too, to Q(s, a)."""
 
     @nn.compact
     def __call__(self, obs: Obs, action: Action | None = None) -> Array:

@@ -13,9 +13,9 @@ from rlrun.core.signature import Leaf, Spaces
 from rlrun.core.spaces import Box
 from rlrun.core.types import PyTree
 from rlrun.models import inputs
+from rlrun.models.kernels.convolution import convolve
+from rlrun.models.kernels.dense import dense
 from rlrun.models.noisy import NoisyDense
-from rlrun.ops.convolution import convolve
-from rlrun.ops.product import dense
 
 ConvLayer = tuple[Count, Count, Count]
 """Channels, kernel size and stride."""
@@ -27,14 +27,14 @@ SMALL_IMAGE_LAYERS = ((16, 3, 1),)
 
 @component
 class Network:
-    images: Literal["auto", "convolve", "flatten"]
-    conv: tuple[ConvLayer, ...] | None
-    hidden: tuple[Count, ...]
-    activation: Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"]
-    init: Literal["lecun", "orthogonal"]
-    layer_norm: bool
-    dueling: bool
-    noisy: bool
+    images: Literal["auto", "convolve", "flatten"] = "auto"
+    conv: tuple[ConvLayer, ...] | None = None
+    hidden: tuple[Count, ...] = (256,)
+    activation: Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"] = "relu"
+    init: Literal["lecun", "orthogonal"] = "lecun"
+    layer_norm: bool = False
+    dueling: bool = False
+    noisy: bool = False
 
     def torso(self, spaces: Spaces) -> nn.Module:
         if self.images == "convolve" and not any(map(self.convolves, spaces.leaves)):

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rlrun.ops.product import dense
+from rlrun.models.kernels.dense import dense
 
 NOISE_SCALE = 0.5
 

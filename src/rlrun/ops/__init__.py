@@ -1,1 +1,1 @@
-"""The mathematics, as small functions of arrays."""
+"""Returns, targets, losses and distributions, as free functions of arrays."""

@@ -10,26 +10,35 @@ from rlrun.core.types import Action, Key, Mask
 Values = Float[Array, "*batch dim choice"]
 
 
-def hide_illegal(values: Values, legal: Mask) -> Values:
+def mask_logits(values: Values, legal: Mask) -> Values:
+    """`values` of `[..., dim, choice]`, with -inf where `legal` is False."""
     return jnp.where(legal, values, -jnp.inf)
 
 
 def greedy(values: Values, legal: Mask) -> Action:
-    """The legal choice of highest value in each dimension."""
-    return jnp.argmax(hide_illegal(values, legal), axis=-1)
+    """`[..., dim]`: the `legal` choice with the highest of the `values`, in each dimension."""
+    return jnp.argmax(mask_logits(values, legal), axis=-1)
 
 
-def best(values: Values, legal: Mask) -> Mask:
-    """All legal choices that tie for the highest value. Never none, even of NaNs."""
-    return legal & ~(values < hide_illegal(values, legal).max(axis=-1, keepdims=True))
+def greedy_mask(values: Values, legal: Mask) -> Mask:
+    """All legal choices that tie for the highest value. Never empty, even if the values are NaN."""
+    return legal & ~(values < mask_logits(values, legal).max(axis=-1, keepdims=True))
 
 
-def chosen(estimates: Array, action: Action) -> Array:
-    """Each dimension's entry for its choice, from `[*batch, dim, choice, *more]`."""
-    # Not a gather, whose gradient is a scatter: this fuses with its neighbours.
-    is_chosen = jnp.arange(estimates.shape[action.ndim]) == action[..., None]
-    more = tuple(range(is_chosen.ndim, estimates.ndim))
-    return jnp.where(jnp.expand_dims(is_chosen, more), estimates, 0).sum(axis=action.ndim)
+def gather(values: Array, action: Action) -> Array:
+    """The entry of each dimension's action, as in Q(s, a).
+
+    Args:
+        values: `[*batch, dim, choice, *atoms]`.
+        action: `[*batch, dim]`.
+
+    Returns:
+        `[*batch, dim, *atoms]`.
+    """
+    # A masked sum fuses with its neighbours, while XLA's gather has a scatter as its gradient.
+    is_chosen = jnp.arange(values.shape[action.ndim]) == action[..., None]
+    atom_axes = tuple(range(is_chosen.ndim, values.ndim))
+    return jnp.where(jnp.expand_dims(is_chosen, atom_axes), values, 0).sum(axis=action.ndim)
 
 
 def uniform(key: Key, legal: Mask) -> Action:
@@ -42,10 +51,19 @@ def uniform_probs(legal: Mask) -> Values:
 
 
 def explore(key: Key, preferred: Mask, legal: Mask, eps: Array) -> Action:
-    """In each dimension, pick a legal choice with probability `eps`, and else a preferred one.
+    """ε-greedy, with one coin per env and per dimension.
 
-    There is one coin per env and per dimension. A coin shared by the dimensions would only ever
-    try the preferred action or a wholly random one, never the former with one part changed.
+    A coin shared by the dimensions would only ever try the greedy action or a wholly random one,
+    and never the greedy action with one part changed.
+
+    Args:
+        key: For the coins and the choices.
+        preferred: `[..., dim, choice]`: the choices of a dimension that does not explore.
+        legal: `[..., dim, choice]`: the choices of a dimension that does.
+        eps: The probability that a dimension explores.
+
+    Returns:
+        `[..., dim]`: a uniform draw from the one or the other.
     """
     # One draw holds the coin and the choice, because each draw is a loop of its own on a CPU.
     noise = jax.random.uniform(key, (*legal.shape[:-1], 1 + legal.shape[-1]))
@@ -54,5 +72,5 @@ def explore(key: Key, preferred: Mask, legal: Mask, eps: Array) -> Action:
 
 
 def explored_probs(preferred_probs: Values, legal: Mask, eps: Array | float) -> Values:
-    """The distribution that `explore` makes of the distribution of preferred choices."""
+    """The probability of each choice under `explore`, from its probability without exploring."""
     return (1 - eps) * preferred_probs + eps * uniform_probs(legal)

@@ -9,7 +9,7 @@ from jax import Array
 from rlrun.core.types import Action, Decision, Key, Mask
 from rlrun.ops import choices
 
-LOG_SQRT_TAU = 0.9189385332046727
+LOG_SQRT_2PI = 0.9189385332046727
 
 
 class Categorical(NamedTuple):
@@ -28,7 +28,7 @@ class Categorical(NamedTuple):
         return self.log_probs.argmax(axis=-1)
 
     def log_prob(self, action: Action) -> Array:
-        return choices.chosen(self.log_probs, action)
+        return choices.gather(self.log_probs, action)
 
     def entropy(self) -> Array:
         return -(jnp.exp(self.log_probs) * self.log_probs).sum(axis=-1)
@@ -49,23 +49,24 @@ class Gaussian(NamedTuple):
         return self._log_density((action - self.mean) * jnp.exp(-self.log_std))
 
     def entropy(self) -> Array:
-        return jnp.broadcast_to(0.5 + LOG_SQRT_TAU + self.log_std, self.mean.shape)
+        return jnp.broadcast_to(0.5 + LOG_SQRT_2PI + self.log_std, self.mean.shape)
 
     def _log_density(self, noise: Array) -> Array:
-        return -0.5 * noise**2 - self.log_std - LOG_SQRT_TAU
+        return -0.5 * noise**2 - self.log_std - LOG_SQRT_2PI
 
 
 class SquashedGaussian(NamedTuple):
     """The tanh of a Gaussian (Haarnoja et al. 2018, appendix C)."""
 
-    before: Gaussian
+    unsquashed: Gaussian
 
     def sample(self, key: Key) -> Decision:
-        raw, log_prob = self.before.sample(key)
+        drawn = self.unsquashed.sample(key)
+        raw, log_prob = drawn.action, drawn.log_prob
         assert log_prob is not None
         # The logarithm of tanh's slope, in a form that stays finite where tanh rounds to 1.
         log_slope = 2 * (jnp.log(2.0) - raw - jax.nn.softplus(-2 * raw))
         return Decision(jnp.tanh(raw), log_prob - log_slope)
 
     def mode(self) -> Action:
-        return jnp.tanh(self.before.mean)
+        return jnp.tanh(self.unsquashed.mean)

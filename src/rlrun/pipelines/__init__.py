@@ -1,1 +1,1 @@
-"""What each command does, top to bottom."""
+"""One short serial pipeline per command, and nothing else."""

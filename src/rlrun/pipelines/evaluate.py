@@ -5,17 +5,13 @@ import logging
 from contextlib import closing
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from rlrun.core.types import Obs
-from rlrun.envs.compiled import CompiledEnv
-from rlrun.loops.lanes import Lanes
+from rlrun.inference.evaluation import cut_notice, open_evaluator
+from rlrun.inference.loading import LoadedRun
 from rlrun.loops.reports import raise_fault
-from rlrun.pipelines import runtime
-from rlrun.pipelines.driver import open_evaluator
-from rlrun.pipelines.player import Player
-from rlrun.pipelines.tracker import cut_notice
+from rlrun.loops.run_batch import RunBatch
+from rlrun.system import runtime
 
 log = logging.getLogger(__name__)
 
@@ -31,38 +27,23 @@ class Evaluation:
     step: int
 
 
-def evaluate(player: Player) -> Evaluation:
+def evaluate(run: LoadedRun) -> Evaluation:
     """With no overrides this plays the same episodes as training's evaluation at that step."""
-    setup, actor, step = player
-    devices = runtime.devices(setup.config.device)
+    setup, devices = run.setup, runtime.devices(run.setup.config.device)
     with (
         jax.default_device(devices[0]),
-        closing(open_evaluator([setup], Lanes.on(1, devices), lambda: None)) as play,
+        closing(open_evaluator([setup], RunBatch.on(1, devices), lambda: None)) as evaluator,
     ):
-        (tally,) = play([actor], step)
-    raise_fault(tally.faults, setup.agent.spaces.action_dims, "in the evaluation")
-    if cut := int(tally.running.sum()):
+        (stats,) = evaluator([run.actor], run.step)
+    raise_fault(stats.faults, setup.agent.spaces.action_dims, "in the evaluation")
+    if cut := int(stats.running.sum()):
         log.warning(cut_notice(cut, setup.config.eval.max_steps))
-    returns = np.asarray(tally.returns, float)
+    returns = np.asarray(stats.returns, float)
     return Evaluation(
-        returns.mean().item(),
-        returns.std().item(),
-        returns.tolist(),
-        tally.lengths.tolist(),
-        cut,
-        step,
-    )
-
-
-def draw_policy(player: Player) -> str | None:
-    """The greedy policy as text, for an env that can lay it out, as the maze can."""
-    setup, actor, _ = player
-    if not (isinstance(setup.env, CompiledEnv) and hasattr(setup.env.env, "draw_policy")):
-        return None
-    spaces = setup.agent.spaces
-    every_state = Obs(jnp.arange(spaces.obs.sizes[0])[:, None])  # type: ignore[union-attr]
-    return str(
-        setup.env.env.draw_policy(
-            spaces.action.decode(np.asarray(setup.agent.predict(actor, every_state)))
-        )
+        mean=returns.mean().item(),
+        std=returns.std().item(),
+        returns=returns.tolist(),
+        lengths=stats.lengths.tolist(),
+        cut=cut,
+        step=run.step,
     )

@@ -1,122 +1,29 @@
 """`rlrun resume`: a run goes on from its last checkpoint as if it had never stopped."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
-from rlrun.config import nested, overrides, yaml_files
-from rlrun.config.checks import state_shapes
-from rlrun.config.compose import amend, reread
-from rlrun.config.schema import WITHOUT_EFFECT, Config
-from rlrun.core.errors import UsageError
-from rlrun.pipelines import runtime
-from rlrun.pipelines.check import Checked, Checker
-from rlrun.pipelines.player import find_user_code
-from rlrun.pipelines.progress import Watcher
-from rlrun.pipelines.signals import StopRequest
-from rlrun.pipelines.tracker import Tracker
-from rlrun.pipelines.train import drive_alone
-from rlrun.runs import files, provenance
-from rlrun.runs.checkpoint import Checkpoint
+from rlrun.config import overrides
 from rlrun.runs.folder import RunFolder, locked
 from rlrun.runs.result import Result
+from rlrun.system.signals import StopRequest
+from rlrun.training import resuming
+from rlrun.training.preflight import Preflight
+from rlrun.training.progress import OnProgress
+from rlrun.training.trainer import train_alone
 
 log = logging.getLogger(__name__)
 
-CHANGEABLE = (*WITHOUT_EFFECT, "train.steps", "train.stop_return", "eval")
-"""What does not change the steps already trained."""
 
-
-def resume(path: Path, texts: Sequence[str], watcher: Watcher) -> Result:
+def resume(path: Path, changes: overrides.Given, on_progress: OnProgress) -> Result:
     folder = RunFolder.existing(path)
     with locked(path):
-        config = amended_config(folder, overrides.single_job(overrides.parse(texts)))
-        if is_finished(folder.read_result(), config):
-            log.warning(
-                f"{path} is already finished, and is left as it is. {_how_to_go_on(config, folder)}"
-            )
+        config = resuming.amended_config(folder, overrides.single_job(overrides.parse(changes)))
+        if resuming.is_finished(folder.read_result(), config):
+            advice = resuming.how_to_go_on(config, folder)
+            log.warning(f"{path} is already finished, and is left as it is. {advice}")
             return folder.read_result()
-        checked = Checker()(config, folder)
-        tracker = reopen(folder, checked, watcher)
+        checked = Preflight()(config, folder)
+        run = resuming.reopen(folder, checked, on_progress)
         with StopRequest() as stop:
-            return drive_alone(checked, tracker, stop)
-
-
-def amended_config(folder: RunFolder, changes: overrides.Job) -> Config:
-    find_user_code(folder)
-    stored = yaml_files.read(folder.config_file)
-    config = amend(stored, changes)
-    if changes:
-        _refuse_changes(
-            config,
-            amend(stored, {}),
-            "Resuming cannot change {key}. Start a new run with --config {config}.",
-            folder,
-        )
-    return config
-
-
-def is_finished(result: Result, config: Config) -> bool:
-    return result.status == "finished" and (
-        result.steps >= config.total_steps or _reached_goal(result, config)
-    )
-
-
-def reopen(folder: RunFolder, checked: Checked, watcher: Watcher) -> Tracker:
-    """Check the last checkpoint against the run, and only then write the run's present config."""
-    config, last = checked.setup.config, folder.checkpoint("last")
-    saved = Checkpoint(last) if last.exists() else None
-    if saved:
-        theirs = reread(saved.header.config)
-        _refuse_changes(
-            config,
-            theirs,
-            "{last} is not of this run: it was saved with another {key} than {config} has.",
-            folder,
-        )
-        if saved.header.step > config.total_steps:
-            raise UsageError(
-                f"train.steps must be at least the {saved.header.step} steps already trained."
-            )
-        saved.header.spaces.require_fit(checked.setup.agent.spaces, "checkpoint")
-        saved.check_fit({"training": {"agent": state_shapes(checked.setup.agent)}})
-        _warn_of_other_tools(folder, runtime.describe(checked.devices[0]))
-    tracker = Tracker(checked.setup, folder, saved, watcher)
-    if (text := yaml_files.dump(config.to_dict())) != folder.config_file.read_text("utf-8"):
-        tracker.set_status("running")  # First, so that a longer run never looks finished.
-        files.write_text(folder.config_file, text)
-    return tracker
-
-
-def _reached_goal(result: Result, config: Config) -> bool:
-    goal = config.train.stop_return
-    return goal is not None and result.eval_return is not None and result.eval_return >= goal
-
-
-def _how_to_go_on(config: Config, folder: RunFolder) -> str:
-    if _reached_goal(folder.read_result(), config):
-        return "To go on past its goal, add train.stop_return=null."
-    return "To extend it, add a larger train.steps=N."
-
-
-def _refuse_changes(config: Config, before: Config, message: str, folder: RunFolder) -> None:
-    now, then = config.to_dict(), before.to_dict()
-    for key in nested.differences(now, then) | nested.differences(then, now):
-        if not nested.is_under(key, CHANGEABLE):
-            raise UsageError(
-                message.format(key=key, config=folder.config_file, last=folder.checkpoint("last"))
-            )
-
-
-def _warn_of_other_tools(folder: RunFolder, device: str) -> None:
-    recorded = folder.read_provenance()
-    then = {"device": recorded.get("device"), **recorded.get("versions", {})}
-    now = {"device": device, **provenance.versions()}
-    if changed := [
-        f"{name} {then[name]} is now {now[name]}"
-        for name in now
-        if then.get(name) not in (None, now[name])
-    ]:
-        log.warning(
-            f"The run goes on, but may not match an unbroken one bit for bit: {', '.join(changed)}."
-        )
+            return train_alone(run, checked.devices, stop)

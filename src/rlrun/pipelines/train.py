@@ -1,37 +1,29 @@
 """`rlrun train`: one new run."""
 
-from rlrun.config import yaml_files
-from rlrun.core.errors import Interrupted
-from rlrun.pipelines import runtime
-from rlrun.pipelines.check import Checked, Checker
-from rlrun.pipelines.driver import drive
-from rlrun.pipelines.progress import Watcher
-from rlrun.pipelines.request import Request
-from rlrun.pipelines.signals import StopRequest
-from rlrun.pipelines.tracker import Tracker
+from rlrun.config import stored, yaml_files
+from rlrun.config.request import Request
 from rlrun.runs import provenance
 from rlrun.runs.folder import RunFolder, claimed
 from rlrun.runs.result import Result
+from rlrun.system import runtime
+from rlrun.system.signals import StopRequest
+from rlrun.training.preflight import Preflight
+from rlrun.training.progress import OnProgress
+from rlrun.training.run import TrainingRun
+from rlrun.training.trainer import train_alone
 
 
-def train(request: Request, watcher: Watcher) -> Result:
+def train(request: Request, on_progress: OnProgress) -> Result:
     config = request.config()
-    checked = Checker()(config)
+    checked = Preflight()(config)
+    origin = provenance.describe(
+        arguments=["train", *request.options, *request.texts],
+        overrides=stored.overrides_to_store(request.job(), request.sources),
+        device=runtime.describe(checked.devices[0]),
+        threads=checked.threads,
+    )
     with StopRequest() as stop, claimed(config.run_dir, config.exp_name) as path:
         folder = RunFolder(path)
-        arguments = ["train", *request.options, *request.texts]
-        folder.fill(
-            yaml_files.dump(config.to_dict()),
-            provenance.describe(arguments, runtime.describe(checked.devices[0]), checked.threads),
-        )
-        return drive_alone(checked, Tracker(checked.setup, folder, None, watcher), stop)
-
-
-def drive_alone(checked: Checked, tracker: Tracker, stop: StopRequest) -> Result:
-    """Train one run to its end. Raises if it did not get there."""
-    drive([checked.setup], {0: tracker}, checked.devices, stop)
-    if tracker.error:
-        raise tracker.error
-    if stop.received and tracker.result.status == "interrupted":
-        raise Interrupted(stop.received)
-    return tracker.result
+        folder.fill(yaml_files.dump(config.to_dict()), origin)
+        run = TrainingRun(checked.setup, folder, None, on_progress)
+        return train_alone(run, checked.devices, stop)

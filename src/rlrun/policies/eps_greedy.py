@@ -9,8 +9,8 @@ from jax import Array
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
-from rlrun.core.fields import Duration, Positive, Share
-from rlrun.core.protocols import Learner, OutputKind
+from rlrun.core.fields import Duration, Fraction, Positive
+from rlrun.core.protocols import HasTemperature, Learner, OutputKind
 from rlrun.core.schedules import SCHEDULES
 from rlrun.core.types import Action, Decision, Key, Mask, Metrics
 from rlrun.ops import choices
@@ -21,20 +21,20 @@ from rlrun.ops.distributions import Categorical
 class EpsGreedy:
     takes: ClassVar[OutputKind] = "values"
 
-    eps_start: Share
-    eps_end: Share
-    eps_decay_steps: Duration
-    schedule: Literal["linear", "exponential"]
+    eps_start: Fraction = 1.0
+    eps_end: Fraction = 0.05
+    eps_decay_steps: Duration = 20_000
+    schedule: Literal["linear", "exponential"] = "linear"
 
     def sample(self, output: Array, mask: Mask, key: Key, step: Step) -> Decision:
         eps, (preferred, preferred_probs) = self.eps(step), self.prefer(output, mask, key)
         action = choices.explore(key, preferred, mask, eps)
         probs = choices.explored_probs(preferred_probs, mask, eps)
-        return Decision(action, jnp.log(choices.chosen(probs, action)))
+        return Decision(action, jnp.log(choices.gather(probs, action)))
 
     def prefer(self, output: Array, mask: Mask, key: Key) -> tuple[Mask, Array]:
         """What a dimension that does not explore picks among, and how likely each choice is."""
-        best = choices.best(output, mask)
+        best = choices.greedy_mask(output, mask)
         return best, choices.uniform_probs(best)
 
     def predict(self, output: Array, mask: Mask) -> Action:
@@ -51,15 +51,20 @@ class EpsGreedy:
 class EpsSoftmax(EpsGreedy):
     """A dimension that does not explore samples softmax(Q / α)."""
 
-    learner: Learner
-    alpha: Positive | None
+    learner: Learner | None = None
+    alpha: Positive | None = None
 
     def check(self) -> None:
-        if self.alpha is None and not hasattr(self.learner, "alpha"):
+        self.temperature()
+
+    def temperature(self) -> float:
+        if self.alpha is not None:
+            return self.alpha
+        if not isinstance(self.learner, HasTemperature):
             raise UsageError("policy=eps_softmax needs policy.alpha, as this learner has no alpha.")
+        return self.learner.alpha
 
     def prefer(self, output: Array, mask: Mask, key: Key) -> tuple[Mask, Array]:
-        alpha = self.learner.alpha if self.alpha is None else self.alpha  # type: ignore[attr-defined]
-        softmax = Categorical.of(output / alpha, mask)
+        softmax = Categorical.of(output / self.temperature(), mask)
         drawn = softmax.sample(jax.random.fold_in(key, 0)).action
         return jax.nn.one_hot(drawn, mask.shape[-1], dtype=bool), jnp.exp(softmax.log_probs)

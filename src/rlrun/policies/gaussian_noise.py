@@ -16,7 +16,7 @@ from rlrun.core.types import Action, Decision, Key, Mask, Metrics
 class GaussianNoise:
     takes: ClassVar[OutputKind] = "action"
 
-    std: NonNegative
+    std: NonNegative = 0.1
 
     def sample(self, output: Action, mask: Mask, key: Key, step: Step) -> Decision:
         return Decision(jnp.clip(output + self.std * jax.random.normal(key, output.shape), -1, 1))

@@ -1,6 +1,5 @@
 """Checkpoints: a pytree as named tensors in a safetensors file, under a JSON header."""
 
-import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -12,18 +11,19 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from rlrun.compat import checkpoints as migrations
 from rlrun.core.errors import RunError, UsageError
 from rlrun.core.signature import Spaces
 from rlrun.core.trees import is_key
 from rlrun.core.types import PyTree
-from rlrun.runs.files import FORMAT_VERSION, check_format, replacing
+from rlrun.runs.files import FORMAT_VERSION, check_format, from_json, replacing, to_json
 
 PIECE_BYTES = 2**26
 
 _paste = jax.jit(jax.lax.dynamic_update_slice_in_dim, static_argnums=3, donate_argnums=0)
 
 
-class Ledger(msgspec.Struct):
+class Counters(msgspec.Struct):
     """What the host keeps count of during a run."""
 
     updates: int = 0
@@ -41,7 +41,7 @@ class Header(msgspec.Struct):
     step: int
     config: dict[str, Any]
     spaces: Spaces
-    ledger: Ledger
+    counters: Counters
 
 
 def save(path: Path, header: Header, tree: PyTree) -> None:
@@ -49,7 +49,7 @@ def save(path: Path, header: Header, tree: PyTree) -> None:
     tensors = {_name(keys): _to_numpy(leaf) for keys, leaf in jax.tree.leaves_with_path(tree)}
     metadata = {
         "format_version": str(FORMAT_VERSION),
-        "rlrun": json.dumps(msgspec.to_builtins(header)),
+        "rlrun": to_json(msgspec.to_builtins(header)),
     }
     try:
         with replacing(path) as draft:
@@ -69,11 +69,13 @@ class Checkpoint:
             raise UsageError(f"There is no checkpoint {path}.")
         try:
             with safe_open(path, "numpy") as file:
-                metadata = file.metadata() or {}
+                metadata, self.names = file.metadata() or {}, set(file.keys())
             if not {"format_version", "rlrun"} <= metadata.keys():
                 raise UsageError(f"{path} is a safetensors file, but not a checkpoint of rlrun.")
-            check_format(int(metadata["format_version"]), path)
-            self.header = msgspec.convert(json.loads(metadata["rlrun"]), Header)
+            self.version = int(metadata["format_version"])
+            check_format(self.version, path)
+            header = migrations.header(from_json(metadata["rlrun"]), self.version)
+            self.header = msgspec.convert(header, Header)
         except UsageError:
             raise
         except (OSError, SafetensorError, ValueError) as error:
@@ -86,13 +88,16 @@ class Checkpoint:
 
             def read(keys: Any, like: Any) -> Any:
                 if like is not ... and like.size * like.dtype.itemsize > PIECE_BYTES:
-                    return self._read_in_pieces(_name(keys), like)
-                tensor = file.get_tensor(_name(keys))
+                    return self._read_in_pieces(self._stored_name(keys), like)
+                tensor = file.get_tensor(self._stored_name(keys))
                 return (
                     jax.random.wrap_key_data(tensor) if like is not ... and is_key(like) else tensor
                 )
 
             return jax.tree.map_with_path(read, shapes)
+
+    def _stored_name(self, keys: Any) -> str:
+        return migrations.tensor_name(_name(keys), self.names, self.version)
 
     def _read_in_pieces(self, name: str, like: Any) -> jax.Array:
         """Straight into JAX's memory. Reading it whole would take twice as much."""
@@ -107,9 +112,9 @@ class Checkpoint:
 
     def check_fit(self, shapes: PyTree) -> None:
         with safe_open(self.path, "numpy") as file:
-            stored = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+            stored = {name: tuple(file.get_slice(name).get_shape()) for name in self.names}
         for keys, leaf in jax.tree.leaves_with_path(shapes):
-            if (name := _name(keys)) not in stored:
+            if (name := self._stored_name(keys)) not in stored:
                 raise UsageError(f"{self.path} does not fit this run: it lacks '{name}'.")
             if leaf is not ... and not is_key(leaf) and stored[name] != leaf.shape:
                 raise UsageError(

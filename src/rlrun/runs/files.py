@@ -15,10 +15,11 @@ from rlrun.core.errors import UsageError
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of runs, sweeps and checkpoints. Raise it when an older rlrun would misread them."""
 
 _DRAFT_PREFIX = ".draft-"
+_PAIRS = "__pairs__"
 
 
 @contextmanager
@@ -53,12 +54,31 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2) + "\n")
+    write_text(path, to_json(content, indent=2) + "\n")
+
+
+def to_json(content: Any, indent: int | None = None) -> str:
+    """JSON's keys are text, so a dict with other keys, as in `env.kwargs`, is stored as pairs."""
+
+    def keep_keys(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [keep_keys(entry) for entry in value]
+        if not isinstance(value, dict):
+            return value
+        if all(isinstance(key, str) for key in value):
+            return {key: keep_keys(entry) for key, entry in value.items()}
+        return {_PAIRS: keep_keys(list(value.items()))}
+
+    return json.dumps(keep_keys(content), indent=indent)
+
+
+def from_json(text: str | bytes) -> Any:
+    return json.loads(text, object_hook=lambda found: dict(found.get(_PAIRS, found)))
 
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return from_json(path.read_bytes())
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read {path}: {error}") from None
 

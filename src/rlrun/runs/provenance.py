@@ -7,7 +7,7 @@ import os
 import platform
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlrun.runs.files import FORMAT_VERSION
@@ -15,10 +15,13 @@ from rlrun.runs.files import FORMAT_VERSION
 PACKAGES = ("rlrun", "jax", "jaxlib", "flax", "optax", "numpy", "gymnasium", "hydra-core")
 
 
-def describe(arguments: Sequence[str], device: str, threads: int) -> dict[str, Any]:
+def describe(
+    arguments: Sequence[str], overrides: Mapping[str, Any] | None, device: str, threads: int
+) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "command": command(arguments),
+        "overrides": overrides,
         "working_dir": os.getcwd(),
         "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "device": device,

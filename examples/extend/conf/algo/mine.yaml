@@ -1,5 +1,5 @@
 # @package _global_
-# All four example parts together. Actions: discrete, multi-discrete.
+# The example model, policy, buffer and DQN learner. Actions: discrete, multi-discrete.
 defaults:
   - override /model: residual
   - override /policy: runner_up

@@ -1,3 +1,3 @@
-# Compiled. Catch a falling ball; 3 actions.
+# JAX. Catch a falling ball; 3 actions.
 _target_: catch.Catch
 manager: jax

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError, unknown_name
-from rlrun.core.importing import import_module
 from rlrun.core.signature import Spaces
 from rlrun.core.spaces import Box, Choices, Continuous
 from rlrun.core.types import Key, Outcome, PyTree
+from rlrun.system.importing import import_module
 
 Options = tuple[tuple[str, Any], ...]
 

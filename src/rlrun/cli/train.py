@@ -1,0 +1,89 @@
+"""`rlrun train` and `rlrun resume`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from rlrun.cli import completion
+from rlrun.cli.console import Streams, reporting
+from rlrun.cli.options import ConfigDirs, ConfigFile, Overrides
+
+if TYPE_CHECKING:
+    from rlrun.sweeps.grid import SweepResult
+
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+
+
+def train(
+    overrides: Overrides = None,
+    multirun: Annotated[
+        bool, typer.Option("--multirun", "-m", help="Sweep over values such as seed=0,1,2.")
+    ] = False,
+    cfg: Annotated[
+        Literal["job"] | None, typer.Option(help="Print the config, and do not train.")
+    ] = None,
+    config: ConfigFile = None,
+    config_dir: ConfigDirs = None,
+    quiet: Quiet = False,
+) -> None:
+    """Train an agent, or a sweep of them."""
+    with reporting() as streams:
+        from rlrun.cli import summary
+        from rlrun.cli.display import Display
+        from rlrun.config.request import Request
+
+        request = Request.of(overrides or [], config, config_dir or [])
+        if cfg:
+            streams.write(request.as_yaml(multirun))
+        elif multirun:
+            from rlrun.pipelines import sweep
+
+            with Display(streams, quiet) as display:
+                finished = sweep.start(request, display, display.announce)
+            _close_sweep(streams, finished)
+        else:
+            from rlrun.pipelines.train import train
+
+            with Display(streams, quiet) as display:
+                result = train(request, display)
+            summary.show_run(streams, result, quiet)
+
+
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="Such as train.steps=N, which extends a run.",
+            show_default=False,
+            autocompletion=completion.overrides,
+        ),
+    ] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Continue a run, or every unfinished run of a sweep, exactly where it stopped."""
+    with reporting() as streams:
+        from rlrun.cli import summary
+        from rlrun.cli.display import Display
+        from rlrun.runs.folder import holds_sweep
+
+        if holds_sweep(folder):
+            from rlrun.pipelines import sweep
+
+            with Display(streams, quiet) as display:
+                finished = sweep.resume(folder, overrides or [], display, display.announce)
+            _close_sweep(streams, finished)
+        else:
+            from rlrun.pipelines.resume import resume
+
+            with Display(streams, quiet) as display:
+                result = resume(folder, overrides or [], display)
+            summary.show_run(streams, result, quiet or not display.runs)
+
+
+def _close_sweep(streams: Streams, sweep: "SweepResult") -> None:
+    from rlrun.cli import summary
+
+    if not summary.show_sweep(streams, sweep):
+        raise typer.Exit(1)

@@ -1,0 +1,163 @@
+"""The checks. Each takes a fixture, and raises `RunError` with what went wrong."""
+
+import signal
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from safetensors.numpy import load_file
+
+from rlrun.config import yaml_files
+from rlrun.config.request import Request
+from rlrun.conformance.fixture import Fixture
+from rlrun.core.clock import Step
+from rlrun.core.errors import Interrupted, RunError
+from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.envs.tasks.cue import BEST_RETURN, CUES, Cue
+from rlrun.inference.loading import open_checkpoint
+from rlrun.inference.trained_agent import TrainedAgent
+from rlrun.loops import jax_loop, python_loop
+from rlrun.loops.run_batch import RunBatch
+from rlrun.pipelines.resume import resume
+from rlrun.pipelines.train import train
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.metrics import read_metrics
+from rlrun.sweeps.batch import BatchRunner
+from rlrun.system.signals import StopRequest
+from rlrun.training.preflight import Preflight
+from rlrun.training.progress import Progress, ignore_progress
+
+GOOD_SHARE = 0.95
+"""Of the best return."""
+
+BATCH_TOLERANCE = 2e-4
+"""A batch adds up in another order."""
+
+
+def learns_the_probe(fixture: Fixture) -> None:
+    score = fixture.reference.eval_return or 0
+    _require(score >= GOOD_SHARE * BEST_RETURN, f"Its return is {score:.3g} of {BEST_RETURN:g}.")
+
+
+def repeats_at_any_logging_interval(fixture: Fixture) -> None:
+    first = fixture.reference.run_dir
+    changes = [
+        "eval.every=370",
+        "log.every=53",
+        "checkpoint.every=610",
+        f"run_dir={fixture.new_folder()}",
+    ]
+    again = train(Request.of(changes, first / "config.yaml"), ignore_progress)
+    _require_same_tensors(again.run_dir, first)
+
+
+def resumes_exactly(fixture: Fixture) -> None:
+    whole, stops = fixture.reference, list[Progress]()
+
+    def stop_after_a_third(progress: Progress) -> None:
+        if progress.step >= whole.steps // 3 and not stops:
+            stops.append(progress)
+            signal.raise_signal(signal.SIGTERM)
+
+    try:
+        fixture.train(on_progress=stop_after_a_third)
+    except Interrupted:
+        if not stops:
+            raise
+    stopped = RunFolder(stops[0].run_dir).read_result()
+    _require(stopped.status == "interrupted", "The run ended before it could be interrupted.")
+    resumed = resume(stopped.run_dir, [], ignore_progress)
+    for which in ("last", "best"):
+        _require_same_tensors(resumed.run_dir, whole.run_dir, which)
+    _require(_log(resumed.run_dir) == _log(whole.run_dir), "The resumed run has other metrics.")
+    for name in ("status", "steps", "updates", "eval_return", "best_eval_return"):
+        _require(vars(resumed)[name] == vars(whole)[name], f"The resumed run's {name} differs.")
+
+
+def loads_and_plays(fixture: Fixture) -> None:
+    env, cues = Cue(fixture.kind), jnp.arange(CUES)
+    agent = TrainedAgent(open_checkpoint(fixture.reference.run_dir, "last"))
+    masks = np.hstack(jax.vmap(env.action_mask)((cues, cues))) if env.spaces.masked else None
+    rewards = jax.vmap(env.reward)
+    share = rewards(cues, agent.predict(cues, masks)).mean()
+    _require(share >= GOOD_SHARE, f"The loaded agent earns {share:.0%} of the best reward.")
+    explored = [rewards(cues, agent.sample(cues, masks)) for _ in range(20)]
+    _require(np.isfinite(explored).all(), "The loaded agent explores a masked choice.")
+
+
+def trains_in_a_batch_as_alone(fixture: Fixture) -> None:
+    config = fixture.request().config()
+    brief = f"train.steps={config.train.warmup + 3 * config.iteration_steps}"
+    jobs = [
+        [brief, f"seed={seed}", *[f"learner.lr={rate}"] * ("lr" in config.learner)]
+        for seed, rate in ((1, 1e-3), (2, 3e-3))
+    ]
+    folders = [RunFolder(fixture.new_folder()) for _ in jobs]
+    for folder, job in zip(folders, jobs, strict=True):
+        folder.fill(yaml_files.dump(fixture.request(*job).config().to_dict()), {})
+    BatchRunner(1, ignore_progress, StopRequest())([folder.path for folder in folders])
+    for folder, job in zip(folders, jobs, strict=True):
+        batched, alone = folder.read_result(), fixture.train(*job)
+        _require(batched.status == "finished", f"The batch failed: {batched.error}")
+        _require(batched.updates == alone.updates > 0, "The batch made other updates.")
+        _require_same_tensors(folder.path, alone.run_dir, prefix="actor", tolerance=BATCH_TOLERANCE)
+    _require(_log(folders[0].path) != _log(folders[1].path), "Two seeds gave the same run.")
+
+
+def stays_on_the_device(fixture: Fixture) -> None:
+    checked = Preflight()(fixture.request().config())
+    setup, devices = checked.setup, checked.devices
+    assert isinstance(setup.env, JaxVectorEnv)
+    run = jax_loop.RunSpec(setup.agent, setup.env, np.uint32(0))
+    loop = jax_loop.JaxLoop(RunBatch.on(1, devices), [run], 0, [])
+    end = setup.config.round_up(setup.config.train.warmup) + 2 * loop.report_steps
+    with jax.transfer_guard("disallow"):
+        while loop.step < end:
+            loop.advance(end)
+
+
+def lowers_for_cuda_and_tpu(fixture: Fixture) -> None:
+    setup = Preflight()(fixture.request().config()).setup
+    agent, seed, step = setup.agent, np.uint32(0), Step.at(0)
+    program: Any
+    arguments: Any
+    if isinstance(setup.env, JaxVectorEnv):
+        run = jax_loop.RunSpec(agent, setup.env, seed)
+        state = jax.eval_shape(jax_loop.initial_state, run)
+        program, arguments = (
+            jax_loop.train_chunk,
+            (jax_loop.IterationLimit(8), step, np.int32(1), run, state),
+        )
+    else:
+        blank = agent.blank_transitions()
+        state = jax.eval_shape(python_loop.initial_state, agent, seed, step, blank.obs)
+        program, arguments = (
+            python_loop.train_step,
+            (agent, seed, step, state, blank.outcome, blank.obs),
+        )
+    # JAX refuses to export a program with a callback, which would cross to the host at each step.
+    jax.export.export(jax.jit(program), platforms=["cuda", "tpu"])(*arguments)
+
+
+def _require(holds: Any, otherwise: str) -> None:
+    if not holds:
+        raise RunError(otherwise)
+
+
+def _require_same_tensors(
+    run: Path, other: Path, which: str = "last", prefix: str = "", tolerance: float = 0
+) -> None:
+    ours, theirs = (load_file(RunFolder(path).checkpoint(which)) for path in (run, other))
+    _require(ours.keys() == theirs.keys(), f"The {which} checkpoints hold other tensors.")
+    for name in sorted(name for name in ours if name.startswith(prefix)):
+        same = ours[name].shape == theirs[name].shape and np.allclose(
+            ours[name], theirs[name], rtol=0, atol=tolerance, equal_nan=True
+        )
+        _require(same, f"{name} differs in the {which} checkpoint.")
+
+
+def _log(run: Path) -> list[dict[str, Any]]:
+    rows = read_metrics(RunFolder(run).metrics_file)
+    return [{k: v for k, v in row.items() if not k.startswith("time/")} for row in rows]

@@ -1,0 +1,54 @@
+"""Which check runs on which fixture."""
+
+import functools
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from rlrun.conformance import checks
+from rlrun.conformance.fixture import Fixture, Subject
+from rlrun.core.errors import RunError, user_code
+from rlrun.envs.tasks.cue import Kind
+from rlrun.training.preflight import Preflight
+
+
+class Case(NamedTuple):
+    check: Callable[[Fixture], None]
+    kind: Kind
+    loop: str
+
+    def __str__(self) -> str:
+        return f"{self.check.__name__.replace('_', ' ')} ({self.kind} actions, {self.loop} env)"
+
+
+def cases(subject: Subject) -> Iterator[Case]:
+    """Learning is checked on every kind of action, and the rest on the most demanding one."""
+    for loop in subject.loops:
+        yield from (Case(checks.learns_the_probe, kind, loop) for kind in subject.kinds)
+        others = [
+            checks.repeats_at_any_logging_interval,
+            checks.resumes_exactly,
+            checks.lowers_for_cuda_and_tpu,
+        ]
+        if loop == subject.loops[0]:
+            others.append(checks.loads_and_plays)
+        if loop == "JAX":
+            others += [checks.trains_in_a_batch_as_alone, checks.stays_on_the_device]
+        yield from (Case(check, subject.kinds[-1], loop) for check in others)
+
+
+def conform(subject: Subject) -> Iterator[tuple[Case, RunError | None]]:
+    """Each case as it ends, with what went wrong in it."""
+    with tempfile.TemporaryDirectory(prefix="rlrun-conform-") as folder:
+        fixture = functools.cache(lambda kind, loop: Fixture(subject, kind, loop, Path(folder)))
+        # A mistake in the command is told once, and not by every case.
+        Preflight()(fixture(subject.kinds[-1], subject.loops[0]).request().config())
+        for case in cases(subject):
+            try:
+                with user_code("The check"):
+                    case.check(fixture(case.kind, case.loop))
+            except RunError as error:
+                yield case, error
+            else:
+                yield case, None

@@ -1,1 +1,0 @@
-"""Envs that run in Python, for the hosted loop. Workers import this package without JAX."""

@@ -1,0 +1,65 @@
+"""A JAX env behind Gymnasium's interface, for wrappers, videos, datasets and the hosted loop."""
+
+from typing import Any
+
+import gymnasium as gym
+import jax
+import numpy as np
+
+from rlrun.core.protocols import HasActionMask, JaxEnv, Renderable
+from rlrun.core.signature import MASK_KEY
+from rlrun.core.types import Key, PyTree
+from rlrun.envs.python.spaces import to_gymnasium
+
+
+class AsGymnasium(gym.Env[Any, Any]):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 8}  # noqa: RUF012
+
+    def __init__(self, env: JaxEnv, render_mode: str | None = None) -> None:
+        self.env, self.render_mode = env, render_mode
+        self.observation_space = to_gymnasium(env.spaces.obs)
+        self.action_space = to_gymnasium(env.spaces.action)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.seed, self.age = np.uint32(self.np_random.integers(2**32)), 0
+        self.state, shown = _reset(self.env, self.seed)
+        observation, info = jax.device_get(shown)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self.age += 1
+        self.state, shown = _step(self.env, self.state, action, self.seed, self.age)
+        outcome, info = jax.device_get(shown)
+        truncated = bool(outcome.truncated) or self.age == self.env.max_episode_steps
+        info = (outcome.info or {}) | info
+        return outcome.next_obs, float(outcome.reward), bool(outcome.terminated), truncated, info
+
+    def render(self) -> Any:
+        """The picture from the env's own `render(state)`, if it has one."""
+        if not isinstance(self.env, Renderable):
+            return None
+        picture = self.env.render(jax.device_get(self.state))
+        return None if picture is None else np.asarray(picture, np.uint8)
+
+
+@jax.jit
+def _reset(env: JaxEnv, seed: int) -> tuple[PyTree, PyTree]:
+    state, observation = env.reset(_key(seed, 0))
+    return state, (observation, _info(env, state))
+
+
+@jax.jit
+def _step(env: JaxEnv, state: PyTree, action: Any, seed: int, age: int) -> tuple[PyTree, PyTree]:
+    state, outcome = env.step(state, action, _key(seed, age))
+    return state, (outcome, _info(env, state))
+
+
+def _key(seed: int, age: int) -> Key:
+    return jax.random.fold_in(jax.random.key(seed), age)
+
+
+def _info(env: JaxEnv, state: PyTree) -> dict[str, Any]:
+    if env.spaces.masked and isinstance(env, HasActionMask):
+        return {MASK_KEY: env.action_mask(state)}
+    return {}

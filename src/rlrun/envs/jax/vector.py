@@ -1,0 +1,91 @@
+"""Many copies of a JAX env in the agent's form, with a time limit and resets."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.core import trees
+from rlrun.core.component import component
+from rlrun.core.errors import UsageError, user_code
+from rlrun.core.protocols import HasActionMask, JaxEnv
+from rlrun.core.signature import Leaf, Spaces
+from rlrun.core.types import Action, Key, Obs, Outcome, PyTree
+
+
+class EnvState(NamedTuple):
+    inner: PyTree
+    obs: Obs
+    """What the next action answers: after an episode's end, the first observation of the next."""
+    age: Array
+
+
+@component
+class JaxVectorEnv:
+    env: JaxEnv
+    spaces: Spaces
+    """The env's own, unless the config reshapes its actions or ignores its masks."""
+
+    def reset(self, key: Key, count: int) -> EnvState:
+        return jax.vmap(self.reset_one)(jax.random.split(key, count))
+
+    def step(self, states: EnvState, actions: Action, key: Key) -> tuple[EnvState, Outcome]:
+        """Step every env, and reset at once those whose episode ended."""
+
+        def step_and_reset(state: EnvState, action: Action, keys: Key) -> tuple[EnvState, Outcome]:
+            state, outcome = self.step_one(state, action, keys[0])
+            ended = outcome.terminated | outcome.truncated
+            return trees.select(ended, self.reset_one(keys[1]), state), outcome
+
+        return jax.vmap(step_and_reset)(states, actions, jax.random.split(key, (len(actions), 2)))
+
+    def reset_one(self, key: Key) -> EnvState:
+        inner, observation = self.env.reset(key)
+        # Without weak types, a state has the same types before and after a checkpoint.
+        inner = trees.each(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), inner)
+        return EnvState(inner, self._obs(inner, observation), jnp.int32(0))
+
+    def step_one(self, state: EnvState, action: Action, key: Key) -> tuple[EnvState, Outcome]:
+        inner, outcome = self.env.step(state.inner, self.spaces.action.decode(action, jnp), key)
+        obs, age = self._obs(inner, outcome.next_obs), state.age + 1
+        limit = self.env.max_episode_steps
+        terminated = jnp.asarray(outcome.terminated, bool).reshape(())
+        timed_out = limit is not None and age >= limit
+        truncated = jnp.logical_or(outcome.truncated, timed_out).reshape(())
+        if obs.mask is not None:
+            mask = jnp.where(terminated | truncated, self.spaces.never_empty(obs.mask), obs.mask)
+            obs = obs._replace(mask=mask)
+        reward = jnp.asarray(outcome.reward, jnp.float32).reshape(())
+        return EnvState(inner, obs, age), Outcome(obs, reward, terminated, truncated)
+
+    def check(self) -> None:
+        """Refuse an env whose shapes differ from its declaration, without running it."""
+
+        def one_step(key: Key) -> tuple[PyTree, PyTree]:
+            state = self.reset_one(key)
+            action = jnp.asarray(self.spaces.blank_action())
+            return state.inner, self.step_one(state, action, key)[0].inner
+
+        with user_code("The env"):
+            states = jax.eval_shape(one_step, jax.eval_shape(lambda: jax.random.key(0)))
+        first, second = (trees.each(lambda x: f"{x.dtype}{list(x.shape)}", s) for s in states)
+        if first != second:
+            raise UsageError(
+                f"The env's state is {first} after a reset, but {second} after a step."
+            )
+
+    def _obs(self, inner: PyTree, observation: PyTree) -> Obs:
+        def array_for(leaf: Leaf) -> Array:
+            array = jnp.asarray(leaf.pick(observation))
+            leaf.check_form(array.shape, array.dtype)
+            return jnp.asarray(leaf.space.encode(array.reshape(leaf.space.shape), jnp))
+
+        value = self.spaces.build(array_for)
+        if not self.spaces.masked:
+            return Obs(value)
+        if (mask := self.spaces.mask_within(observation)) is None:
+            if not isinstance(self.env, HasActionMask):
+                raise UsageError("The env's spaces are masked, but it has no action_mask(state).")
+            mask = self.env.action_mask(inner)
+        return Obs(value, self.spaces.encode_mask(mask, jnp))

@@ -1,0 +1,1 @@
+"""Gymnasium envs, which Python steps. Workers import this package without JAX."""

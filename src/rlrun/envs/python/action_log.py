@@ -1,0 +1,64 @@
+"""What it takes to bring hosted envs back: each one's current episode and its actions so far.
+
+Many envs lose their state when they are copied, but replay it exactly from a seed.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.core.signature import Spaces
+from rlrun.core.streams import Stream
+from rlrun.envs.python.vector import Episode, Start
+
+LONGEST_REPLAY = 2**20
+"""Beyond this many steps an episode's actions are not kept, which bounds the memory."""
+
+
+class SavedActionLog(NamedTuple):
+    numbers: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    actions: NDArray[Any]
+    """`[time, env, dim]`"""
+
+
+class ActionLog:
+    def __init__(self, seed: int, spaces: Spaces, envs: int, saved: SavedActionLog | None) -> None:
+        self.seed, self.envs = seed, np.arange(envs)
+        blank = spaces.blank_action()
+        self.numbers, self.lengths, self.actions = saved or SavedActionLog(
+            np.zeros(envs, np.int64),
+            np.zeros(envs, np.int64),
+            np.zeros((0, envs, len(blank)), blank.dtype),
+        )
+
+    def append(self, actions: NDArray[Any], ended: NDArray[np.bool_]) -> None:
+        if self.lengths.max() >= len(self.actions) and len(self.actions) < LONGEST_REPLAY:
+            self.actions = np.pad(self.actions, ((0, len(self.actions) + 64), (0, 0), (0, 0)))
+        self.actions[np.minimum(self.lengths, len(self.actions) - 1), self.envs] = actions
+        self.lengths += 1
+        self.end_episodes(ended)
+
+    def end_episodes(self, ended: NDArray[np.bool_]) -> None:
+        self.numbers += ended
+        self.lengths[ended] = 0
+
+    @property
+    def replayable(self) -> NDArray[np.bool_]:
+        return self.lengths <= LONGEST_REPLAY
+
+    def starts(self, which: NDArray[np.bool_]) -> dict[int, Start]:
+        return {
+            env: Start(
+                Episode(self.seed, Stream.ENV, env, int(self.numbers[env])),
+                self.actions[: self.lengths[env], env],
+            )
+            for env in np.flatnonzero(which).tolist()
+        }
+
+    def save(self) -> SavedActionLog:
+        actions = self.actions[: min(self.lengths.max(), LONGEST_REPLAY)]
+        # Without what earlier episodes left there, equal runs give equal files.
+        current = np.arange(len(actions))[:, None] < self.lengths
+        return SavedActionLog(self.numbers, self.lengths, actions * current[..., None])

@@ -1,0 +1,147 @@
+"""One Gymnasium env: checked against its declaration, and translated to the agent's form."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.core.errors import RunError, UsageError, blame, user_code
+from rlrun.core.signature import MASK_KEY, Spaces, no_legal_choice
+from rlrun.core.spaces import Box
+from rlrun.envs.python.factory import Env
+from rlrun.envs.python.vector import Records, Start
+
+SCALARS = ("reward", "terminated", "truncated")
+STEP = ("observation", *SCALARS, "info")
+PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.bool_}
+
+
+class EnvAdapter:
+    """Writes what its env does into `record`, a view of one record without axes."""
+
+    def __init__(self, env: Env, index: int, spaces: Spaces, record: Records) -> None:
+        self.env, self.index, self.spaces, self.record = env, index, spaces, record
+        self.playing: Start | None = None
+        self.observation: Any = None
+        """The last observation, as the env gave it."""
+        self.info: dict[str, Any] = {}
+        # Looking up a field, or checking a form, costs as much as a light env's step.
+        self.scalars = [record[name] for name in SCALARS]
+        self.arrays = {
+            field: [(leaf, record[field][f"value{leaf.name}"]) for leaf in spaces.leaves]
+            for field in ("obs", "next_obs")
+        }
+        self.obs_bytes, self.next_bytes = (
+            record[field][None].view(np.uint8) for field in self.arrays
+        )
+        self.checked_forms: set[Any] = set()
+
+    def start(self, start: Start) -> None:
+        self._reset(start)
+        for scalar in self.scalars:
+            scalar[()] = 0
+        if start.replay is not None:
+            self._replay(start.replay)
+
+    def step(self, action: Any) -> None:
+        """`action` is in the env's form."""
+        if self.playing is None:
+            return
+        if not self._advance(action):
+            self.obs_bytes[:] = self.next_bytes
+        elif self.playing.autoreset:
+            episode = self.playing.episode
+            self._reset(Start(episode._replace(number=episode.number + 1)))
+        else:
+            self.playing = None
+
+    def _reset(self, start: Start) -> None:
+        self.playing = start
+        with user_code(f"Env {self.index}, in reset,"):
+            result = self.env.reset(seed=start.episode.seed)
+        self.observation, self.info = unpack(result, "reset", ("observation", "info"))
+        self._write_obs("obs", ended=False)
+
+    def _replay(self, actions: NDArray[Any]) -> None:
+        total = np.float32(0)
+        for action in actions:
+            # An env that does not repeat itself may now forbid what was legal before.
+            mask = self.record["obs"]["mask"] if self.spaces.masked else None
+            forbidden = mask is not None and not mask[range(len(action)), action].all()
+            if forbidden or self._advance(self.spaces.action.decode(action)):
+                self.record["truncated"] = True
+                return
+            total += self.record["reward"]
+            self.obs_bytes[:] = self.next_bytes
+        self.record["reward"] = total
+
+    def _advance(self, action: Any) -> bool:
+        try:
+            result = self.env.step(action)
+        except (Exception, SystemExit) as error:
+            raise blame(f"Env {self.index}, in step,", error) from error
+        self.observation, reward, terminated, truncated, self.info = unpack(result, "step", STEP)
+        self.scalars[0][()] = _one_number("reward", reward)
+        self.scalars[1][()] = terminated = _one_number("terminated", terminated)
+        self.scalars[2][()] = truncated = _one_number("truncated", truncated)
+        ended = bool(terminated or truncated)
+        self._write_obs("next_obs", ended)
+        return ended
+
+    def _write_obs(self, field: str, ended: bool) -> None:
+        for leaf, place in self.arrays[field]:
+            array = np.asarray(leaf.pick(self.observation))
+            if (form := (leaf.path, array.shape, array.dtype)) not in self.checked_forms:
+                leaf.check_form(array.shape, array.dtype)
+                self.checked_forms.add(form)
+            is_box = isinstance(leaf.space, Box)  # Its encoding is the cast that storing makes.
+            place[...] = array if is_box else leaf.encode(array.reshape(leaf.space.shape))
+        if self.spaces.masked:
+            self.record[field]["mask"] = self._mask(ended)
+
+    def _mask(self, ended: bool) -> Any:
+        offered = find_mask(self.env, self.spaces, self.observation, self.info)
+        if offered is None:
+            if ended:
+                return self.spaces.choices
+            raise UsageError(
+                "The env must offer an action mask with every observation or with none."
+            )
+        mask = self.spaces.encode_mask(offered)
+        if mask.shape != self.spaces.choices.shape:
+            raise UsageError(f"The action mask has an axis too many for {self.spaces.action}.")
+        empty = ~mask.any(axis=-1)
+        if empty.any() and not ended:
+            raise RunError(f"{no_legal_choice(self.index, int(empty.argmax()))}.")
+        return self.spaces.never_empty(mask)
+
+
+def _one_number(name: str, value: Any) -> Any:
+    if type(value) in PLAIN_NUMBERS:
+        return value
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise UsageError(f"The env's {name} must be one number, not {value!r}.")
+    return array.item()
+
+
+def find_mask(env: Env, spaces: Spaces, observation: Any, info: dict[str, Any]) -> Any:
+    """The mask in whichever of the three ways the env offers it, or None."""
+    if (mask := spaces.mask_within(observation)) is not None:
+        return mask
+    if MASK_KEY in info:
+        return info[MASK_KEY]
+    if not env.has_wrapper_attr("action_masks"):
+        return None
+    method: Callable[[], Any] = env.get_wrapper_attr("action_masks")
+    with user_code("The env, in action_masks,"):
+        return method()
+
+
+def unpack(result: Any, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:
+    if not (
+        isinstance(result, tuple) and len(result) == len(names) and isinstance(result[-1], dict)
+    ):
+        raise UsageError(f"The env's {method} must return ({', '.join(names)}), with info a dict.")
+    return result

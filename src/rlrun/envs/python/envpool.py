@@ -1,0 +1,103 @@
+"""`env.manager=envpool`: EnvPool's C++ versions of standard envs, stepped by threads."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.core.errors import UsageError, unknown_name, user_code
+from rlrun.core.signature import Spaces
+from rlrun.envs.python.spaces import read_action_space, read_obs_space
+from rlrun.envs.python.vector import Records, Start, nothing, record_type
+from rlrun.system.importing import import_module, require_extra
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvPoolFactory:
+    id: str
+    kwargs: Mapping[str, Any]
+
+    @staticmethod
+    def of(env_id: str, kwargs: Mapping[str, Any], wrappers: tuple[Any, ...]) -> "EnvPoolFactory":
+        require_extra("envpool", "env.manager=envpool")
+        if "ALE/" in env_id:
+            # EnvPool has the usual Atari preprocessing built in, in place of the wrappers.
+            env_id, wrappers = env_id.partition("ALE/")[2], ()
+            kwargs = {name: value for name, value in kwargs.items() if name != "frameskip"}
+        if wrappers:
+            raise UsageError("env.manager=envpool cannot apply env.wrappers. Use subprocess.")
+        if env_id not in (known := import_module("envpool").list_all_envs()):
+            raise unknown_name("EnvPool env", env_id, known)
+        return EnvPoolFactory(env_id, kwargs)
+
+    def spaces(self) -> Spaces:
+        envpool = import_module("envpool")
+        valid = envpool.make_spec(self.id).config._fields
+        for name in self.kwargs:
+            if name not in valid:
+                raise unknown_name("argument in env.kwargs", name, valid)
+        spec = envpool.make_spec(self.id, **self.kwargs)
+        is_stack = getattr(spec.config, "gray_scale", False) and "stack_num" in valid
+        obs = read_obs_space(
+            spec.gymnasium_observation_space, spec.config.stack_num if is_stack else 1
+        )
+        return Spaces(obs, read_action_space(spec.gymnasium_action_space))
+
+
+class EnvPool:
+    """EnvPool takes one seed for all its episodes, so it cannot replay one of them."""
+
+    steps_in_background: ClassVar[bool] = True
+
+    def __init__(self, factory: EnvPoolFactory, spaces: Spaces, envs: int, threads: int) -> None:
+        self.factory, self.spaces, self.threads = factory, spaces, threads
+        self.records = np.zeros(envs, record_type(spaces))
+        self.pool: Any = None
+
+    def start(self, starts: Mapping[int, Start]) -> Records:
+        self.close()
+        seeds = [
+            starts.get(env, next(iter(starts.values()))).episode.seed
+            for env in range(len(self.records))
+        ]
+        with user_code("EnvPool"):
+            self.pool = import_module("envpool").make_gymnasium(
+                self.factory.id,
+                num_envs=len(seeds),
+                num_threads=self.threads,
+                seed=seeds,
+                **self.factory.kwargs,
+            )
+            self._write("obs", *self.pool.reset())
+        self.records["reward"], self.records["terminated"] = 0, False
+        # Every env was seeded anew, so all count as lost if one had anything to replay.
+        self.records["truncated"] = any(
+            s.replay is not None and len(s.replay) for s in starts.values()
+        )
+        return self.records
+
+    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
+        with user_code("EnvPool"):
+            self.pool.send(self.spaces.action.decode(actions))
+        meanwhile()
+        with user_code("EnvPool"):
+            observation, *scalars, info = self.pool.recv()
+            self._write("next_obs", observation, info)
+            for field, values in zip(("reward", "terminated", "truncated"), scalars, strict=True):
+                self.records[field][info["env_id"]] = values
+            self.records["obs"] = self.records["next_obs"]
+            # Left alone, EnvPool would spend the next step on the reset.
+            ended = np.flatnonzero(self.records["terminated"] | self.records["truncated"])
+            if len(ended):
+                self._write("obs", *self.pool.reset(ended.astype(np.int32)))
+        return self.records
+
+    def close(self) -> None:
+        self.pool = None  # Its threads end with the last reference.
+
+    def _write(self, field: str, observation: Any, info: dict[str, Any]) -> None:
+        for leaf in self.spaces.leaves:
+            value = leaf.space.encode(leaf.pick(observation))
+            self.records[field][f"value{leaf.name}"][info["env_id"]] = value

@@ -1,0 +1,31 @@
+"""A hosted env as the config describes it, from which pools are opened."""
+
+import dataclasses
+from typing import Literal
+
+from rlrun.core.signature import Spaces
+from rlrun.envs.python.envpool import EnvPool, EnvPoolFactory
+from rlrun.envs.python.factory import EnvFactory
+from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.envs.python.vector import VectorEnv
+from rlrun.envs.python.workers import SubprocessVectorEnv
+
+
+@dataclasses.dataclass(frozen=True)
+class PythonEnv:
+    factory: EnvFactory | EnvPoolFactory
+    spaces: Spaces
+    manager: Literal["base", "subprocess", "envpool"]
+    num_workers: int
+    shared_memory: bool
+    timeout: float
+
+    def open(self, envs: int) -> VectorEnv:
+        workers = min(self.num_workers, envs)
+        if isinstance(self.factory, EnvPoolFactory):
+            return EnvPool(self.factory, self.spaces, envs, workers)
+        if self.manager == "subprocess":
+            return SubprocessVectorEnv(
+                self.factory, self.spaces, envs, workers, self.shared_memory, self.timeout
+            )
+        return SyncVectorEnv(self.factory, self.spaces, range(envs))

@@ -1,0 +1,115 @@
+"""A short trial of an env before training: what it declares, and whether it keeps to that."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from rlrun.core.errors import RunError, UsageError, user_code
+from rlrun.core.signature import MASK_KEY, Spaces
+from rlrun.core.streams import Stream
+from rlrun.envs.python.adapter import EnvAdapter, find_mask, unpack
+from rlrun.envs.python.factory import Env, EnvFactory
+from rlrun.envs.python.spaces import read_action_space, read_obs_space
+from rlrun.envs.python.vector import Episode, Start, record_type
+from rlrun.envs.python.workers import START_UP_S, WORKER_ENVIRON, receive
+from rlrun.system.child import Child
+
+STEPS = 5
+
+
+class ProbeResult(NamedTuple):
+    spaces: Spaces
+    step_s: float
+    repeats: bool
+    """Whether the same seed and actions gave the same observations and rewards."""
+
+
+def probe(factory: EnvFactory, use_masks: bool, check_bounds: bool) -> ProbeResult:
+    env = factory.make()
+    try:
+        spaces = _declared(env, use_masks)
+        adapter = EnvAdapter(env, 0, spaces, np.zeros((), record_type(spaces)))
+        timings: list[float] = []
+        first, second = (list(_play(adapter, use_masks, check_bounds, timings)) for _ in range(2))
+        return ProbeResult(spaces, min(timings), repeats=first == second)
+    finally:
+        with contextlib.suppress(Exception):
+            env.close()
+
+
+def in_worker(trial: Callable[[], ProbeResult], timeout: float) -> ProbeResult:
+    """Run a probe where an env that hangs or dies cannot take this process along."""
+    child = Child(_serve, trial, environ=WORKER_ENVIRON)
+    try:
+        findings: ProbeResult = receive(
+            child, "The env's worker", time.monotonic() + timeout + START_UP_S
+        )
+        return findings
+    finally:
+        child.stop()
+
+
+def _serve(connection: Connection, trial: Callable[[], ProbeResult]) -> None:
+    try:
+        connection.send(trial())
+    except (UsageError, RunError) as error:
+        connection.send(error)
+
+
+def _declared(env: Env, use_masks: bool) -> Spaces:
+    for name in ("observation_space", "action_space"):
+        if getattr(env, name, None) is None:
+            raise UsageError(f"The env declares no {name}.")
+    stacks = isinstance(env, gym.wrappers.FrameStackObservation) and env.padding_type == "reset"
+    obs_space = read_obs_space(env.observation_space, env.stack_size if stacks else 1)  # type: ignore[attr-defined]
+    spaces = Spaces(obs_space, read_action_space(env.action_space))
+    with user_code("The env, in reset,"):
+        result = env.reset(seed=0)
+    observation, info = unpack(result, "reset", ("observation", "info"))
+    for leaf in spaces.leaves:
+        leaf.pick(observation)
+    masked = use_masks and spaces.discrete and find_mask(env, spaces, observation, info) is not None
+    return Spaces(spaces.obs, spaces.action, masked)
+
+
+def _play(
+    adapter: EnvAdapter, use_masks: bool, check_bounds: bool, timings: list[float]
+) -> Iterator[bytes]:
+    spaces = adapter.spaces
+    adapter.start(Start(Episode(0, Stream.ENV, 0, 0)))
+    for _ in range(STEPS):
+        if check_bounds:
+            _check_bounds(adapter.env.observation_space, adapter.observation, spaces)
+        yield adapter.record["obs"].tobytes() + adapter.record["reward"].tobytes()
+        action = (
+            adapter.record["obs"]["mask"].argmax(axis=-1)
+            if spaces.masked
+            else spaces.blank_action()
+        )
+        action, began = spaces.action.decode(action), time.perf_counter()
+        adapter.step(action)
+        timings.append(time.perf_counter() - began)
+        if use_masks and spaces.discrete and not spaces.masked and MASK_KEY in adapter.info:
+            raise UsageError("The env offers an action mask from step, but none from reset.")
+
+
+def _check_bounds(space: Any, observation: Any, spaces: Spaces) -> None:
+    for leaf in spaces.leaves:
+        box, value = leaf.pick(space), np.asarray(leaf.pick(observation), float)
+        if isinstance(box, gym.spaces.Box | gym.spaces.MultiBinary):
+            low, high = (
+                np.asarray(getattr(box, n, b), float) for n, b in (("low", 0), ("high", 1))
+            )
+            slack = 1e-5 * (1 + np.abs(value))  # For values computed in another precision.
+            if (outside := (value + slack < low) | (value - slack > high)).any():
+                found = np.broadcast_to(value, outside.shape)[outside][0]
+                raise UsageError(
+                    f"The observation{leaf.name} holds {found:g}, "
+                    f"which lies outside its declared {box}. To train anyway, "
+                    "set env.check_bounds=false."
+                )

@@ -1,0 +1,55 @@
+"""`env.manager=base`: envs stepped one after another in this process."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.core.signature import Spaces
+from rlrun.envs.python.adapter import EnvAdapter
+from rlrun.envs.python.factory import EnvFactory
+from rlrun.envs.python.vector import Records, Start, nothing, record_type
+
+
+class SyncVectorEnv:
+    """Holds the envs with the given indices. A worker passes its share of the shared `records`."""
+
+    steps_in_background: ClassVar[bool] = False
+
+    def __init__(
+        self, factory: EnvFactory, spaces: Spaces, indices: range, records: Records | None = None
+    ) -> None:
+        self.records = np.zeros(len(indices), record_type(spaces)) if records is None else records
+        self.spaces, self.decode = spaces, spaces.action.decode
+        self.adapters = {
+            index: EnvAdapter(factory.make(), index, spaces, self.records[place, ...])
+            for place, index in enumerate(indices)
+        }
+
+    def start(self, starts: Mapping[int, Start]) -> Records:
+        for index, start in starts.items():
+            self.adapters[index].start(start)
+        return self.records
+
+    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
+        meanwhile()
+        for adapter, action in zip(
+            self.adapters.values(), _each(self.decode(actions)), strict=True
+        ):
+            adapter.step(action)
+        return self.records
+
+    def close(self) -> None:
+        for adapter in self.adapters.values():
+            # An env that fails to close must not hide the result, or the error, of its run.
+            with contextlib.suppress(Exception):
+                adapter.env.close()
+
+
+def _each(batch: Any) -> Iterable[Any]:
+    """The actions of a batch, which for a Dict or Tuple space is a dict or tuple of batches."""
+    if isinstance(batch, dict):
+        return (dict(zip(batch, parts, strict=True)) for parts in _each(tuple(batch.values())))
+    return zip(*map(_each, batch), strict=True) if isinstance(batch, tuple) else iter(batch)

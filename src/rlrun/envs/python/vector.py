@@ -1,0 +1,64 @@
+"""What the hosted loop needs of a set of envs, however they are managed."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.core.signature import Spaces
+from rlrun.core.streams import Stream
+
+Records = NDArray[np.void]
+
+
+class Episode(NamedTuple):
+    """Names an episode. Each has its own seed, so that it can be played again from its start."""
+
+    run_seed: int
+    stream: Stream
+    series: int
+    number: int
+
+    @property
+    def seed(self) -> int:
+        return self.stream.host_seed(self.run_seed, self.series, self.number)
+
+
+class Start(NamedTuple):
+    episode: Episode
+    replay: NDArray[Any] | None = None
+    """Actions to take at once."""
+    autoreset: bool = True
+    """Whether the next episode of the series follows. If not, the env rests after this one."""
+
+
+def nothing() -> None:
+    pass
+
+
+class VectorEnv(Protocol):
+    spaces: Spaces
+    records: Records
+    steps_in_background: ClassVar[bool]
+    """Whether the envs step outside this thread."""
+
+    def start(self, starts: Mapping[int, Start]) -> Records:
+        """Begin an episode in each given env.
+
+        After a replay, a record's reward is the sum so far, and its flags say if the episode ended.
+        """
+
+    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
+        """Calls `meanwhile` while the envs step. The records are overwritten by the next call."""
+
+    def close(self) -> None: ...
+
+
+def record_type(spaces: Spaces) -> np.dtype[np.void]:
+    """One env's last step: its outcome, and the observation to act on. Fit for shared memory."""
+    fields = [(f"value{leaf.name}", leaf.space.blank()) for leaf in spaces.leaves]
+    fields += [("mask", spaces.choices)] * spaces.masked
+    obs = np.dtype([(name, array.dtype, array.shape) for name, array in fields], align=True)
+    flags = [("reward", np.float32), ("terminated", bool), ("truncated", bool)]
+    return np.dtype([("obs", obs), ("next_obs", obs), *flags], align=True)

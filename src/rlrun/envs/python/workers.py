@@ -1,0 +1,127 @@
+"""`env.manager=subprocess`: envs stepped side by side in worker processes."""
+
+import itertools
+import mmap
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from multiprocessing.connection import Connection, wait
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.core.errors import RunError, UsageError
+from rlrun.core.signature import Spaces
+from rlrun.envs.python.factory import EnvFactory
+from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.envs.python.vector import Records, Start, nothing, record_type
+from rlrun.system.child import Child
+
+START_UP_S = 60
+"""What a worker gets, on top of `env.timeout`, to import the env's code and to make its envs."""
+
+# Workers side by side gain nothing from threads, and one that uses JAX must leave the GPU alone.
+WORKER_ENVIRON = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
+
+
+class SubprocessVectorEnv:
+    steps_in_background: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        factory: EnvFactory,
+        spaces: Spaces,
+        envs: int,
+        workers: int,
+        shared: bool,
+        timeout: float,
+    ) -> None:
+        self.spaces, self.timeout, self.shared = spaces, timeout, shared
+        edges = [envs * worker // workers for worker in range(workers + 1)]
+        self.shares = [range(first, last) for first, last in itertools.pairwise(edges)]
+        self.children: list[Child] = []
+        # A file without a name leaves nothing behind, however the processes end.
+        with tempfile.TemporaryFile() as file:
+            file.truncate(envs * record_type(spaces).itemsize)
+            self.records = _map(file.fileno(), spaces)
+            descriptor = file.fileno() if shared else None
+            for share in self.shares:
+                arguments = (factory, spaces, share, descriptor)
+                files = [file.fileno()] * shared
+                self.children.append(
+                    Child(_serve, *arguments, share_files=files, environ=WORKER_ENVIRON)
+                )
+        self._gather(timeout + START_UP_S)
+
+    def start(self, starts: Mapping[int, Start]) -> Records:
+        self._send("start", [{i: starts[i] for i in share if i in starts} for share in self.shares])
+        replayed = sum(len(start.replay) for start in starts.values() if start.replay is not None)
+        return self._gather(self.timeout * (1 + replayed / 100))
+
+    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
+        self._send("step", [actions[share.start : share.stop] for share in self.shares])
+        meanwhile()
+        return self._gather(self.timeout)
+
+    def close(self) -> None:
+        for child in self.children:
+            child.hang_up()
+        for child in self.children:
+            child.stop()
+
+    def _send(self, method: str, arguments: list[Any]) -> None:
+        for child, argument in zip(self.children, arguments, strict=True):
+            child.send((method, argument))
+
+    def _gather(self, timeout: float) -> Records:
+        deadline = time.monotonic() + timeout
+        try:
+            for child, share in zip(self.children, self.shares, strict=True):
+                who = f"The worker of env {share[0]}" + f" to {share[-1]}" * (len(share) > 1)
+                if (data := receive(child, who, deadline)) is not None:
+                    self.records[share.start : share.stop] = np.frombuffer(data, self.records.dtype)
+        except BaseException:
+            self.close()
+            raise
+        return self.records
+
+
+def receive(child: Child, who: str, deadline: float) -> Any:
+    """A worker's answer. Raises the error that it sent, or says how it hung or died."""
+    # In short waits, because a process that the env forked can keep a dead worker's pipe open.
+    while not wait([child.connection], 0.5) and child.process.poll() is None:
+        if time.monotonic() > deadline:
+            child.stop(patience=0)
+            raise RunError(f"{who} hangs: it timed out. If it is only slow, raise env.timeout.")
+    if (message := child.receive()) is Child.GONE:
+        raise RunError(f"{who} died: it {child.how_it_ended()}.")
+    if isinstance(message, Exception):
+        raise message
+    return message
+
+
+def _map(descriptor: int, spaces: Spaces) -> Records:
+    return np.frombuffer(mmap.mmap(descriptor, 0), record_type(spaces))
+
+
+def _serve(
+    connection: Connection,
+    factory: EnvFactory,
+    spaces: Spaces,
+    share: range,
+    descriptor: int | None,
+) -> None:
+    records = None if descriptor is None else _map(descriptor, spaces)[share.start : share.stop]
+    pool = None
+    try:
+        pool = SyncVectorEnv(factory, spaces, share, records)
+        while True:
+            connection.send(pool.records.tobytes() if records is None else None)
+            method, argument = connection.recv()
+            getattr(pool, method)(argument)
+    except (UsageError, RunError) as error:
+        connection.send(error)
+    finally:
+        if pool:
+            pool.close()

@@ -1,0 +1,1 @@
+"""A stored agent: loading it, and having it act, be recorded and be filmed."""

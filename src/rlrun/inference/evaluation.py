@@ -1,0 +1,51 @@
+"""Evaluating a setup's agent, during training or from a checkpoint."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from rlrun.config.build import Setup
+from rlrun.core.protocols import DrawsPolicy
+from rlrun.core.spaces import Choices
+from rlrun.core.types import Obs
+from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.inference.loading import LoadedRun
+from rlrun.loops.evaluation import EvalSettings, Evaluator, JaxEvaluator, PythonEvaluator
+from rlrun.loops.jax_loop import RunSpec
+from rlrun.loops.run_batch import RunBatch
+
+
+def open_evaluator(
+    setups: Sequence[Setup], batch: RunBatch, heartbeat: Callable[[], None]
+) -> Evaluator:
+    first, wanted = setups[0], setups[0].config.eval
+    settings = EvalSettings(wanted.episodes, wanted.max_steps, wanted.deterministic)
+    if isinstance(first.eval_env, JaxVectorEnv):
+        return JaxEvaluator(batch, [run_spec(setup, setup.eval_env) for setup in setups], settings)
+    return PythonEvaluator(
+        first.agent, first.config.seed, first.eval_env, settings, wanted.num_envs, heartbeat
+    )
+
+
+def run_spec(setup: Setup, env: Any) -> RunSpec:
+    return RunSpec(setup.agent, env, np.uint32(setup.config.seed))
+
+
+def cut_notice(episodes: int, max_steps: int) -> str:
+    return (
+        f"{episodes} of the evaluation's episodes did not end, and were "
+        f"cut at eval.max_steps={max_steps}."
+    )
+
+
+def draw_policy(run: LoadedRun) -> str | None:
+    """The greedy policy as text, for an env that can lay it out, as the maze can."""
+    env, agent = run.setup.env, run.setup.agent
+    if not (isinstance(env, JaxVectorEnv) and isinstance(env.env, DrawsPolicy)):
+        return None
+    assert isinstance(agent.spaces.obs, Choices)
+    every_state = Obs(jnp.arange(agent.spaces.obs.sizes[0])[:, None])
+    actions = np.asarray(agent.predict(run.actor, every_state))
+    return env.env.draw_policy(agent.spaces.action.decode(actions))

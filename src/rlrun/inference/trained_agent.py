@@ -1,0 +1,127 @@
+"""A trained agent that needs no env."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from rlrun.agent import Actor, Agent
+from rlrun.core.clock import Step
+from rlrun.core.errors import UsageError
+from rlrun.core.protocols import HasStateValue
+from rlrun.core.signature import Leaf, no_legal_choice
+from rlrun.core.spaces import Choices, Parts
+from rlrun.core.streams import Stream
+from rlrun.core.types import Action, Obs
+from rlrun.inference.loading import restore_actor
+from rlrun.runs.checkpoint import Checkpoint
+
+
+class TrainedAgent:
+    """Each method takes an observation as the env gives it, or a batch of them.
+
+    A mask has one array per action dimension, or those arrays joined end to end. One that lies
+    within a Dict observation is obeyed without being passed.
+    """
+
+    def __init__(self, saved: Checkpoint, seed: int | None = None) -> None:
+        self._agent, self._actor = jax.device_put(restore_actor(saved))
+        self._spaces, self._step = saved.header.spaces, Step.at(saved.header.step)
+        self._seed = np.uint32(saved.header.config["seed"] if seed is None else seed)
+        self._draws = 0
+
+    def predict(self, obs: Any, mask: Any = None) -> Any:
+        """The greedy action, as the env takes it."""
+        batch, pick = self._read(obs, mask)
+        return self._spaces.action.decode(
+            np.asarray(_predict(self._agent, self._actor, batch))[pick]
+        )
+
+    def sample(self, obs: Any, mask: Any = None) -> Any:
+        """The exploring action, with the exploration that training had reached."""
+        batch, pick = self._read(obs, mask)
+        self._draws += 1
+        action = _sample(
+            self._agent, self._actor, batch, self._seed, self._step, Step.at(self._draws)
+        )
+        return self._spaces.action.decode(np.asarray(action)[pick])
+
+    def q_values(self, obs: Any) -> Any:
+        """`[n]`, or for a multi-discrete action `[dimensions, largest n]`, padded with -inf."""
+        if self._agent.learner.output != "values":
+            raise UsageError("This agent has no value for each action.")
+        batch, pick = self._read(obs, None, use_mask=False)
+        values = np.asarray(_output(self._agent, self._actor, batch))[pick]
+        values = np.where(self._spaces.choices, values, -np.inf)
+        action = self._spaces.action
+        return values[..., 0, :] if isinstance(action, Choices) and not action.shape else values
+
+    def value(self, obs: Any) -> Any:
+        """V(obs), for an agent with a critic of states."""
+        if not isinstance(self._agent.learner, HasStateValue):
+            raise UsageError("This agent has no critic of states.")
+        batch, pick = self._read(obs, None, use_mask=False)
+        return np.asarray(_state_value(self._agent, self._actor, batch))[pick]
+
+    def _read(self, obs: Any, mask: Any, use_mask: bool = True) -> tuple[Obs, int | slice]:
+        """A batch in the agent's form, and the index that gives the answer the form of `obs`."""
+        spaces = self._spaces
+        if self._is_list_of_observations(obs):
+            obs = jax.tree.map(
+                lambda *parts: np.stack(parts), *obs, is_leaf=lambda x: isinstance(x, list)
+            )
+        first = spaces.leaves[0]
+        shape = np.shape(first.pick(obs))
+        batched = len(shape) > len(first.space.shape)
+        count = shape[0] if batched else 1
+
+        def array_for(leaf: Leaf) -> Any:
+            array = np.asarray(leaf.pick(obs))
+            leaf.check_form(array.shape[batched:], array.dtype)
+            return leaf.encode(array.reshape(count, *leaf.space.shape))
+
+        value = spaces.build(array_for)
+        mask = spaces.mask_within(obs) if mask is None and spaces.masked else mask
+        legal = self._legal(mask, count) if use_mask and mask is not None else None
+        return Obs(value, legal), slice(None) if batched else 0
+
+    def _is_list_of_observations(self, obs: Any) -> bool:
+        space = self._spaces.obs
+        if not (isinstance(space, Parts) and isinstance(obs, list) and obs):
+            return False
+        return bool(space.keys) or (
+            isinstance(obs[0], tuple) and not isinstance(space.parts[0], Parts)
+        )
+
+    def _legal(self, mask: Any, count: int) -> Any:
+        spaces = self._spaces
+        if not spaces.discrete:
+            raise UsageError("A mask applies to discrete actions only.")
+        # A list with a whole mask for each observation, unless it reads as one array per dimension.
+        one_each = isinstance(mask, list) and len(mask) == count and not np.isscalar(mask[0])
+        if one_each and (
+            isinstance(mask[0], tuple | dict) or np.size(mask[0]) == sum(spaces.action.sizes)
+        ):
+            legal = np.stack([spaces.encode_mask(entry) for entry in mask])
+        else:
+            legal = np.broadcast_to(spaces.encode_mask(mask), (count, *spaces.choices.shape))
+        if len(empty := np.argwhere(~legal.any(axis=-1))):
+            raise UsageError(f"{no_legal_choice(*empty[0])}.")
+        return legal
+
+
+_predict = jax.jit(Agent.predict)
+_output = jax.jit(Agent.output)
+
+
+@jax.jit
+def _sample(agent: Agent, actor: Actor, obs: Obs, seed: Array, step: Step, draw: Step) -> Action:
+    return agent.sample(actor, obs, Stream.LOADED_AGENT.key(seed, draw), step).action
+
+
+@jax.jit
+def _state_value(agent: Agent, actor: Actor, obs: Obs) -> Any:
+    obs = agent.normalizer.obs(actor.obs_moments, obs)
+    assert isinstance(agent.learner, HasStateValue)
+    return agent.learner.state_value(actor.params, obs)

@@ -1,0 +1,139 @@
+"""DQN (Mnih et al. 2015), with double Q-learning and n-step returns: `algo=dqn` and `mddqn`.
+
+A multi-discrete action has one head of Q-values for each dimension. A Discrete one has one head.
+"""
+
+from dataclasses import KW_ONLY
+from typing import ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.compat.names import released
+from rlrun.core import trees
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.fields import Positive
+from rlrun.core.protocols import ActionKind, OutputKind
+from rlrun.core.record import Record
+from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree
+from rlrun.learners.off_policy import NStepTransition, OffPolicyLearner, count_update
+from rlrun.models.heads import QNetwork
+from rlrun.ops import choices, losses, targets
+
+TDError = Literal["joint", "per_head"]
+
+
+@released
+class DQNTraining(Record):
+    target: PyTree
+    opt_state: PyTree
+    _: KW_ONLY
+    updates: Array | None = None
+
+
+@component
+class DQNLearner(OffPolicyLearner):
+    """Deep Q-learning. A variant overrides `td_target` or `td_loss`, as C51 and QR-DQN do.
+
+    It also has the fields of `OffPolicyLearner` and `GradientLearner`.
+
+    Attributes:
+        double: The online network selects the next action, and the target network values it.
+        td_error: `joint`: one error for the mean of the heads. `per_head`: one for each.
+        huber_delta: Where a Huber loss turns linear. None: a squared loss.
+    """
+
+    actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
+    output: ClassVar[OutputKind] = "values"
+
+    _: KW_ONLY
+    double: bool = True
+    td_error: TDError = "joint"
+    huber_delta: Positive | None = None
+
+    # The network.
+
+    @property
+    def network(self) -> QNetwork:
+        return QNetwork(self.model, self.spaces)
+
+    def init(self, key: Key) -> LearnerState:
+        params = self.network.init_params(key)
+        opt_state, updates = self.init_optimizer(params), self.init_update_count()
+        return LearnerState(params, DQNTraining(params, opt_state, updates=updates))
+
+    def q_outputs(self, params: PyTree, obs: Obs, key: Key | None, train: bool = False) -> Array:
+        """`[batch, dim, choice, *atoms]`: each choice's Q-value, or its distribution of returns."""
+        return jnp.asarray(self.network.forward(params, obs, key=key, train=train))
+
+    def expected_q(self, outputs: Array) -> Array:
+        """The Q-values that `q_outputs` stand for. A distributional learner takes the mean."""
+        return outputs
+
+    def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> choices.Values:
+        """`[batch, dim, choice]`: the Q-values that the policy acts on."""
+        return self.expected_q(self.q_outputs(params, obs, key))
+
+    # The loss.
+
+    def td_target(self, transition: NStepTransition, next_q: Array, selector: Array) -> Array:
+        """r + γ Q_target(s', argmax Q(s', ·)). No gradient flows through it.
+
+        Args:
+            transition: The batch, as n-step transitions.
+            next_q: `[batch, dim, choice, *atoms]`: the target network's outputs for `next_obs`.
+            selector: `[batch, dim, choice]`: the Q-values that select the next action. They are
+                the online network's with `double`, and otherwise the target network's.
+
+        Returns:
+            `[batch, dim, *atoms]`: each head's target.
+        """
+        legal = self.spaces.legal(transition.next_obs)
+        return transition.bootstrap(targets.double_q_value(next_q, selector, legal))
+
+    def td_loss(self, q: Array, target: Array) -> tuple[Array, Array]:
+        """The squared or Huber loss of the TD error.
+
+        Args:
+            q: `[batch, dim, *atoms]`: the online network's outputs for the action taken.
+            target: From `td_target`.
+
+        Returns:
+            Each sample's loss, and its absolute error for prioritised replay. Both are `[batch]`.
+        """
+        error = losses.td_error(q, target, joint=self.td_error == "joint")
+        return losses.td_loss(error, self.huber_delta).mean(axis=-1), jnp.abs(error).mean(axis=-1)
+
+    def loss(
+        self, params: PyTree, target_params: PyTree, batch: Batch, key: Key
+    ) -> tuple[Array, Feedback]:
+        """The mean loss of a batch, and its metrics and errors. `key` is for noisy layers."""
+        transition, keys = self.n_step_transition(batch), jax.random.split(key, 3)
+        next_q = self.q_outputs(target_params, transition.next_obs, keys[0])
+        if self.double:
+            selector = self.forward(params, transition.next_obs, keys[1])
+        else:
+            selector = self.expected_q(next_q)
+        target = jax.lax.stop_gradient(self.td_target(transition, next_q, selector))
+        outputs = self.q_outputs(params, transition.obs, keys[2], train=True)
+        q = choices.gather(outputs, transition.action)
+        sample_losses, errors = self.td_loss(q, target)
+        loss = losses.importance_weighted_mean(sample_losses, batch.weight)
+        return loss, Feedback({"loss": loss, "q": self.expected_q(q).mean()}, errors)
+
+    # The update.
+
+    def learn(
+        self, state: LearnerState, batch: Batch, key: Key, step: Step
+    ) -> tuple[LearnerState, Feedback]:
+        """One gradient step on `loss`, and then the target network's update if it is due."""
+        training: DQNTraining = state.training
+        gradient = jax.grad(self.loss, has_aux=True, allow_int=True)
+        grads, feedback = gradient(state.params, training.target, batch, key)
+        params, opt_state = self.apply_gradients(state.params, training.opt_state, grads, step)
+        params = self.network.update_state(params, trees.at_time(batch.window.obs, 0))
+        updates = count_update(training.updates)
+        target = self.update_target(training.target, params, step, updates)
+        return LearnerState(params, DQNTraining(target, opt_state, updates=updates)), feedback

@@ -1,0 +1,69 @@
+"""Several epochs over one batch, in shuffled minibatches."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.core import trees
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.fields import Count
+from rlrun.core.protocols import Model
+from rlrun.core.signature import Spaces
+from rlrun.core.types import Key, LearnerState, Metrics, PyTree
+from rlrun.learners.optimizer import GradientLearner, LearningRate
+from rlrun.ops.shuffle import permutation
+
+Loss = Callable[[PyTree, PyTree], tuple[Array, Metrics]]
+
+
+@component
+class MinibatchLearner(GradientLearner):
+    """The base of PPO and PQN. Its `state.training` is the optimiser's state.
+
+    Attributes:
+        spaces: The env's spaces.
+        model: What its networks are made of.
+        epochs: The passes over a batch.
+        minibatches: The gradient steps in each pass.
+    """
+
+    spaces: Spaces
+    model: Model
+    _: KW_ONLY
+    epochs: Count = 4
+    minibatches: Count = 4
+
+    def run_epochs(
+        self,
+        state: LearnerState,
+        loss: Loss,
+        samples: PyTree,
+        key: Key,
+        step: Step,
+        lr: LearningRate = None,
+    ) -> tuple[LearnerState, Metrics]:
+        """Minimise `loss(params, minibatch)`. Returns the new state and the mean metrics."""
+        count = len(jax.tree.leaves(samples)[0])
+        size = math.ceil(count / self.minibatches)
+
+        def shuffled(key: Key) -> Array:
+            # If the samples divide unevenly, a few are used twice, so that no minibatch is short.
+            return jnp.resize(permutation(key, count), (self.minibatches, size))
+
+        def update(state: LearnerState, indices: Array | None) -> tuple[LearnerState, Metrics]:
+            minibatch = samples if indices is None else trees.each(lambda x: x[indices], samples)
+            gradient = jax.value_and_grad(loss, has_aux=True, allow_int=True)
+            (value, metrics), grads = gradient(state.params, minibatch)
+            params, opt_state = self.apply_gradients(state.params, state.training, grads, step, lr)
+            return LearnerState(params, opt_state), {"loss": value, **metrics}
+
+        updates, indices = self.epochs * self.minibatches, None
+        if self.minibatches > 1:
+            indices = jax.vmap(shuffled)(jax.random.split(key, self.epochs)).reshape(updates, size)
+        state, metrics = jax.lax.scan(update, state, indices, length=updates)
+        return state, {**trees.each(jnp.mean, metrics), "updates": jnp.float32(updates)}

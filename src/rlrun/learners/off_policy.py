@@ -1,0 +1,129 @@
+"""What learners with a replay share: n-step transitions and target networks."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated, ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from msgspec import Meta
+
+from rlrun.compat.names import released
+from rlrun.core import trees
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.fields import Fraction, Period
+from rlrun.core.protocols import DataKind, Model
+from rlrun.core.record import Record
+from rlrun.core.signature import Spaces
+from rlrun.core.types import Action, Batch, Obs, PyTree
+from rlrun.learners.optimizer import GradientLearner
+from rlrun.models.state import weights_of, with_weights
+from rlrun.ops import returns, targets
+
+NStepCount = Annotated[int, Meta(ge=1, le=1000)]
+Tau = Annotated[float, Meta(gt=0, le=1)]
+
+
+@released
+class NStepTransition(Record):
+    """A batch of windows, each as one transition from its first step to its last.
+
+    Attributes:
+        obs: The first observation.
+        action: The first action.
+        reward: `[batch]`: the discounted sum of the rewards.
+        discount: `[batch]`: γ to the power of the steps taken, or 0 after a termination.
+        next_obs: The observation to bootstrap from.
+        extras: What the policy stored with the first step.
+    """
+
+    obs: Obs
+    action: Action
+    reward: Array
+    discount: Array
+    next_obs: Obs
+    _: KW_ONLY
+    extras: PyTree = None
+
+    def bootstrap(self, next_value: Array) -> Array:
+        """The TD target `reward + discount * next_value`, for values of `[batch, ...]`."""
+        return targets.td_target(self.reward, self.discount, next_value)
+
+
+@component
+class OffPolicyLearner(GradientLearner):
+    """The base of DQN, SAC and TD3.
+
+    Attributes:
+        spaces: The env's spaces.
+        model: What its networks are made of.
+        gamma: The discount.
+        n_step: The steps before the bootstrap.
+        target_every: The period of the target network's update.
+        target_unit: What `target_every` counts: env `steps`, or gradient `updates`.
+        tau: How far each update moves the target network. 1 copies.
+    """
+
+    reads: ClassVar[tuple[DataKind, ...]] = ("replay", "mixture")
+    needs_log_prob: ClassVar[bool] = False
+
+    spaces: Spaces
+    model: Model
+    _: KW_ONLY
+    gamma: Fraction = 0.99
+    n_step: NStepCount = 1
+    target_every: Period = 500
+    target_unit: Literal["steps", "updates"] = "steps"
+    tau: Tau = 1.0
+
+    @property
+    def window(self) -> int:
+        return self.n_step
+
+    def n_step_transition(self, batch: Batch) -> NStepTransition:
+        """Each window, up to the end of its first episode, as one transition."""
+        window, first = batch.window, trees.at_time(batch.window, 0)
+        n_step = returns.n_step(
+            window.reward, window.terminated, window.truncated, batch.valid, self.gamma
+        )
+        next_obs = trees.at_time(window.next_obs, n_step.last)
+        return NStepTransition(
+            first.obs, first.action, n_step.reward, n_step.discount, next_obs, extras=first.extras
+        )
+
+    def init_update_count(self) -> Array | None:
+        """The first `updates` of `update_target`: None if nothing needs them counted."""
+        return jnp.int32(0) if self.target_unit == "updates" else None
+
+    def update_target(
+        self, target: PyTree, params: PyTree, step: Step, updates: Array | None
+    ) -> PyTree:
+        """Move a target network by `tau`, once for each period that this update completes.
+
+        Args:
+            target: The target network's params.
+            params: The online network's. Its model state is copied, and not averaged.
+            step: The clock, whose span is this update's share of the env steps.
+            updates: The gradient steps so far, this one included.
+
+        Returns:
+            The new target params.
+        """
+        if self.target_unit == "steps":
+            periods = step.crossings(self.target_every)
+        else:
+            assert updates is not None
+            periods = jnp.uint32(updates % self.target_every == 0)
+        rate = 1 - (1 - self.tau) ** periods
+
+        def polyak() -> PyTree:
+            moved = optax.incremental_update(weights_of(params), weights_of(target), rate)
+            return with_weights(params, moved)
+
+        return jax.lax.cond(periods > 0, polyak, lambda: target)
+
+
+def count_update(updates: Array | None) -> Array | None:
+    return None if updates is None else updates + 1

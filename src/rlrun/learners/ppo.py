@@ -1,0 +1,206 @@
+"""PPO (Schulman et al. 2017): `algo=onppo` (or `ppo`), and on a replay `algo=offppo`.
+
+`algo=a2c` (Mnih et al. 2016) is this learner with no clip and one gradient step on each rollout.
+"""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from rlrun.core import trees
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.fields import Count, Fraction, NonNegative, Positive
+from rlrun.core.protocols import ActionKind, DataKind, OutputKind
+from rlrun.core.record import Record
+from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
+from rlrun.learners.minibatches import MinibatchLearner
+from rlrun.learners.optimizer import LearningRate
+from rlrun.models.heads import PolicyNetwork, ValueNetwork
+from rlrun.ops import losses, returns
+
+
+class Minibatch(Record):
+    """The samples that a policy-gradient loss gets, each field with one leading axis.
+
+    Attributes:
+        obs: The observations.
+        action: `[batch, dim]`: the actions taken.
+        log_prob: The log-probability of each whole action when it was taken.
+        advantage: Not yet normalised.
+        returns: The critic's targets.
+        weight: 0 for a step that is not to be learnt from, and otherwise its importance weight.
+        extras: What the policy stored with each step.
+    """
+
+    obs: Obs
+    action: Action
+    log_prob: Array
+    advantage: Array
+    returns: Array
+    weight: Array
+    extras: PyTree = None
+
+    @staticmethod
+    def of(batch: Batch, advantage: Array, returns: Array, valid: Array) -> "Minibatch":
+        """All the steps of a batch, from arrays of `[batch, time]`."""
+        window = batch.window
+        assert window.log_prob is not None
+        weight = valid * (1.0 if batch.weight is None else batch.weight[:, None])
+        log_prob = window.log_prob.sum(axis=-1)
+        return trees.join_time(
+            Minibatch(
+                window.obs, window.action, log_prob, advantage, returns, weight, window.extras
+            )
+        )
+
+    def mean(self, values: Array) -> Array:
+        """The weighted mean of one value for each sample."""
+        return losses.weighted_mean(values, self.weight)
+
+
+@component
+class PolicyGradientLearner(MinibatchLearner):
+    """The actor of PPO, which REINFORCE shares.
+
+    Attributes:
+        gamma: The discount.
+        clip: How far a probability ratio may move from 1. None: no clipping.
+        entropy_coef: The weight of the entropy bonus.
+        normalize_advantage: Standardise the advantages within each minibatch.
+    """
+
+    actions: ClassVar[tuple[ActionKind, ...]] = ("discrete", "continuous")
+    output: ClassVar[OutputKind] = "distribution"
+    needs_log_prob: ClassVar[bool] = True
+
+    _: KW_ONLY
+    lr: NonNegative = 3e-4
+    lr_floor: Fraction = 0.02
+    adam_eps: Positive = 1e-5
+    max_grad_norm: Positive | None = 0.5
+    gamma: Fraction = 0.99
+    clip: Positive | None = 0.2
+    entropy_coef: NonNegative = 0.0
+    normalize_advantage: bool = True
+
+    @property
+    def actor(self) -> PolicyNetwork:
+        return PolicyNetwork(self.model, self.spaces)
+
+    def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> Any:
+        """The policy, with `sample`, `mode`, `log_prob` and `entropy` for each action dimension."""
+        return self.actor.forward(params["policy"], obs)
+
+    def policy_loss(self, params: PyTree, minibatch: Minibatch) -> tuple[Array, Metrics]:
+        """The clipped surrogate loss minus the entropy bonus, and its metrics."""
+        # Not in training mode: with a batch norm's other statistics, the first ratio is not 1.
+        policy, advantage = self.forward(params, minibatch.obs), minibatch.advantage
+        if self.normalize_advantage:
+            advantage = losses.standardize(advantage, minibatch.weight)
+        log_ratio = policy.log_prob(minibatch.action).sum(axis=-1) - minibatch.log_prob
+        log_ratio = jnp.clip(log_ratio, -20, 20)  # The policy may be far from a replayed sample's.
+        ratio = jnp.exp(log_ratio)
+        entropy = minibatch.mean(policy.entropy().sum(axis=-1))
+        loss = -minibatch.mean(losses.clipped_surrogate(ratio, advantage, self.clip))
+        kl = minibatch.mean(ratio - 1 - log_ratio)
+        metrics = {"policy_loss": loss, "entropy": entropy, "kl": kl}
+        if self.clip is not None:
+            metrics["clip_fraction"] = minibatch.mean(jnp.abs(ratio - 1) > self.clip)
+        return loss - self.entropy_coef * entropy, metrics
+
+
+@component
+class PPOLearner(PolicyGradientLearner):
+    """PPO, with separate networks for the actor and the critic. Override `loss` to add a term.
+
+    It also has the fields of `PolicyGradientLearner`, `MinibatchLearner` and `GradientLearner`.
+
+    Attributes:
+        gae_lambda: GAE's λ.
+        value_coef: The weight of the critic's squared error.
+        critic_lr: The critic's learning rate. None: `lr`.
+        window: With a replay, the steps of one sample, along which GAE runs.
+    """
+
+    reads: ClassVar[tuple[DataKind, ...]] = ("rollout", "replay")
+
+    _: KW_ONLY
+    window: Count = 1
+    gae_lambda: Fraction = 0.95
+    value_coef: NonNegative = 0.5
+    critic_lr: NonNegative | None = None
+
+    # The networks.
+
+    @property
+    def critic(self) -> ValueNetwork:
+        return ValueNetwork(self.model, self.spaces)
+
+    def init(self, key: Key) -> LearnerState:
+        actor_key, critic_key = jax.random.split(key)
+        params = {
+            "policy": self.actor.init_params(actor_key),
+            "value": self.critic.init_params(critic_key),
+        }
+        return LearnerState(params, self.init_optimizer(params, self.learning_rates(params)))
+
+    def state_value(self, params: PyTree, obs: Obs) -> Array:
+        """`[batch]`: V(obs)."""
+        return jnp.asarray(self.critic.forward(params["value"], obs))
+
+    def learning_rates(self, params: PyTree) -> LearningRate:
+        if self.critic_lr is None:
+            return None
+        return dict.fromkeys(params, self.lr) | {"value": self.critic_lr}
+
+    # The loss.
+
+    def gae(self, params: PyTree, batch: Batch) -> tuple[Array, Array]:
+        """The advantages and the returns, both `[batch, time]` (Schulman et al. 2016)."""
+        values, next_values = (
+            self.state_value(params, trees.join_time(obs)).reshape(batch.valid.shape)
+            for obs in (batch.window.obs, batch.window.next_obs)
+        )
+        lambda_returns = returns.lambda_returns(batch, next_values, self.gamma, self.gae_lambda)
+        return lambda_returns - values, lambda_returns
+
+    def loss(self, params: PyTree, minibatch: Minibatch) -> tuple[Array, Metrics]:
+        """The policy loss plus the weighted value loss.
+
+        Args:
+            params: The actor's under `policy`, and the critic's under `value`.
+            minibatch: The samples of one gradient step.
+
+        Returns:
+            The scalar to minimise, and scalars to log.
+        """
+        loss, metrics = self.policy_loss(params, minibatch)
+        values = self.state_value(params, minibatch.obs)
+        value_loss = minibatch.mean(optax.squared_error(values, minibatch.returns))
+        return loss + self.value_coef * value_loss, {**metrics, "value_loss": value_loss}
+
+    # The update.
+
+    def learn(
+        self, state: LearnerState, batch: Batch, key: Key, step: Step
+    ) -> tuple[LearnerState, Feedback]:
+        """Compute the advantages once, and then minimise `loss` for several epochs."""
+        advantages, lambda_returns = self.gae(state.params, batch)
+        samples = Minibatch.of(batch, advantages, lambda_returns, batch.valid)
+        rates = self.learning_rates(state.params)
+        state, metrics = self.run_epochs(state, self.loss, samples, key, step, rates)
+        params = state.params | {
+            "policy": self.actor.update_state(state.params["policy"], samples.obs),
+            "value": self.critic.update_state(state.params["value"], samples.obs),
+        }
+        residual, total = (
+            losses.weighted_variance(values, samples.weight)
+            for values in (samples.advantage, samples.returns)
+        )
+        metrics["explained_variance"] = 1 - residual / (total + 1e-8)
+        return state._replace(params=params), Feedback(metrics, jnp.abs(advantages[:, 0]))

@@ -1,0 +1,147 @@
+"""Soft actor-critic, with a tuned temperature (Haarnoja et al. 2018). `algo=sac`."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.core.clock import Step
+from rlrun.core.component import component
+from rlrun.core.fields import NonNegative, Period, Positive
+from rlrun.core.protocols import OutputKind
+from rlrun.core.record import Record
+from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
+from rlrun.learners.off_policy import NStepTransition
+from rlrun.learners.twin_critics import Critics, TwinCriticLearner
+from rlrun.models.heads import SquashedPolicyNetwork
+from rlrun.ops import losses
+
+
+class SACTraining(Record):
+    critics: Critics
+    opt_state: PyTree
+    log_alpha: Array
+    alpha_opt_state: PyTree
+
+
+@component
+class SACLearner(TwinCriticLearner):
+    """SAC. A variant overrides `td_target`, `critic_loss` or `actor_loss`.
+
+    It also has the fields of `TwinCriticLearner`, `OffPolicyLearner` and `GradientLearner`.
+
+    Attributes:
+        initial_alpha: The first temperature.
+        tune_alpha: Move the temperature so that the entropy approaches `target_entropy`.
+        target_entropy: Per action dimension.
+        alpha_lr: The temperature's learning rate. None: `lr`.
+    """
+
+    output: ClassVar[OutputKind] = "distribution"
+
+    _: KW_ONLY
+    target_every: Period = 1
+    initial_alpha: Positive = 1.0
+    tune_alpha: bool = True
+    target_entropy: float = -1.0
+    alpha_lr: NonNegative | None = None
+
+    # The networks.
+
+    @property
+    def actor(self) -> SquashedPolicyNetwork:
+        return SquashedPolicyNetwork(self.model, self.spaces)
+
+    def init(self, key: Key) -> LearnerState:
+        actor_key, critic_key = jax.random.split(key)
+        params, log_alpha = self.actor.init_params(actor_key), jnp.log(self.initial_alpha)
+        training = SACTraining(
+            critics=self.init_critics(critic_key),
+            opt_state=self.init_optimizer(params),
+            log_alpha=log_alpha,
+            alpha_opt_state=self.init_optimizer(log_alpha, self.alpha_lr),
+        )
+        return LearnerState(params, training)
+
+    def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> Any:
+        """The policy, a squashed Gaussian with `sample` and `mode`."""
+        return self.actor.forward(params, obs)
+
+    # The losses.
+
+    def soft_value(
+        self, policy: Any, critics: PyTree, alpha: Array, obs: Obs, key: Key
+    ) -> tuple[Array, Array]:
+        """min Q(s, a) - α log π(a | s) `[batch]` for one sampled action, and the mean entropy."""
+        sampled = policy.sample(key)
+        neg_log_prob = -sampled.log_prob.sum(axis=-1)
+        q = self.q_values(critics, obs, sampled.action).min(axis=0)
+        return q + alpha * neg_log_prob, neg_log_prob.mean()
+
+    def td_target(self, state: LearnerState, transition: NStepTransition, key: Key) -> Array:
+        """`[batch]`: r + γ times the soft value of `next_obs` under the target critics."""
+        training: SACTraining = state.training
+        policy, alpha = self.forward(state.params, transition.next_obs), jnp.exp(training.log_alpha)
+        value, _ = self.soft_value(policy, training.critics.target, alpha, transition.next_obs, key)
+        return transition.bootstrap(value)
+
+    def actor_loss(
+        self,
+        params: PyTree,
+        critics: PyTree,
+        alpha: Array,
+        transition: NStepTransition,
+        weight: Array | None,
+        key: Key,
+    ) -> tuple[Array, Metrics]:
+        """Minus the mean soft value.
+
+        Args:
+            params: The actor's.
+            critics: A list, with the params of each critic.
+            alpha: The temperature.
+            transition: The batch, as n-step transitions.
+            weight: `[batch]`: importance weights, or None.
+            key: For sampling the actions.
+
+        Returns:
+            The scalar to minimise, and scalars to log, of which `entropy` tunes the temperature.
+        """
+        policy = self.actor.forward(params, transition.obs, train=True)
+        value, entropy = self.soft_value(policy, critics, alpha, transition.obs, key)
+        return -losses.importance_weighted_mean(value, weight), {"entropy": entropy}
+
+    # The update.
+
+    def learn(
+        self, state: LearnerState, batch: Batch, key: Key, step: Step
+    ) -> tuple[LearnerState, Feedback]:
+        """One gradient step each for the critics, the actor and the temperature."""
+        training: SACTraining = state.training
+        transition, alpha = self.n_step_transition(batch), jnp.exp(training.log_alpha)
+        target_key, actor_key = jax.random.split(key)
+
+        target = self.td_target(state, transition, target_key)
+        critics, feedback = self.update_critics(
+            training.critics, transition, target, batch.weight, step
+        )
+
+        grads, metrics = jax.grad(self.actor_loss, has_aux=True, allow_int=True)(
+            state.params, critics.params, alpha, transition, batch.weight, actor_key
+        )
+        params, opt_state = self.apply_gradients(state.params, training.opt_state, grads, step)
+        params = self.actor.update_state(params, transition.obs)
+        training = training._replace(critics=critics, opt_state=opt_state)
+
+        if self.tune_alpha:
+            # The gradient of log α · (entropy - target entropy) with respect to log α.
+            grad = metrics["entropy"] - self.target_entropy * self.spaces.action_dims
+            log_alpha, alpha_opt_state = self.apply_gradients(
+                training.log_alpha, training.alpha_opt_state, grad, step, self.alpha_lr
+            )
+            training = training._replace(log_alpha=log_alpha, alpha_opt_state=alpha_opt_state)
+
+        metrics = {**feedback.metrics, **metrics, "alpha": alpha}
+        return LearnerState(params, training), feedback._replace(metrics=metrics)

@@ -1,0 +1,24 @@
+"""Soft Q-learning (Haarnoja et al. 2017): `algo=sql` and, on `buffer=mixture`, `algo=sqil`."""
+
+from dataclasses import KW_ONLY
+
+from jax import Array
+
+from rlrun.core.component import component
+from rlrun.core.fields import Positive
+from rlrun.learners.dqn import DQNLearner
+from rlrun.learners.off_policy import NStepTransition
+from rlrun.ops import targets
+
+
+@component
+class SoftQLearner(DQNLearner):
+    """DQN that bootstraps from α logsumexp(Q / α) in place of max Q. `alpha` is the temperature."""
+
+    _: KW_ONLY
+    double: bool = False
+    alpha: Positive = 0.1
+
+    def td_target(self, transition: NStepTransition, next_q: Array, selector: Array) -> Array:
+        legal = self.spaces.legal(transition.next_obs)
+        return transition.bootstrap(targets.soft_q_value(next_q, selector, legal, self.alpha))

@@ -1,0 +1,65 @@
+"""What the loops for JAX envs and for Python envs share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+from jax import Array
+
+from rlrun.agent import Actor, Agent, AgentState
+from rlrun.core.streams import Stream
+from rlrun.core.types import Decision, Metrics, Obs, Outcome, PyTree, Transition
+from rlrun.loops.reports import Reports, find_faults
+
+PAUSE_EVERY_S = 0.25
+"""How often a loop returns, so that the display moves and a signal is answered."""
+
+Restore = Callable[[PyTree], PyTree]
+"""Fills a tree of shapes from a checkpoint."""
+
+
+class Loop(Protocol):
+    """Trains a batch of one or more runs, which share a step count."""
+
+    step: int
+    report_steps: int
+    """How many steps one entry of a report covers."""
+
+    def advance(self, until: int) -> None:
+        """Train towards a step. Returns early about every `PAUSE_EVERY_S`."""
+
+    def take_reports(self) -> list[Reports]:
+        """For each run, what happened since the last call, also if `advance` raised."""
+
+    def actors(self) -> list[Actor]: ...
+
+    def snapshot(self, run: int) -> dict[str, Any]:
+        """One run's whole state. Its arrays are only valid until the next `advance`."""
+
+
+class TrainState(NamedTuple):
+    agent: AgentState
+    returns: Array
+    """`[env]`: the return of the current episode so far."""
+    lengths: Array
+
+
+def init_train_state(agent: Agent, seed: Array) -> TrainState:
+    returns, lengths = jnp.zeros(agent.num_envs), jnp.zeros(agent.num_envs, jnp.int32)
+    return TrainState(agent.init(Stream.MODEL.key(seed)), returns, lengths)
+
+
+def record_step(
+    agent: Agent, state: TrainState, obs: Obs, decision: Decision, outcome: Outcome
+) -> tuple[TrainState, Metrics]:
+    """Store one step of every env, and report the episodes that it ended."""
+    ended = outcome.terminated | outcome.truncated
+    returns, lengths = state.returns + outcome.reward, state.lengths + 1
+    report = {
+        "episodes": ended.sum(),
+        "return": jnp.where(ended, returns, 0).sum(),
+        "length": jnp.where(ended, lengths, 0).sum(),
+        **find_faults(obs, outcome),
+    }
+    observed = agent.observe(state.agent, Transition.of(obs, decision, outcome))
+    return TrainState(observed, jnp.where(ended, 0, returns), jnp.where(ended, 0, lengths)), report

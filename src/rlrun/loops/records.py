@@ -1,0 +1,36 @@
+"""From the NumPy records that Python envs write to the agent's types."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from rlrun.core.packing import Layout
+from rlrun.core.signature import Spaces
+from rlrun.core.types import Obs, Outcome
+from rlrun.envs.python.vector import Records, record_type
+
+
+def read_obs(spaces: Spaces, records: Records, field: str = "obs") -> Obs:
+    obs = records[field]
+    value = spaces.build(lambda leaf: obs[f"value{leaf.name}"].copy())
+    return Obs(value, obs["mask"].copy() if spaces.masked else None)
+
+
+def read_outcome(spaces: Spaces, records: Records) -> Outcome:
+    scalars: dict[str, Any] = {
+        name: records[name].copy() for name in ("reward", "terminated", "truncated")
+    }
+    return Outcome(read_obs(spaces, records, "next_obs"), **scalars)
+
+
+def as_bytes(records: Records) -> NDArray[np.uint8]:
+    """`[env, byte]`: a view, valid until the next step."""
+    return records.view(np.uint8).reshape(len(records), -1)
+
+
+def read_bytes(spaces: Spaces, rows: Array) -> tuple[Outcome, Obs]:
+    """Within a compiled program, the outcome and the next observation from `as_bytes`."""
+    records = Layout.of_records(record_type(spaces)).unpack({"uint8": rows})
+    return read_outcome(spaces, records), read_obs(spaces, records)

@@ -1,0 +1,34 @@
+"""Model state that is not learnt by gradient, such as a batch norm's running statistics.
+
+It lies within a network's params, so acting, target networks and checkpoints carry it with no
+further work. Optimisers and Polyak averaging pass over it.
+"""
+
+import jax
+
+from rlrun.core.record import Record
+from rlrun.core.types import PyTree
+
+STATE_KEY = "model_state"
+"""The entry of a network's params that holds its state. A network without state has none."""
+
+
+class ModelState(Record):
+    collections: PyTree
+    """Flax's variable collections, all but `params`."""
+
+
+def weights_of(params: PyTree) -> PyTree:
+    """`params`, or their gradients, with None in place of any model state."""
+    return jax.tree.map(lambda node: None if _is_state(node) else node, params, is_leaf=_is_state)
+
+
+def with_weights(params: PyTree, weights: PyTree) -> PyTree:
+    """The model state of `params`, and all else from `weights`."""
+    return jax.tree.map(
+        lambda old, new: old if _is_state(old) else new, params, weights, is_leaf=_is_state
+    )
+
+
+def _is_state(node: object) -> bool:
+    return isinstance(node, ModelState)

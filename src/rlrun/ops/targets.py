@@ -1,0 +1,78 @@
+"""TD targets. `discount` is γⁿ for an n-step transition, and 0 after a termination.
+
+A discrete action has one head of Q-values for each of its dimensions, so each head gets a target.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+from rlrun.ops import choices
+from rlrun.ops.distributions import Categorical
+from rlrun.ops.shapes import assert_shapes
+
+
+@assert_shapes
+def td_target(
+    reward: Float[Array, " batch"],
+    discount: Float[Array, " batch"],
+    next_value: Float[Array, "#batch *rest"],
+) -> Float[Array, "batch *rest"]:
+    """r + γV(s') (Sutton and Barto 2018, section 6.1)."""
+    rest = tuple(range(1, next_value.ndim))
+    return jnp.expand_dims(reward, rest) + jnp.expand_dims(discount, rest) * next_value
+
+
+@assert_shapes
+def double_q_value(
+    q_target: Float[Array, "batch dim choice *atoms"],
+    q_selector: Float[Array, "batch dim choice"],
+    legal: Bool[Array, "... dim choice"],
+) -> Float[Array, "batch dim *atoms"]:
+    """Q_target(s, argmax Q_selector(s, ·)) over the legal choices (van Hasselt et al. 2016).
+
+    With the target network as the selector, this is DQN's max Q_target (Mnih et al. 2015).
+    """
+    return choices.gather(q_target, choices.greedy(q_selector, legal))
+
+
+@assert_shapes
+def soft_q_value(
+    q_target: Float[Array, "batch dim choice"],
+    q_selector: Float[Array, "batch dim choice"],
+    legal: Bool[Array, "... dim choice"],
+    alpha: float,
+) -> Float[Array, "batch dim"]:
+    """The expected Q_target under softmax(Q_selector / α), plus α times that policy's entropy.
+
+    With the target network as the selector, this is α logsumexp(Q / α) (Haarnoja et al. 2017).
+    """
+    policy = Categorical.of(q_selector / alpha, legal)
+    return (jnp.exp(policy.log_probs) * q_target).sum(axis=-1) + alpha * policy.entropy()
+
+
+@assert_shapes
+def categorical_projection(
+    values: Float[Array, "*batch atom"],
+    probs: Float[Array, "*batch atom"],
+    support: Float[Array, " point"],
+) -> Float[Array, "*batch point"]:
+    """Split each value's mass between its neighbours on an even support (Bellemare et al. 2017).
+
+    Weighing by distance, and not by a floor and a ceiling, keeps the mass of a value that lies
+    exactly on a point of the support.
+    """
+    last = len(support) - 1
+    position = jnp.clip((values - support[0]) / (support[-1] - support[0]) * last, 0, last)
+    nearness = jnp.maximum(1 - jnp.abs(position[..., None, :] - jnp.arange(last + 1)[:, None]), 0)
+    return (nearness * probs[..., None, :]).sum(axis=-1)
+
+
+@assert_shapes
+def smooth_action(
+    key: Array, action: Float[Array, "batch dim"], std: float, clip: float
+) -> Float[Array, "batch dim"]:
+    """Target policy smoothing: add clipped noise, within [-1, 1] (Fujimoto et al. 2018)."""
+    noise = jnp.clip(std * jax.random.normal(key, action.shape), -clip, clip)
+    return jnp.clip(action + noise, -1, 1)

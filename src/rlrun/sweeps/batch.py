@@ -1,0 +1,85 @@
+"""The unit of work of every launcher: bring the runs of one batch to their end."""
+
+import contextlib
+import dataclasses
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from rlrun.core.errors import RunError, UsageError
+from rlrun.runs.folder import RunFolder, locked
+from rlrun.system import process, runtime
+from rlrun.system.signals import StopRequest
+from rlrun.training.preflight import Preflight, program_of
+from rlrun.training.progress import OnProgress, Progress
+from rlrun.training.resuming import amended_config, is_finished, reopen
+from rlrun.training.run import TrainingRun
+from rlrun.training.trainer import train_batch
+
+log = logging.getLogger(__name__)
+
+Batch = Sequence[Path]
+
+
+class BatchRunner:
+    """Runs batches one after another in this process, and reuses what they share.
+
+    A first start, a resume and a requeued job are the same to it. It raises for no run's failure.
+    """
+
+    def __init__(self, cores: int | None, on_progress: OnProgress, stop: StopRequest) -> None:
+        self.preflight, self.on_progress, self.stop = Preflight(cores), on_progress, stop
+        self.program: Any = None
+
+    def __call__(self, batch: Batch) -> None:
+        process.allow_open_files(len(batch) + 1024)  # A lock for each run.
+        with contextlib.ExitStack() as locks:
+            by_step: dict[int, dict[int, TrainingRun]] = defaultdict(dict)
+            for index, path in enumerate(batch):
+                if run := self._open(RunFolder(path), locks):
+                    by_step[run.step][index] = run
+            # Runs that a kill left at different steps go on separately, but at the batch's width.
+            for runs in by_step.values():
+                if self.stop.received:
+                    return
+                some = next(iter(runs.values()))
+                setups = [runs.get(index, some).setup for index in range(len(batch))]
+                self._forget_other_programs(program_of(some.setup))
+                train_batch(setups, runs, runtime.devices(some.config.device), self.stop)
+                for run in runs.values():
+                    _tell_trace(run.folder, run.error)
+
+    def _open(self, folder: RunFolder, locks: contextlib.ExitStack) -> TrainingRun | None:
+        try:
+            locks.enter_context(locked(folder.path))
+        except UsageError as error:
+            log.warning(str(error))
+            return None
+        try:
+            config = amended_config(folder, {})
+            if not is_finished(folder.read_result(), config):
+                return reopen(folder, self.preflight(config, folder), self.on_progress)
+        except (UsageError, RunError) as error:
+            mark_failed(folder, str(error), self.on_progress)
+            _tell_trace(folder, error)
+        return None
+
+    def _forget_other_programs(self, program: Any) -> None:
+        if self.program not in (None, program):
+            jax.clear_caches()  # Or a sweep over many shapes would keep the code of them all.
+        self.program = program
+
+
+def mark_failed(folder: RunFolder, error: str, on_progress: OnProgress) -> None:
+    result = dataclasses.replace(folder.read_result(), status="failed", error=error)
+    folder.write_result(result)
+    on_progress(Progress(folder.path, "failed", result.steps, result.steps, {}))
+
+
+def _tell_trace(folder: RunFolder, error: Exception | None) -> None:
+    if isinstance(error, RunError) and error.trace:
+        log.warning(f"{folder.path} failed:\n{error.trace}")

@@ -1,0 +1,105 @@
+"""`rlrun train --multirun`: every combination of the overrides, and resuming that."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from rlrun.config import overrides, yaml_files
+from rlrun.config.compose import compose
+from rlrun.config.launchers import LauncherChoice
+from rlrun.config.request import Request
+from rlrun.core.errors import UsageError
+from rlrun.runs import files
+from rlrun.runs.folder import RunFolder, claimed, locked
+from rlrun.runs.result import Result
+from rlrun.sweeps.launch import Launch
+from rlrun.sweeps.plan import SweepPlan, plan_sweep
+from rlrun.system.signals import StopRequest
+from rlrun.training.preflight import Preflight
+from rlrun.training.progress import OnProgress
+from rlrun.training.resuming import amended_config, is_finished
+
+Announce = Callable[[Path, int], None]
+"""Told the sweep's folder, and how many runs are to train, before the first starts."""
+
+
+@dataclasses.dataclass(frozen=True)
+class SweepResult:
+    folder: Path
+    results: list[Result]
+    best_config: Path | None = None
+    """Of a search: the file that holds the winner."""
+
+
+def sweep(request: Request, on_progress: OnProgress, announce: Announce) -> SweepResult:
+    choice = LauncherChoice(request.hydra, request.sources.config_dirs)
+    jobs = list(overrides.jobs(request.overrides))
+    plan = plan_sweep(request, jobs, choice.batching.width, Preflight())
+    with claimed(*sweep_home(request, jobs[0], "sweep")) as folder:
+        plan.write(folder)
+        return _finish(folder, plan, choice, on_progress, announce)
+
+
+def resume_sweep(
+    folder: Path, texts: Sequence[str], on_progress: OnProgress, announce: Announce
+) -> SweepResult:
+    request, plan = Request.of(texts), SweepPlan.read(folder)
+    choice = LauncherChoice(launcher_settings(plan.hydra, request))
+    with locked(folder):
+        plan.make_missing_runs(folder)
+        if changes := overrides.single_job(request.overrides):
+            _amend_runs([RunFolder(folder / run.folder) for run in plan.runs], changes)
+        return _finish(folder, plan, choice, on_progress, announce)
+
+
+def sweep_home(request: Request, job: overrides.Job, kind: str) -> tuple[str | None, str]:
+    """The folder that the user chose, if any, and the name for a new one."""
+    config = compose(job, request.sources)
+    named = "exp_name" in job and "${" not in str(job["exp_name"])
+    swept = {override.key for override in request.overrides if override.is_sweep}
+    words = [
+        name for key, name in (("env", config.env.name), ("algo", config.algo)) if key not in swept
+    ]
+    return config.run_dir, config.exp_name if named else "_".join([*words, kind])
+
+
+def launcher_settings(stored: dict[str, object], request: Request) -> dict[str, object]:
+    """Another launcher on resuming drops the settings of the first."""
+    first = stored.get("hydra/launcher")
+    swapped = request.hydra.get("hydra/launcher", first) != first
+    kept = {
+        key: value
+        for key, value in stored.items()
+        if not (swapped and key.startswith("hydra.launcher."))
+    }
+    return kept | dict(request.hydra)
+
+
+def results_of(folder: Path, plan: SweepPlan) -> list[Result]:
+    return [RunFolder(folder / run.folder).read_result() for run in plan.runs]
+
+
+def _finish(
+    folder: Path,
+    plan: SweepPlan,
+    choice: LauncherChoice,
+    on_progress: OnProgress,
+    announce: Announce,
+) -> SweepResult:
+    with StopRequest() as stop, closing(Launch(choice, folder, on_progress, stop)) as launch:
+        announce(folder, sum(result.status != "finished" for result in results_of(folder, plan)))
+        launch({folder: plan})
+    return SweepResult(folder, results_of(folder, plan))
+
+
+def _amend_runs(runs: Sequence[RunFolder], changes: overrides.Job) -> None:
+    configs = [amended_config(run, changes) for run in runs]  # All are checked before one changes.
+    most = max(run.read_result().steps for run in runs)
+    if "train.steps" in changes and most > min(config.total_steps for config in configs):
+        raise UsageError(f"train.steps must be at least the {most} steps already trained.")
+    for run, config in zip(runs, configs, strict=True):
+        with locked(run.path):
+            if not is_finished(result := run.read_result(), config):
+                run.write_result(dataclasses.replace(result, status="running"))
+                files.write_text(run.config_file, yaml_files.dump(config.to_dict()))

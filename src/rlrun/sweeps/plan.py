@@ -1,0 +1,155 @@
+"""A sweep's plan: every job checked, named and put in a batch before any of them starts."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import msgspec
+
+from rlrun.config import checks, resources, stored, yaml_files
+from rlrun.config.build import Setup
+from rlrun.config.compose import compose
+from rlrun.config.overrides import Job, as_text
+from rlrun.config.request import Request
+from rlrun.core.errors import RunError, UsageError
+from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.runs import files, provenance
+from rlrun.runs.folder import SWEEP_FILE, RunFolder, folder_name
+from rlrun.system import machine, runtime
+from rlrun.system.machine import usable_cores
+from rlrun.training.preflight import Preflight, program_of
+
+WIDEST_PER_DEVICE = 2048
+
+CPU_WIDTH = 8
+"""Wider batches gain no more on a core, and narrower ones hardly pay for their own compiling."""
+
+MEMORY_SHARE = 1 / 3
+"""Of the free memory, what a batch's states may fill. Saving and restoring them takes copies."""
+
+
+class PlannedRun(msgspec.Struct):
+    folder: str
+    overrides: list[str]
+    config: str
+    """The text of its config.yaml."""
+    stored_overrides: dict[str, Any] | None = None
+    """For its provenance.json."""
+
+
+class SweepPlan(msgspec.Struct):
+    """The content of sweep.json. A resumed sweep keeps its batches, and so its exact results."""
+
+    format_version: int
+    options: list[str]
+    hydra: dict[str, Any]
+    device: str
+    devices: int
+    threads: int
+    runs: list[PlannedRun]
+    batches: list[list[int]]
+
+    @staticmethod
+    def read(folder: Path) -> "SweepPlan":
+        return files.read_struct(folder / SWEEP_FILE, SweepPlan)
+
+    def write(self, folder: Path) -> None:
+        files.write_json(folder / SWEEP_FILE, msgspec.to_builtins(self))
+
+    def make_missing_runs(self, folder: Path) -> None:
+        shared = provenance.describe([], None, self.device, self.threads)
+        for run in self.runs:
+            if not (run_folder := RunFolder(folder / run.folder)).config_file.exists():
+                command = provenance.command(["train", *self.options, *run.overrides])
+                run_folder.fill(
+                    run.config, shared | {"command": command, "overrides": run.stored_overrides}
+                )
+
+
+def plan_sweep(
+    request: Request, jobs: Sequence[Job], width: int | None, preflight: Preflight
+) -> SweepPlan:
+    """`width` is the most runs in one batch. None leaves that to the device."""
+    varying = [key for key in jobs[0] if any(job[key] != jobs[0][key] for job in jobs)]
+    if per_process := [key for key in varying if key in ("threads", "device")]:
+        raise UsageError(f"All jobs of a sweep must have the same {per_process[0]}.")
+    runs: list[PlannedRun] = []
+    groups: dict[Any, list[int]] = defaultdict(list)
+    examples: dict[Any, Setup] = {}
+    most_threads = 1
+    for index, job in enumerate(jobs):
+        label = ",".join(as_text(key, job[key]) for key in varying)
+        try:
+            setup, devices, threads = preflight(compose(job | {"run_dir": None}, request.sources))
+        except UsageError as error:
+            raise UsageError(f"In the job {label}: {error}" if label else str(error)) from None
+        except RunError as error:
+            # The env's own code raised. That fails this job when its turn comes, and no other.
+            config, group = compose(job, request.sources), (index, str(error))
+            devices = runtime.devices(config.device)
+        else:
+            config, group = setup.config, _batch_key(setup)
+            most_threads = max(most_threads, threads)
+            examples.setdefault(group, setup)
+        groups[group].append(index)
+        name = folder_name(f"{index:0{len(str(len(jobs) - 1))}}_{label or config.exp_name}")
+        texts = [as_text(key, value) for key, value in job.items() if key != "run_dir"]
+        chosen = stored.overrides_to_store(job, request.sources)
+        runs.append(PlannedRun(name, texts, yaml_files.dump(config.to_dict()), chosen))
+    widths = {
+        group: _width(setup, len(groups[group]), devices, width)
+        for group, setup in examples.items()
+    }
+    batches = [
+        batch
+        for group, members in groups.items()
+        for batch in _split(members, widths.get(group, 1))
+    ]
+    # The processes that run side by side share the cores.
+    threads = min(most_threads, max(usable_cores() // len(batches), 1))
+    where = (runtime.describe(devices[0]), len(devices), threads)
+    return SweepPlan(
+        files.FORMAT_VERSION, list(request.options), dict(request.hydra), *where, runs, batches
+    )
+
+
+def _batch_key(setup: Setup) -> Any:
+    """Runs share a batch if they share a program, a length and a way of evaluating."""
+    wanted = setup.config.eval
+    return (
+        program_of(setup),
+        wanted.episodes,
+        wanted.max_steps,
+        wanted.deterministic,
+        setup.config.total_steps,
+    )
+
+
+def _width(setup: Setup, runs: int, devices: Sequence[Any], wanted: int | None) -> int:
+    if not (isinstance(setup.env, JaxVectorEnv) and isinstance(setup.eval_env, JaxVectorEnv)):
+        return 1
+    processes = 1
+    if wanted is None and devices[0].platform == "cpu" and len(devices) == 1:
+        processes = usable_cores()
+        rounds = runs // (CPU_WIDTH * processes)
+        if not (rounds and resources.gains_from_vmap(setup)):
+            return 1
+        wanted = math.ceil(runs / (rounds * processes))  # So that no core idles in the last round.
+    room = min(
+        machine.free_memory(devices[0]) * len(devices), machine.free_memory(jax.devices("cpu")[0])
+    )
+    size = checks.size_of((checks.state_shapes(setup.agent), setup.agent))
+    fitting = int(MEMORY_SHARE * room / processes / size)
+    return max(1, min(fitting, wanted or WIDEST_PER_DEVICE * len(devices)))
+
+
+def _split(members: list[int], width: int) -> list[list[int]]:
+    """Into batches of nearly equal size, so that at most two programs are compiled."""
+    count = math.ceil(len(members) / width)
+    return [
+        members[len(members) * part // count : len(members) * (part + 1) // count]
+        for part in range(count)
+    ]

@@ -1,0 +1,227 @@
+"""A search with Optuna: each trial is a small sweep over the seeds, scored by its mean return.
+
+search.json and the runs' results are the whole study. Optuna's view of it is rebuilt for every
+trial, with a seed that depends on the trial's number, so a resumed search proposes the same trials.
+"""
+
+import functools
+import logging
+import statistics
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import optuna
+from optuna import distributions
+from optuna.trial import TrialState
+
+from rlrun.config import overrides, yaml_files
+from rlrun.config.compose import compose
+from rlrun.config.launchers import LauncherChoice, SearchSettings, search_settings
+from rlrun.config.layers import Sources
+from rlrun.config.overrides import Job, Override, as_text
+from rlrun.config.request import Request
+from rlrun.core.errors import UsageError
+from rlrun.core.streams import Stream
+from rlrun.runs import files
+from rlrun.runs.folder import SEARCH_FILE, SWEEP_FILE, claimed, locked
+from rlrun.runs.result import Result
+from rlrun.sweeps import grid
+from rlrun.sweeps.grid import Announce, SweepResult
+from rlrun.sweeps.launch import Launch
+from rlrun.sweeps.plan import SweepPlan, plan_sweep
+from rlrun.system.signals import StopRequest
+from rlrun.training.preflight import Preflight
+from rlrun.training.progress import OnProgress
+
+log = logging.getLogger(__name__)
+
+Params = dict[str, Any]
+"""A number for each range, and for each choice the override that it stands for."""
+
+
+class Study(msgspec.Struct):
+    """The content of search.json."""
+
+    format_version: int
+    overrides: list[str]
+    hydra: dict[str, Any]
+    base: dict[str, Any]
+    config_dirs: list[str]
+    options: list[str]
+    trials: list[Params] = []
+    base_overrides: dict[str, Any] | None = None
+
+
+def search(request: Request, on_progress: OnProgress, announce: Announce) -> SweepResult:
+    dirs = [str(folder.resolve()) for folder in request.sources.config_dirs]
+    given = (list(request.texts), dict(request.hydra), dict(request.sources.base))
+    study = Study(files.FORMAT_VERSION, *given, dirs, list(request.options))
+    study.base_overrides = request.sources.base_overrides
+    searcher = Searcher(study)
+    extremes = searcher.extreme_jobs()
+    plan_sweep(request, extremes, 1, searcher.preflight)
+    with claimed(*grid.sweep_home(request, extremes[0], "search")) as folder:
+        return searcher.run(folder, on_progress, announce)
+
+
+def resume_search(
+    folder: Path, texts: Sequence[str], on_progress: OnProgress, announce: Announce
+) -> SweepResult:
+    changes = Request.of(texts)
+    if changes.overrides:
+        raise UsageError(
+            "A resumed search takes only hydra settings, such as hydra.sweeper.n_trials=50."
+        )
+    with locked(folder):
+        study = files.read_struct(folder / SEARCH_FILE, Study)
+        study.hydra = grid.launcher_settings(study.hydra, changes)
+        return Searcher(study).run(folder, on_progress, announce)
+
+
+class Searcher:
+    def __init__(self, study: Study) -> None:
+        self.study, dirs = study, tuple(map(Path, study.config_dirs))
+        parsed = Request.of(study.overrides, None, dirs).overrides
+        self.request = Request(
+            parsed,
+            study.hydra,
+            Sources(study.base, dirs, study.base_overrides),
+            study.options,
+            study.overrides,
+        )
+        self.searched = {o.key: o for o in parsed if o.is_sweep and o.key != "seed"}
+        if not self.searched or any(o.key == "seed" and o.interval for o in parsed):
+            raise UsageError(
+                "A search needs a range, such as learner.lr='tag(log,interval(1e-4,1e-2))', "
+                "and takes its seeds as a list, such as seed=0,1,2."
+            )
+        self.seed_jobs = list(overrides.jobs([o for o in parsed if o.key not in self.searched]))
+        self.space = {key: _distribution(override) for key, override in self.searched.items()}
+        self.settings = search_settings(study.hydra, has_ranges=True) or SearchSettings()
+        self.choice, self.preflight = LauncherChoice(study.hydra, dirs), Preflight()
+
+    def extreme_jobs(self) -> list[Job]:
+        """Jobs with both ends of each range and every choice, so that a mistake shows at once."""
+        ends = {
+            k: (o.interval.low, o.interval.high) if o.interval else o.values
+            for k, o in self.searched.items()
+        }
+        turns = range(max(map(len, ends.values())))
+        return [
+            self.seed_jobs[0] | {k: v[min(turn, len(v) - 1)] for k, v in ends.items()}
+            for turn in turns
+        ]
+
+    def run(self, folder: Path, on_progress: OnProgress, announce: Announce) -> SweepResult:
+        trials, settings = self.study.trials, self.settings
+        count = max(settings.n_trials, len(trials))
+        self._save(folder)
+        with (
+            StopRequest() as stop,
+            closing(Launch(self.choice, folder, on_progress, stop)) as launch,
+        ):
+            done = sum(
+                r.status == "finished" for n in range(len(trials)) for r in _results(folder, n)
+            )
+            announce(folder, count * len(self.seed_jobs) - done)
+            scores: list[float | None] = []
+            for first in range(0, count, settings.n_jobs):
+                stop.check()
+                numbers = range(first, min(first + settings.n_jobs, count))
+                for _ in numbers[len(trials) - first :]:
+                    trials.append(self._propose(scores))
+                self._save(folder)
+                plans = {
+                    _trial_folder(folder, number): self._plan(folder, number) for number in numbers
+                }
+                launch({path: plan for path, plan in plans.items() if plan})
+                scores += [_score(_results(folder, number)) for number in numbers]
+                best = self._write_best(folder, scores)
+        return SweepResult(
+            folder, [r for number in range(count) for r in _results(folder, number)], best
+        )
+
+    def _propose(self, scores: Sequence[float | None]) -> Params:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        seed = Stream.SEARCH.host_seed(self.settings.seed, len(self.study.trials))
+        samplers = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
+        study = optuna.create_study(
+            direction="maximize", sampler=samplers[self.settings.sampler](seed=seed)
+        )
+        # A failed trial counts as the worst so far, which steers the search away from it.
+        worst = min((score for score in scores if score is not None), default=0.0)
+        trial = functools.partial(optuna.trial.create_trial, distributions=self.space)
+        for number, params in enumerate(self.study.trials):
+            if number < len(scores):
+                study.add_trial(
+                    trial(params=params, value=worst if scores[number] is None else scores[number])
+                )
+            else:
+                study.add_trial(trial(params=params, state=TrialState.RUNNING))
+        return study.ask(self.space).params
+
+    def _jobs(self, number: int) -> list[Job]:
+        values = {}
+        for key, value in self.study.trials[number].items():
+            choices = {as_text(key, choice): choice for choice in self.searched[key].values}
+            values[key] = choices.get(value, value)
+        return [job | values for job in self.seed_jobs]
+
+    def _plan(self, folder: Path, number: int) -> SweepPlan | None:
+        path = _trial_folder(folder, number)
+        if (path / SWEEP_FILE).exists():
+            return SweepPlan.read(path)
+        try:
+            plan = plan_sweep(
+                self.request, self._jobs(number), self.choice.batching.width, self.preflight
+            )
+        except UsageError as error:
+            log.warning(f"Trial {number} cannot run, and counts as failed. {error}")
+            return None
+        path.mkdir(exist_ok=True)
+        plan.write(path)
+        return plan
+
+    def _write_best(self, folder: Path, scores: Sequence[float | None]) -> Path | None:
+        scored = {number: score for number, score in enumerate(scores) if score is not None}
+        if not scored:
+            return None
+        best = max(scored, key=scored.__getitem__)
+        config = compose(self._jobs(best)[0], self.request.sources).to_dict()
+        text = yaml_files.dump({k: v for k, v in config.items() if k not in ("seed", "exp_name")})
+        files.write_text(
+            folder / "best.yaml", f"# Trial {best}, with a mean return of {scored[best]:g}.\n{text}"
+        )
+        return folder / "best.yaml"
+
+    def _save(self, folder: Path) -> None:
+        files.write_json(folder / SEARCH_FILE, msgspec.to_builtins(self.study))
+
+
+def _distribution(override: Override) -> distributions.BaseDistribution:
+    if (span := override.interval) is None:
+        return distributions.CategoricalDistribution(
+            [as_text(override.key, v) for v in override.values]
+        )
+    if span.integer:
+        return distributions.IntDistribution(int(span.low), int(span.high), log=span.log)
+    return distributions.FloatDistribution(span.low, span.high, log=span.log)
+
+
+def _trial_folder(folder: Path, number: int) -> Path:
+    return folder / f"trial_{number:03}"
+
+
+def _results(folder: Path, number: int) -> list[Result]:
+    path = _trial_folder(folder, number)
+    return grid.results_of(path, SweepPlan.read(path)) if (path / SWEEP_FILE).exists() else []
+
+
+def _score(results: Sequence[Result]) -> float | None:
+    returns = [
+        r.eval_return for r in results if r.status == "finished" and r.eval_return is not None
+    ]
+    return statistics.fmean(returns) if returns and len(returns) == len(results) else None

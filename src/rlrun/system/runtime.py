@@ -1,0 +1,83 @@
+"""Starting JAX: its devices, its threads, its dispatch and its compilation cache."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
+
+from rlrun.core.errors import UsageError
+from rlrun.system import process
+from rlrun.system.importing import install_command
+
+
+def prepare() -> None:
+    """Call before anything touches a device. It does nothing unless tuning is allowed."""
+    if not process.may_tune():
+        return
+    # By default each process takes most of a GPU's memory, and the next run finds none.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # The loops wait for each result at once, so handing it to another thread only costs time.
+    _configure({"jax_cpu_enable_async_dispatch": False, **_cache_settings()})
+
+
+@contextlib.contextmanager
+def caching_programs() -> Iterator[None]:
+    """Use the compilation cache within this block, and leave JAX's settings as they were."""
+    settings = _cache_settings()
+    before = {name: jax.config.values[name] for name in settings}
+    _configure(settings)
+    try:
+        yield
+    finally:
+        _configure(before)
+
+
+def start(kind: str, threads: int) -> list[Any]:
+    """The devices of a kind. A process keeps the threads that its first use of JAX gave it."""
+    ours = "PJRT_NPROC" not in os.environ
+    if ours:
+        os.environ["PJRT_NPROC"] = str(threads)
+    try:
+        return devices(kind)
+    finally:
+        if ours:
+            del os.environ["PJRT_NPROC"]
+
+
+def devices(kind: str) -> list[Any]:
+    try:
+        return list(jax.local_devices(backend=None if kind == "auto" else kind))
+    except RuntimeError:
+        extra = "cuda" if kind == "gpu" else kind
+        raise UsageError(
+            f"device={kind}, but JAX finds no {kind.upper()} here; it has {jax.default_backend()}. "
+            f"Use device=auto or, if the machine has one, the '{extra}' "
+            f"extra: {install_command(extra)}"
+        ) from None
+
+
+def describe(device: Any) -> str:
+    return "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
+
+
+def _cache_settings() -> dict[str, Any]:
+    """Those that the user has not set."""
+    settings: dict[str, Any] = {}
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        with contextlib.suppress(OSError):
+            folder = platformdirs.user_cache_path("rlrun", ensure_exists=True)
+            settings["jax_compilation_cache_dir"] = str(folder / "compiled")
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        settings["jax_persistent_cache_min_compile_time_secs"] = 0
+    return settings
+
+
+def _configure(settings: Mapping[str, Any]) -> None:
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    if "jax_compilation_cache_dir" in settings:
+        compilation_cache.reset_cache()  # JAX looks at that setting only once.

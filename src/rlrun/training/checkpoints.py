@@ -1,0 +1,45 @@
+"""Saving a run's last state, its best model and its expert's transitions."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from rlrun.agent import Actor, Agent
+from rlrun.core.errors import RunError
+from rlrun.core.protocols import UsesExpert
+from rlrun.runs import checkpoint
+from rlrun.runs.checkpoint import Checkpoint, Header
+from rlrun.runs.folder import RunFolder
+
+
+class Checkpointer:
+    def __init__(self, folder: RunFolder, step: int) -> None:
+        self.folder, self.last_step = folder, step
+        # The best model may be newer than the last checkpoint, and a worse one must not replace it.
+        best = folder.checkpoint("best")
+        self.best_return = (
+            Checkpoint(best).header.counters.best_eval_return if best.exists() else None
+        )
+
+    def begin(self, header: Header, agent: Agent) -> None:
+        self.folder.checkpoint("last").parent.mkdir(exist_ok=True)
+        if isinstance(agent.buffer, UsesExpert) and not self.folder.expert_file.exists():
+            checkpoint.save(self.folder.expert_file, header, agent.buffer.expert)
+
+    def save_last(self, header: Header, actor: Actor, snapshot: dict[str, Any]) -> None:
+        checkpoint.save(self.folder.checkpoint("last"), header, {"actor": actor, **snapshot})
+        self.last_step = header.step
+
+    def save_if_best(self, header: Header, actor: Actor, score: float) -> None:
+        if self.best_return is None or score >= self.best_return:
+            checkpoint.save(self.folder.checkpoint("best"), header, {"actor": actor})
+            self.best_return = score
+
+
+def require_finite(actor: Actor, step: int) -> None:
+    if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(actor)):
+        raise RunError(
+            f"The loss's gradient made the parameters NaN or infinite by step {step}. "
+            "A lower learner.lr may help."
+        )

@@ -1,0 +1,92 @@
+"""The expert's transitions for imitation: collected or read once, then kept in the run's folder."""
+
+import dataclasses
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from rlrun.buffers.ring import Ring
+from rlrun.config.build import Setup, gymnasium_factory
+from rlrun.core import trees
+from rlrun.core.errors import UsageError
+from rlrun.core.protocols import UsesExpert
+from rlrun.core.signature import Spaces
+from rlrun.envs.datasets import Recording, read_dataset
+from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.inference.loading import LoadedRun, open_checkpoint, restore_actor
+from rlrun.inference.recording import record_episode
+from rlrun.runs.checkpoint import Checkpoint
+
+
+def wants_expert(setup: Setup) -> bool:
+    config = setup.config
+    sources = [key for key in ("model_path", "data_path") if getattr(config.expert, key)]
+    if not isinstance(setup.agent.buffer, UsesExpert):
+        if sources:
+            raise UsageError(
+                f"algo={config.algo} does not use expert.{sources[0]}. Use algo=sqil or algo=bc."
+            )
+        return False
+    if len(sources) != 1:
+        raise UsageError(
+            f"algo={config.algo} needs exactly one of expert.model_path (a run or a checkpoint) "
+            "and expert.data_path (a Minari dataset)."
+        )
+    return True
+
+
+def with_expert(setup: Setup, expert: Ring) -> Setup:
+    buffer = dataclasses.replace(setup.agent.buffer, expert=expert)  # type: ignore[type-var]
+    return dataclasses.replace(setup, agent=dataclasses.replace(setup.agent, buffer=buffer))
+
+
+def gather(setup: Setup) -> Ring:
+    source = setup.config.expert
+    episodes = (
+        _read(setup, source.data_path)
+        if source.data_path
+        else _collect(setup, Path(source.model_path or ""))
+    )
+    steps = [
+        episode.transitions(setup.agent.spaces) for episode in episodes if len(episode.rewards)
+    ]
+    if not steps:
+        raise UsageError("The expert's data holds no steps.")
+    joined = trees.each(lambda *parts: np.concatenate(parts), *steps)
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(joined)):
+        raise UsageError("The expert's data holds a NaN or an infinity.")
+    return Ring.holding(joined)
+
+
+def reload(setup: Setup, path: Path) -> Ring:
+    like = Ring.holding(jax.device_get(setup.agent.blank_transitions()))
+    ring: Ring = Checkpoint(path).fill(trees.each(lambda _: ..., like))
+    return ring
+
+
+def _read(setup: Setup, location: str) -> Iterable[Recording]:
+    (theirs, episodes), ours = read_dataset(location), setup.agent.spaces
+    theirs.require_fit(ours.unshaped(), "dataset", any_key_order=True)
+    return episodes
+
+
+def _collect(setup: Setup, path: Path) -> Iterable[Recording]:
+    """The expert plays this run's env greedily, with its own seed: every seed gets one dataset."""
+    saved = open_checkpoint(path.expanduser(), "last")
+    (agent, actor), ours = restore_actor(saved), setup.agent.spaces
+    agent.spaces.unshaped().require_fit(ours.unshaped(), "expert")
+    greedy = dataclasses.replace(setup.config.eval, deterministic=True)
+    config = dataclasses.replace(setup.config, eval=greedy, seed=saved.header.config["seed"])
+    run = LoadedRun(
+        dataclasses.replace(setup, config=config, agent=agent), actor, saved.header.step
+    )
+    spaces = Spaces(
+        ours.obs,
+        agent.spaces.action,
+        ours.masked and agent.spaces.action.sizes == ours.action.sizes,
+    )
+    with closing(SyncVectorEnv(gymnasium_factory(config.env), spaces, range(1))) as envs:
+        return [record_episode(run, envs, number) for number in range(config.expert.episodes)]

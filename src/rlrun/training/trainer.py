@@ -1,0 +1,159 @@
+"""The trainer: advance a loop, then log, evaluate and save as is due, until every run has ended."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+
+from rlrun.config.build import Setup
+from rlrun.core.errors import Interrupted, RunError, UsageError, blame
+from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.inference.evaluation import open_evaluator, run_spec
+from rlrun.loops.common import Loop
+from rlrun.loops.evaluation import Evaluator
+from rlrun.loops.jax_loop import JaxLoop
+from rlrun.loops.python_loop import PythonLoop
+from rlrun.loops.run_batch import RunBatch
+from rlrun.runs.result import Result
+from rlrun.system import runtime
+from rlrun.system.signals import StopRequest
+from rlrun.training import intervals
+from rlrun.training.run import TrainingRun
+
+Runs = Mapping[int, TrainingRun]
+"""By their index in the batch."""
+
+
+def train_alone(run: TrainingRun, devices: Sequence[Any], stop: StopRequest) -> Result:
+    """Train one run to its end. Raises if it did not get there."""
+    train_batch([run.setup], {0: run}, devices, stop)
+    if run.error:
+        raise run.error
+    if stop.received and run.result.status == "interrupted":
+        raise Interrupted(stop.received)
+    return run.result
+
+
+def train_batch(
+    setups: Sequence[Setup], runs: Runs, devices: Sequence[Any], stop: StopRequest
+) -> None:
+    """Train `runs`, all from the same step. The other setups only fill the batch.
+
+    How each run ended is left in its `result` and its `error`.
+    """
+    batch = RunBatch.on(len(setups), devices)
+    try:
+        for run in runs.values():
+            run.begin(runtime.describe(devices[0]))
+        with jax.default_device(devices[0]), contextlib.ExitStack() as stack:
+            loop = _open_loop(setups, runs, batch, stack)
+            evaluator = open_evaluator(setups, batch, stop.check)
+            _train(loop, stack.enter_context(contextlib.closing(evaluator)), runs, stop)
+    except KeyboardInterrupt:
+        for run in _running(runs).values():
+            run.set_status("interrupted")
+        raise
+    except Exception as error:
+        for run in _running(runs).values():
+            run.fail(_as_run_error(error))
+
+
+def _train(loop: Loop, evaluator: Evaluator, runs: Runs, stop: StopRequest) -> None:
+    try:
+        while True:
+            _log_evaluate_and_save(loop, evaluator, _running(runs))
+            if not _running(runs):
+                return
+            stop.check()
+            _advance(loop, _running(runs))
+    except (Interrupted, RunError, UsageError) as error:
+        # The state is whole: signals are answered between steps, and a failed step is not stored.
+        actors = loop.actors()
+        for index, run in _running(runs).items():
+            with _failing_alone(run, cause=error):
+                run.save(loop.snapshot(index), actors[index])
+                if isinstance(error, Interrupted):
+                    run.set_status("interrupted")
+        if not isinstance(error, Interrupted):
+            raise
+
+
+def _advance(loop: Loop, runs: Runs) -> None:
+    began = time.perf_counter()
+    try:
+        loop.advance(min(intervals.next_stop(run.step, run.config) for run in runs.values()))
+    finally:
+        reports = loop.take_reports()
+        seconds = time.perf_counter() - began
+        for index, run in runs.items() if reports else ():
+            with _failing_alone(run):
+                run.record_reports(reports[index], loop.report_steps, seconds)
+
+
+def _log_evaluate_and_save(loop: Loop, evaluator: Evaluator, runs: Runs) -> None:
+    for run in runs.values():
+        if run.log_is_due():
+            run.write_log()
+    evaluates = any(run.eval_is_due() for run in runs.values())
+    actors = loop.actors() if evaluates or any(run.save_is_due() for run in runs.values()) else []
+    stats = evaluator(actors, loop.step) if evaluates else []
+    for index, run in runs.items():
+        with _failing_alone(run):
+            if run.eval_is_due():
+                run.record_evaluation(stats[index], actors[index])
+            if run.log_is_due():  # The evaluation has ended the run early.
+                run.write_log()
+            if run.save_is_due():
+                run.save(loop.snapshot(index), actors[index])
+                run.set_status("finished" if run.is_complete else "running")
+            else:
+                run.report_progress()
+
+
+def _open_loop(
+    setups: Sequence[Setup], runs: Runs, batch: RunBatch, stack: contextlib.ExitStack
+) -> Loop:
+    first, some = setups[0], next(iter(runs.values()))
+    checkpoints = [runs.get(index, some).saved for index in range(len(setups))]
+    restores = [saved.fill for saved in checkpoints if saved]
+    loop: Loop
+    if isinstance(first.env, JaxVectorEnv):
+        began = time.perf_counter()
+        loop = JaxLoop(batch, [run_spec(setup, setup.env) for setup in setups], some.step, restores)
+    else:
+        envs = stack.enter_context(contextlib.closing(first.env.open(first.agent.num_envs)))
+        began = time.perf_counter()
+        restore = restores[0] if restores else None
+        loop = PythonLoop(
+            batch.devices[0], first.agent, first.config.seed, envs, some.step, restore
+        )
+    for run in runs.values():
+        run.result.compile_s += time.perf_counter() - began
+    return loop
+
+
+def _running(runs: Runs) -> dict[int, TrainingRun]:
+    return {index: run for index, run in runs.items() if run.is_running}
+
+
+@contextlib.contextmanager
+def _failing_alone(run: TrainingRun, cause: BaseException | None = None) -> Iterator[None]:
+    """A failure within ends this run, and no other. An earlier `cause` is told first."""
+    try:
+        yield
+    except (RunError, OSError) as error:
+        failure = _as_run_error(error)
+        if isinstance(cause, Exception):
+            trace = cause.trace if isinstance(cause, RunError) else ""
+            failure = RunError(f"{cause}\nThen: {failure}", trace)
+        run.fail(failure)
+
+
+def _as_run_error(error: Exception) -> RunError:
+    if isinstance(error, RunError):
+        return error
+    if isinstance(error, UsageError | OSError):
+        return RunError(str(error))
+    return blame("Training", error)

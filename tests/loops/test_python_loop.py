@@ -1,0 +1,77 @@
+"""What the Python loop dispatches, and in which order."""
+
+from contextlib import closing
+
+import jax
+import numpy as np
+import pytest
+
+from rlrun.core.signature import Spaces
+from rlrun.core.spaces import Box, Choices, Parts
+from rlrun.envs.python.vector import record_type
+from rlrun.envs.python.workers import SubprocessVectorEnv
+from rlrun.loops.python_loop import PythonLoop
+from rlrun.loops.records import as_bytes, read_bytes, read_obs, read_outcome
+from support.helpers import TINY, setup_of
+
+PPO = (
+    "algo=onppo preset=none env.num_envs=4 model.hidden=[16] train.rollout=1 learner.minibatches=1"
+)
+
+
+def opened(line):
+    setup = setup_of(line)
+    envs = setup.env.open(4)
+    return PythonLoop(jax.devices()[0], setup.agent, 0, envs, 0, None), closing(envs)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (f"{TINY} env.manager=base", "act act"),
+        (f"{PPO} env.manager=subprocess", "send receive act send receive act"),
+        (f"{TINY} env.manager=subprocess", "send receive act send learn receive act learn"),
+    ],
+)
+def test_a_step_is_one_dispatch_unless_learning_can_overlap_the_workers(
+    monkeypatch, line, expected
+):
+    (loop, envs), events = opened(line), []
+
+    def note(owner, name, word):
+        if original := getattr(owner, name):
+            monkeypatch.setattr(owner, name, lambda *args: events.append(word) or original(*args))
+
+    note(SubprocessVectorEnv, "_send", "send")
+    note(SubprocessVectorEnv, "_gather", "receive")
+    note(loop, "act", "act")
+    note(loop, "learn", "learn")
+    monkeypatch.setattr("rlrun.loops.python_loop.PAUSE_EVERY_S", 1e3)
+    with envs:
+        loop.advance(8)
+    assert " ".join(events) == expected
+
+
+def test_an_on_policy_action_comes_from_the_newest_policy():
+    loop, envs = opened(f"{PPO} env.manager=base learner.lr=0.1")
+    with envs:
+        loop.advance(4)
+    state = loop.snapshot(0)
+    policy = setup_of(PPO).agent.output(loop.actors()[0], state["obs"])
+    assert np.abs(np.exp(policy.log_probs) - 0.5).max() > 0.01
+    decision = state["decision"]
+    np.testing.assert_allclose(policy.log_prob(decision.action), decision.log_prob, atol=1e-5)
+
+
+def test_the_device_reads_from_bytes_what_the_host_reads_from_records():
+    parts = (Box((3,), "uint8"), Box((2, 2)), Choices.of((5, 7)), Box(()))
+    spaces = Spaces(Parts(parts), Choices.of((3, 2)), masked=True)
+    records, random = np.zeros(3, record_type(spaces)), np.random.default_rng(0)
+    fields = [
+        records[obs][name] for obs in ("obs", "next_obs") for name in records[obs].dtype.names
+    ]
+    for field in (*fields, records["reward"], records["terminated"], records["truncated"]):
+        field[:] = random.integers(2, size=field.shape) * random.uniform(1, 200, field.shape)
+    found = jax.jit(lambda rows: read_bytes(spaces, rows))(as_bytes(records))
+    expected = read_outcome(spaces, records), read_obs(spaces, records)
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), found, expected)
