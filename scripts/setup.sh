@@ -8,7 +8,9 @@ setup() {
   if [ "$(cat "$venv/installed" 2>/dev/null)" != "$wanted" ]; then
     echo "Setting up $venv. This takes a minute or two, once." >&2
     "${PYTHON:-python3}" -m venv "$venv"
-    "$venv/bin/python" -m pip install --quiet --editable "$root$extras" >&2
+    # uv resolves and installs many times faster than pip does.
+    "$venv/bin/python" -m pip install --quiet uv >&2
+    "$venv/bin/uv" pip install --quiet --python "$venv" --editable "$root$extras" >&2
     echo "$wanted" >"$venv/installed"
   fi
   export PATH="$venv/bin:$PATH"

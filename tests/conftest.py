@@ -1,5 +1,6 @@
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,18 @@ TESTS = Path(__file__).parent
 
 # Set before JAX starts, and inherited by every command that a test runs.
 os.environ["PJRT_NPROC"] = "1"
-# Most of the time goes into compiling small programs, and this halves it.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# Most of the time goes into compiling small programs, and these flags cut that to a fifth.
+QUICK_COMPILING = [
+    "--xla_backend_optimization_level=0",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+    "--xla_cpu_opt_preset=FAST_COMPILE",
+    *["--xla_cpu_use_fusion_emitters=false"] * version("jaxlib").startswith("0.10."),
+]
+os.environ["XLA_FLAGS"] = " ".join(QUICK_COMPILING)
+# Without bytecode, each command that a test starts would compile its imports again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 os.environ["PYTHONPATH"] = str(TESTS)
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(TESTS.parent / ".jax_cache"))

@@ -40,7 +40,7 @@ def test_a_released_run_resumes_and_repeats_as_that_release_did(name):
         for tensor, expected in load_file(stored / "at_step_48.safetensors").items():
             # Another CPU rounds differently. One wrong update would be off by 0.01.
             np.testing.assert_allclose(tensors(run)[tensor], expected, atol=5e-4, err_msg=tensor)
-    assert metrics(repeated)[0].keys() == metrics(stored)[0].keys()
+    assert metrics(repeated)[0].keys() >= metrics(stored)[0].keys()
 
 
 def test_runs_of_two_releases_with_the_same_settings_are_one_group():

@@ -87,6 +87,7 @@ def test_a_recipe_selects_several():
     )
     expected = config_of("algo=dqn addon=[shift,icm] addon.icm.scale=2", **DIRS).addon
     assert config_of("algo=both", **DIRS).addon == expected
+    assert config_of("algo=both addon=icm", **DIRS).addon["scale"] == 2
 
 
 @pytest.mark.parametrize(

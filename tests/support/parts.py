@@ -68,6 +68,6 @@ class BatchNormTorso(nn.Module):
         training = self.is_mutable_collection("batch_stats") and not self.is_initializing()
         batches = self.variable("batch_stats", "batches", jnp.int32, 0)
         if training:
-            batches.value += 1
+            batches.value = batches.value + 1
         features = parts.flatten(self.spaces, value, extra)
         return nn.BatchNorm(use_running_average=not training, momentum=0.0)(features)

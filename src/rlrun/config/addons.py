@@ -39,7 +39,8 @@ def with_single_lifted(addon: Any, selection: str | tuple[str, ...]) -> Any:
     """With one add-on, `addon.icm.scale` means `addon.scale`."""
     if not (isinstance(addon, dict) and isinstance(addon.get(selection), dict)):
         return addon
-    return addon[selection] | {key: value for key, value in addon.items() if key != selection}
+    flat = {key: value for key, value in addon.items() if key != selection}
+    return flat | addon[selection]
 
 
 def _section(addon: Mapping[str, Any], name: str) -> Mapping[str, Any]:

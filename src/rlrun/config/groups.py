@@ -51,7 +51,9 @@ def compose_groups(selection: Selection, config_dirs: Sequence[Path]) -> Compose
             if name not in (valid := catalog.options(group, config_dirs)):
                 raise unknown_name(group, name, valid)
     if "preset" in selection:
-        return _compose(_implied_by(str(selection["preset"]), config_dirs) | selection, config_dirs)
+        return _compose(
+            {**_implied_by(str(selection["preset"]), config_dirs), **selection}, config_dirs
+        )
     guess = _matching_preset({"env": "cartpole", "algo": "dqn", **selection}, config_dirs)
     composed = _compose(selection | {"preset": guess}, config_dirs)
     # A recipe or a user's own group may have changed what the preset should be.
@@ -70,7 +72,7 @@ def _matching_preset(choices: Selection, config_dirs: Sequence[Path]) -> str:
     return stem(choices) if stem(choices) in catalog.options("preset", config_dirs) else "none"
 
 
-def _implied_by(preset: str, config_dirs: Sequence[Path]) -> dict[str, Option]:
+def _implied_by(preset: str, config_dirs: Sequence[Path]) -> dict[str, str]:
     """The options in a preset's name, so that naming the preset alone is enough."""
     names = preset.split("_")
     groups = ("env", "addon", "algo") if len(names) == 3 else ("env", "algo")
@@ -78,45 +80,53 @@ def _implied_by(preset: str, config_dirs: Sequence[Path]) -> dict[str, Option]:
     fits = len(names) == len(groups) and all(
         implied[g] in catalog.options(g, config_dirs) for g in groups
     )
-    return dict(implied) if fits else {}
+    return implied if fits else {}
 
 
 def _compose(selection: Selection, config_dirs: Sequence[Path]) -> Composed:
-    if isinstance(names := selection.get("addon"), tuple):
-        return _compose_with_addons(selection, names, config_dirs)
+    for_hydra = {group: name for group, name in selection.items() if isinstance(name, str)}
+    if isinstance(selection.get("addon"), tuple):
+        # The preset's values for `addon.KEY` belong to the add-on in its name.
+        for_hydra = _implied_by(str(selection["preset"]), config_dirs) | for_hydra
+    composed = _with_hydra(for_hydra, config_dirs)
+    tuned, names = composed.values["addon"], selection.get("addon", composed.choices["addon"])
+    if isinstance(names, str):
+        sections = addons.with_single_lifted(tuned, names)
+    else:
+        # Hydra would merge the keys of a list of options, so each add-on is composed by itself.
+        sections = {
+            name: nested.merge(
+                _with_hydra({"addon": name, "preset": "none"}, config_dirs).values["addon"],
+                tuned if name == composed.choices["addon"] else tuned.get(name, {}),
+            )
+            for name in names
+        }
+    return Composed(composed.values | {"addon": sections}, composed.choices | {"addon": names})
+
+
+def _with_hydra(selection: Mapping[str, str], config_dirs: Sequence[Path]) -> Composed:
     # A sweep composes the same options for each job, so do it once for as long as no file changes.
     files = [file for folder in config_dirs for file in folder.glob("*/*.yaml")]
     stamps = tuple((file.resolve(), file.stat().st_mtime_ns) for file in files)
     return copy.deepcopy(_compose_once(tuple(selection.items()), tuple(config_dirs), stamps))
 
 
-def _compose_with_addons(
-    selection: Selection, names: tuple[str, ...], config_dirs: Sequence[Path]
-) -> Composed:
-    """Hydra would merge the keys of a list of options, so each add-on is composed by itself."""
-    implied = _implied_by(str(selection["preset"]), config_dirs).get("addon")
-    rest = {group: name for group, name in selection.items() if group != "addon"}
-    composed = _compose(rest | ({"addon": implied} if implied else {}), config_dirs)
-    tuned, sections = composed.values["addon"], {}
-    for name in names:
-        # A preset or a recipe tunes its one add-on by `addon.KEY`, or any by `addon.NAME.KEY`.
-        own = tuned if name == composed.choices["addon"] else tuned.get(name, {})
-        defaults = _compose({"addon": name, "preset": "none"}, config_dirs).values["addon"]
-        sections[name] = nested.merge(defaults, own)
-    return Composed(composed.values | {"addon": sections}, composed.choices | {"addon": names})
-
-
 @functools.cache
 def _compose_once(
-    selection: tuple[tuple[str, Option], ...], config_dirs: tuple[Path, ...], _: Any
+    selection: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], _: Any
 ) -> Composed:
     overrides = [
         f"{'+' * (group not in catalog.GROUPS)}{group}='{name}'" for group, name in selection
     ]
-    composed = load(loader(config_dirs), "rlrun", overrides)
-    choices: dict[str, Option] = {
-        group: str(composed.hydra.runtime.choices[group]) for group in catalog.GROUPS
-    }
+    source = loader(config_dirs)
+    composed = load(source, "rlrun", overrides)
+    picked = composed.hydra.runtime.choices
+    choices: dict[str, Option] = {g: str(picked[g]) for g in catalog.GROUPS if g in picked}
+    if "addon" not in choices:  # A recipe has selected a list, for which Hydra notes no choice.
+        entries = source.compute_defaults_list("rlrun", overrides, RunMode.RUN).defaults
+        paths = [str(entry.config_path) for entry in entries if entry.parent == "rlrun"]
+        names = [path.removeprefix("addon/") for path in paths if path.startswith("addon/")]
+        choices["addon"] = addons.selected(names)
     values: Any = OmegaConf.to_container(composed)
     del values["hydra"]
     for group in dict.fromkeys(["algo", "preset", *dict(selection)]):
