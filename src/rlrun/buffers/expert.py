@@ -24,6 +24,13 @@ Demonstrations = Annotated[Any, TRACED]
 
 @component
 class ExpertOnly(RingBuffer):
+    """Samples the expert's transitions only, for behaviour cloning.
+
+    Attributes:
+        batch_size: The windows in one batch.
+        expert: The expert's transitions, which the run fills in.
+    """
+
     gives: ClassVar[DataKind] = "expert"
 
     batch_size: Count = 64
@@ -39,7 +46,14 @@ class ExpertOnly(RingBuffer):
 
 @component
 class Mixture(UniformReplay):
-    """Half the expert's transitions with reward 1, half the agent's with 0 (Reddy et al. 2020)."""
+    """SQIL's replay (Reddy et al. 2020): half expert data with reward 1, half its own with 0.
+
+    It also has the fields of `UniformReplay`.
+
+    Attributes:
+        batch_size: The windows in one batch, both halves together.
+        expert: The expert's transitions, which the run fills in.
+    """
 
     gives: ClassVar[DataKind] = "mixture"
 
@@ -53,9 +67,9 @@ class Mixture(UniformReplay):
                 window=batch.window._replace(reward=jnp.full((count, window), reward))
             )
 
-        shown, (expert_key, own_key) = self.batch_size // 2, jax.random.split(key)
+        expert_count, (expert_key, own_key) = self.batch_size // 2, jax.random.split(key)
         halves = (
-            half(self.expert, shown, 1.0, expert_key),
-            half(state, self.batch_size - shown, 0.0, own_key),
+            half(self.expert, expert_count, 1.0, expert_key),
+            half(state, self.batch_size - expert_count, 0.0, own_key),
         )
         return trees.each(lambda *parts: jnp.concatenate(parts), *halves)

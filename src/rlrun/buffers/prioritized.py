@@ -24,11 +24,23 @@ class Prioritized(NamedTuple):
     tree: sum_tree.SumTree
     """A leaf for each slot and env."""
     highest: Array
-    """What a new transition gets, so that it is soon drawn."""
+    """The highest priority so far. A new transition gets it, so that it is soon sampled."""
 
 
 @component
 class PrioritizedReplay:
+    """Samples each transition in proportion to its priority, (|TD error| + `min_priority`)^α.
+
+    Attributes:
+        spaces: The env's spaces.
+        capacity: The transitions that it holds, over all envs.
+        batch_size: The windows in one batch.
+        alpha: The priority exponent α. 0 samples uniformly.
+        beta_start: The first value of β, the exponent of the importance weights.
+        beta_steps: The env steps over which β rises linearly to 1.
+        min_priority: Added to each error, so that every transition can be sampled.
+    """
+
     gives: ClassVar[DataKind] = "replay"
     in_host_memory: ClassVar[bool] = False
 
@@ -57,7 +69,7 @@ class PrioritizedReplay:
 
     def sample(self, state: Prioritized, window: int, key: Key, step: Step) -> Batch:
         ring, count = state.ring, self.batch_size
-        # One draw from each of `count` equal parts of the total.
+        # Stratified sampling: one draw from each of `count` equal parts of the total priority.
         leaves = sum_tree.find(
             state.tree, (jnp.arange(count) + jax.random.uniform(key, (count,))) / count
         )

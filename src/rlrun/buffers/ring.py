@@ -1,4 +1,4 @@
-"""The storage under every buffer: a first-in, first-out ring over `[time, env]`."""
+"""The storage of every buffer: a circular, first-in first-out array over `[time, env]`."""
 
 from typing import ClassVar, NamedTuple
 
@@ -17,20 +17,35 @@ Entry = tuple[Transition, Pointer | None]
 
 
 class Ring(NamedTuple):
-    """Transitions are addressed by env and by age: how many newer ones that env has stored."""
+    """A circular buffer of transitions over `[time, env]`. Its methods return a new ring.
+
+    A transition is addressed by its env and its age. The newest has age 0.
+
+    Attributes:
+        rows: The transitions, packed into a few arrays `[time, env, column]`.
+        head: The time slot that is written next.
+        filled: How many time slots hold data.
+        frames: The images, if they are stored apart from the transitions.
+        layout: How a transition is packed into `rows`.
+        store: Reads and writes `frames`.
+    """
 
     rows: Arrays
     head: Array
-    """The time slot that is written next."""
     filled: Array
-    """How many time slots hold data."""
     frames: Frames | None
     layout: Layout
     store: FrameStore | None
 
     @staticmethod
     def empty(example: Transition, slots: int, spaces: Spaces | None = None) -> "Ring":
-        """With `spaces`, images are stored once only."""
+        """An empty ring.
+
+        Args:
+            example: One transition of each env, for the shapes and dtypes.
+            slots: The capacity in steps per env.
+            spaces: If given, each image is stored once, however many observations hold it.
+        """
         store = FrameStore(spaces, slots) if spaces else None
         entry: Entry = (example, None)
         if store and store.images:
@@ -47,7 +62,7 @@ class Ring(NamedTuple):
 
     @staticmethod
     def holding(steps: Transition) -> "Ring":
-        """A full ring of one env's consecutive steps, in host memory."""
+        """A full ring of one env's consecutive `steps`, `[time, ...]`, in host memory."""
         layout = Layout.of((steps, None), as_bytes_or_float32, batch_axes=1)
         rows = {name: row[:, None] for name, row in layout.pack((steps, None), np).items()}
         head, filled = (np.asarray(count, np.int32) for count in (0, len(steps.reward)))
@@ -55,17 +70,21 @@ class Ring(NamedTuple):
 
     @property
     def slots(self) -> int:
+        """The capacity in steps per env."""
         return int(self.rows["float32"].shape[0])
 
     @property
     def envs(self) -> int:
+        """The number of envs."""
         return int(self.rows["float32"].shape[1])
 
     def slot(self, age: Array | int) -> Array:
+        """The index along the time axis of the transitions with this `age`."""
         slot: Array = (self.head - 1 - age) % self.slots
         return slot
 
     def add(self, transitions: Transition) -> "Ring":
+        """The ring with `transitions`, one per env, added. A full ring drops its oldest."""
         if self.slots * self.envs > 2**30 or (self.store and self.store.places > 2**24):
             raise UsageError("A buffer holds at most 1e9 transitions, and 16e6 images per env.")
         ring = self._replace(
@@ -75,7 +94,7 @@ class Ring(NamedTuple):
             return ring._write_newest((transitions, None))
         frames, pointer = self.store.add(self.frames, transitions)
         ring = ring._replace(frames=frames)._write_newest((self.store.strip(transitions), pointer))
-        # A step uses up to two places for frames, so up to two old transitions lose theirs.
+        # A step writes up to two frames, so up to two old transitions lose their images.
         for _ in range(2):
             _, oldest = ring._read(ring.filled - 1)
             assert oldest is not None
@@ -83,10 +102,19 @@ class Ring(NamedTuple):
         return ring
 
     def windows(self, ages: Array, envs: Array, length: int) -> Batch:
-        """The `length` steps from each given transition on. None joins the newest to the oldest."""
+        """Read windows of consecutive transitions.
+
+        Args:
+            ages: `[batch]`: the age of each window's first transition.
+            envs: `[batch]`: the env of each window.
+            length: The steps in a window.
+
+        Returns:
+            The batch. Steps past the newest transition do not wrap round, and are not `valid`.
+        """
         ages = ages[:, None] - jnp.arange(length)
         valid = (ages >= 0) & (ages < self.filled)
-        # What is not stored repeats a real transition, so that no loss meets an empty mask.
+        # An invalid step repeats a real transition, so that no loss gets an empty action mask.
         slots, envs = self.slot(jnp.clip(ages, 0, self.filled - 1)), envs[:, None]
         window, pointer = self.layout.unpack(
             {name: row[slots, envs] for name, row in self.rows.items()}
@@ -96,13 +124,14 @@ class Ring(NamedTuple):
         return Batch(window, valid)
 
     def draw(self, count: int, length: int, key: Key) -> Batch:
-        """Start a window at each of `count` transitions, drawn uniformly with replacement."""
+        """A batch of `count` windows of `length` steps, sampled uniformly with replacement."""
         # Not randint, whose three calls of the generator are three loops on a CPU.
-        stored = (self.filled * self.envs).astype(jnp.uint32)
-        draws = (jax.random.bits(key, (count,)) % stored).astype(jnp.int32)
+        size = (self.filled * self.envs).astype(jnp.uint32)
+        draws = (jax.random.bits(key, (count,)) % size).astype(jnp.int32)
         return self.windows(draws // self.envs, draws % self.envs, length)
 
     def truncate(self, envs: Array) -> "Ring":
+        """The ring with the newest transition marked as truncated where `envs` is True."""
         newest, pointer = self._read(0)
         ring = self._write_newest((newest._replace(truncated=newest.truncated | envs), pointer))
         if self.store is None or self.frames is None:
@@ -128,10 +157,13 @@ class RingBuffer:
     in_host_memory: ClassVar[bool] = False
 
     def add(self, state: Ring, transitions: Transition) -> Ring:
+        """The state with `transitions`, one per env, added."""
         return state.add(transitions)
 
     def reprioritize(self, state: Ring, batch: Batch, feedback: Feedback) -> Ring:
+        """The state unchanged, since this buffer has no priorities."""
         return state
 
     def truncate(self, state: Ring, envs: Array) -> Ring:
+        """The state with the newest transition marked as truncated where `envs` is True."""
         return state.truncate(envs)

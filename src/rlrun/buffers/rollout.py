@@ -13,7 +13,12 @@ from rlrun.core.types import Batch, Key, Transition
 
 @component
 class Rollout(RingBuffer):
-    """A batch is one long window per env, which holds each of the learner's windows that is new."""
+    """The rollout buffer of on-policy learners. A batch is one long window for each env.
+
+    Attributes:
+        rollout: The steps per env in one iteration.
+        learner: Its `window - 1` earlier steps are kept too, so each new step ends a whole window.
+    """
 
     gives: ClassVar[DataKind] = "rollout"
 

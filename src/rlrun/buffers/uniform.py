@@ -15,6 +15,14 @@ from rlrun.core.types import Batch, Key, Transition
 
 @component
 class UniformReplay(RingBuffer):
+    """A replay buffer on the device, sampled uniformly with replacement. Its state is a `Ring`.
+
+    Attributes:
+        spaces: The env's spaces.
+        capacity: The transitions that it holds, over all envs.
+        batch_size: The windows in one batch.
+    """
+
     gives: ClassVar[DataKind] = "replay"
 
     spaces: Spaces
@@ -22,15 +30,17 @@ class UniformReplay(RingBuffer):
     batch_size: Count = 64
 
     def init(self, example: Transition) -> Ring:
+        """An empty ring for transitions like `example`, which holds one of each env."""
         return empty_replay(example, self.spaces, self.capacity, self.batch_size)
 
     def sample(self, state: Ring, window: int, key: Key, step: Step) -> Batch:
+        """`batch_size` windows of `window` consecutive transitions, drawn with `key`."""
         return state.draw(self.batch_size, window, key)
 
 
 @component
 class HostReplay(UniformReplay):
-    """The same replay, kept off the accelerator. Only its batches are sent there."""
+    """`UniformReplay` in host memory, with the same fields. Only its batches go to the device."""
 
     in_host_memory: ClassVar[bool] = True
 

@@ -1,4 +1,4 @@
-"""The step clock, as compiled code sees it."""
+"""The global env step count, in a form that compiled code can use."""
 
 from typing import NamedTuple
 
@@ -12,9 +12,12 @@ _LOW_MASK = 2**_LOW_BITS - 1
 
 
 class Step(NamedTuple):
-    """A count of environment steps, exact up to 2**40 though made of 32-bit words.
+    """A count of env steps, summed over all envs. Two 32-bit words keep it exact up to 2**40.
 
-    `span` is how many of those steps are new since the receiver was last called.
+    Attributes:
+        high: The count without its lowest 8 bits.
+        low: Its lowest 8 bits.
+        span: How many of the steps have passed since the previous call of the method that gets it.
     """
 
     high: Array
@@ -23,21 +26,23 @@ class Step(NamedTuple):
 
     @staticmethod
     def at(count: int, span: int = 0) -> "Step":
+        """The `Step` for `count` env steps, of which the last `span` are new."""
         words = (count >> _LOW_BITS, count & _LOW_MASK, span)
         return Step._make(np.uint32(word) for word in words)
 
     def after(self, steps: ArrayLike) -> "Step":
-        """The clock `steps` later, or earlier for a negative number."""
+        """The count `steps` later, with that as its span. Negative: earlier, with a span of 0."""
         low = jnp.asarray(self.low, jnp.int32) + steps
         words = (low >> _LOW_BITS, low & _LOW_MASK, jnp.maximum(steps, 0))
         carry, low, span = (word.astype(jnp.uint32) for word in words)
         return Step(self.high + carry, low, span)
 
     def as_float(self) -> Array:
-        """The count to seven digits, which is enough for a schedule."""
+        """The count as a float32, whose seven digits are enough for a schedule."""
         return jnp.asarray(self.high, jnp.float32) * (1 << _LOW_BITS) + self.low
 
     def reached(self, count: int) -> Array:
+        """Whether at least `count` steps have been taken."""
         mark = Step.at(count)
         return (self.high > mark.high) | ((self.high == mark.high) & (self.low >= mark.low))
 

@@ -12,7 +12,11 @@ class UsageError(ValueError):
 
 
 class RunError(RuntimeError):
-    """A run failed. If the user's own code raised, `trace` is its traceback."""
+    """A run failed after it had started, as when its env raised or its loss became NaN.
+
+    Attributes:
+        trace: The traceback if the user's own code raised, and otherwise empty.
+    """
 
     def __init__(self, message: str, trace: str = "") -> None:
         super().__init__(message)
@@ -20,7 +24,11 @@ class RunError(RuntimeError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped the work, after a checkpoint."""
+    """A signal, such as Ctrl-C, stopped training. The run was saved first and can be resumed.
+
+    Attributes:
+        signal: The signal that was received.
+    """
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)

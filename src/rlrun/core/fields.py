@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta
 
 MAX_STEPS = 10**12
-"""What `Step` can count."""
+"""The most env steps in a run, which is within what `Step` can count."""
 
 MAX_PERIOD = 2**24
 """The longest period that `Step.crossings` takes."""
@@ -17,13 +17,21 @@ OPTIMIZER = "optimizer"
 """Marks a field whose value in the config is built into an Optax optimiser."""
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+"""A float from 0 to 1, such as a discount or a probability."""
 Positive = Annotated[float, Meta(gt=0)]
+"""A float above 0."""
 NonNegative = Annotated[float, Meta(ge=0)]
+"""A float of 0 or more."""
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+"""An integer of 1 or more that fits an int32. It is static, so it can set a shape."""
 Steps = Annotated[int, Meta(ge=0, le=MAX_STEPS)]
+"""A number of env steps, which may be 0."""
 PositiveSteps = Annotated[int, Meta(ge=1, le=MAX_STEPS)]
+"""A number of env steps, at least 1."""
 Period = Annotated[int, Meta(ge=1, le=MAX_PERIOD)]
+"""The steps between two events, such as target network updates."""
 Duration = Annotated[PositiveSteps, TRACED]
+"""The env steps that a schedule lasts. It is traced, so changing it needs no recompilation."""
 
 
 class Required(NamedTuple):

@@ -175,7 +175,8 @@ class HasDueling(Protocol):
     """A model that can ask for a dueling head on a Q-network."""
 
     @property
-    def dueling(self) -> bool: ...
+    def dueling(self) -> bool:
+        """Whether Q-values are a state value plus advantages."""
 
 
 @runtime_checkable
@@ -183,7 +184,8 @@ class HasDiscount(Protocol):
     """A learner whose discount also serves to normalise rewards. For any other that is 0.99."""
 
     @property
-    def gamma(self) -> float: ...
+    def gamma(self) -> float:
+        """The discount factor."""
 
 
 @runtime_checkable
@@ -191,7 +193,8 @@ class HasTemperature(Protocol):
     """A learner whose temperature `policy=eps_softmax` can act with."""
 
     @property
-    def alpha(self) -> float: ...
+    def alpha(self) -> float:
+        """The temperature, in units of reward."""
 
 
 @runtime_checkable
@@ -215,7 +218,8 @@ class UsesExpert(Protocol):
     """A buffer with a field `expert`, which the run fills with the expert's transitions."""
 
     @property
-    def expert(self) -> Any: ...
+    def expert(self) -> Any:
+        """A full `Ring` of the expert's transitions, or None before they are loaded."""
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""All that an agent knows of its env. Env workers import this module without JAX."""
+"""An env's observation and action spaces. Env workers import this module without JAX."""
 
 from __future__ import annotations
 
@@ -47,14 +47,14 @@ class Leaf(NamedTuple):
             raise UsageError(f"The observation lacks its declared part {self.name}.") from None
 
     def encode(self, array: NDArray[Any]) -> Any:
-        """On the host, where a choice that does not exist can be refused."""
+        """Encode with NumPy, and raise for a discrete value outside its space."""
         value = self.space.encode(array)
         if isinstance(self.space, Choices) and ((value < 0) | (value >= self.space.sizes)).any():
             raise UsageError(f"The observation{self.name} {array} lies outside {self.space}.")
         return value
 
     def check_form(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        """Refuse an observed array that could only be made to fit by changing its meaning."""
+        """Raise if an observed array's shape or dtype does not match the declared space."""
         single_number = math.prod(shape) == math.prod(self.space.shape) == 1
         holds_integers = isinstance(self.space, Choices) or self.space.dtype == "uint8"
         if dtype.kind not in ("biu" if holds_integers else "biuf") or not (
@@ -67,47 +67,60 @@ class Leaf(NamedTuple):
 
 
 class Spaces(Struct, frozen=True, dict=True):
+    """An env's observation and action spaces, which are all that an agent knows about the env.
+
+    Attributes:
+        obs: A `Box`, `Choices` or `Parts`.
+        action: `Choices`, `Continuous`, or `Parts` of `Choices`.
+        masked: Whether the env gives an action mask with each observation.
+    """
+
     obs: ObsSpace
     action: ActionSpace
     masked: bool = False
 
     @functools.cached_property
     def leaves(self) -> tuple[Leaf, ...]:
+        """The arrays of an observation: one, or one for each entry of a Dict or Tuple space."""
         return tuple(_leaves(self.obs, ()))
 
     @property
     def discrete(self) -> bool:
+        """Whether the actions are discrete or multi-discrete."""
         return not isinstance(self.action, Continuous)
 
     @property
     def has_images(self) -> bool:
+        """Whether any array of the observation is an image."""
         return any(isinstance(leaf.space, Box) and leaf.space.is_image for leaf in self.leaves)
 
     @property
     def action_dims(self) -> int:
+        """The number of action dimensions, which is 1 for a Discrete action."""
         return len(self.action.low if isinstance(self.action, Continuous) else self.action.sizes)
 
     @functools.cached_property
     def choices(self) -> NDArray[np.bool_]:
-        """The `[dim, choice]` mask that hides only the padding."""
+        """`[dim, choice]`: True, except where a dimension with fewer choices is padded."""
         sizes = np.array(self.action.sizes)
         return np.asarray(np.arange(sizes.max(initial=0)) < sizes[:, None])
 
     def legal(self, obs: Obs) -> Any:
-        """The legal choices, in a shape that broadcasts against `[..., dim, choice]`."""
+        """The action mask of `obs`, or `choices` if it has none. Fits `[..., dim, choice]`."""
         return self.choices if obs.mask is None else obs.mask
 
     def build(self, array_for: Callable[[Leaf], Any]) -> PyTree:
-        """An `Obs.value` made of one array per leaf."""
+        """An `Obs.value` that holds `array_for(leaf)` for each of the `leaves`."""
         if isinstance(self.obs, Parts):
             return {leaf.name: array_for(leaf) for leaf in self.leaves}
         return array_for(self.leaves[0])
 
     def array(self, value: PyTree, leaf: Leaf) -> Any:
-        """The array of one leaf within an `Obs.value`."""
+        """The array of `leaf` within `value`, which is an `Obs.value`."""
         return value[leaf.name] if isinstance(self.obs, Parts) else value
 
     def blank_obs(self) -> Obs:
+        """An all-zero `Obs` with no batch axis, as an example of the shapes and dtypes."""
         from rlrun.core.types import Obs
 
         return Obs(
@@ -115,15 +128,24 @@ class Spaces(Struct, frozen=True, dict=True):
         )
 
     def blank_action(self) -> NDArray[Any]:
+        """`[dim]`: an all-zero action, as an example of the shape and dtype."""
         return np.zeros(self.action_dims, np.int32 if self.discrete else np.float32)
 
     def mask_within(self, observation: Any) -> Any:
-        """The mask that a Dict observation carries, or None."""
+        """The `action_mask` entry of an env's Dict `observation`, or None if it has none."""
         carries = isinstance(self.obs, Parts) and MASK_KEY in (self.obs.keys or ())
         return observation[MASK_KEY] if carries else None
 
     def encode_mask(self, mask: Any, xp: Any = np) -> Any:
-        """Pad a mask that has one array per dimension, or those arrays joined end to end."""
+        """Convert an env's action mask to the agent's form.
+
+        Args:
+            mask: One array per action dimension, or those arrays joined. Non-zero means legal.
+            xp: `numpy`, or `jax.numpy` inside a compiled program.
+
+        Returns:
+            `[..., dim, choice]`, padded with False.
+        """
         sizes = self.action.sizes
         try:
             flat = _join(mask, self.action, xp)
@@ -138,14 +160,15 @@ class Spaces(Struct, frozen=True, dict=True):
         return (flat[..., positions] != 0) & self.choices
 
     def never_empty(self, mask: Any) -> Any:
-        """Open each dimension that has no legal choice, as an episode's last observation may.
+        """`mask`, with every choice allowed in any dimension that had no legal one.
 
-        Nothing acts on that observation, but a learner must not meet an empty mask.
+        An episode's last observation may have such a mask. Nothing acts on that observation, but
+        a learner must not get an empty mask.
         """
         return mask | (~mask.any(axis=-1, keepdims=True) & self.choices)
 
     def as_declared(self, observation: Any) -> Any:
-        """An env's observation with exactly the containers, shapes and dtypes of its space."""
+        """An env's `observation` with exactly the containers, shapes and dtypes of its space."""
 
         def convert(space: ObsSpace, value: Any) -> Any:
             if not isinstance(space, Parts):
@@ -156,7 +179,7 @@ class Spaces(Struct, frozen=True, dict=True):
         return convert(self.obs, observation)
 
     def unshaped(self) -> Spaces:
-        """As the env declares them, without bins or factors."""
+        """The spaces as the env declares them, before `env.action_bins` or `action_factors`."""
         if isinstance(self.action, Binned):
             return Spaces(self.obs, self.action.box)
         return Spaces(
@@ -164,7 +187,13 @@ class Spaces(Struct, frozen=True, dict=True):
         )
 
     def require_fit(self, env: Spaces, owner: str, any_key_order: bool = False) -> None:
-        """Refuse an env whose values mean something else than those of these spaces' `owner`."""
+        """Raise `UsageError` unless an env's spaces match these.
+
+        Args:
+            env: The env's spaces.
+            owner: What these spaces belong to, such as "checkpoint", for the message.
+            any_key_order: Allow the entries of a Dict action to be in another order.
+        """
 
         def form(spaces: Spaces) -> Any:
             observed = {

@@ -14,25 +14,34 @@ from numpy.typing import NDArray
 
 
 class Box(Struct, frozen=True, tag=True):
-    """An observed array of numbers. Bytes stay bytes until the model multiplies them by `scale`."""
+    """An observation space of numeric arrays, like Gymnasium's `Box`.
+
+    Attributes:
+        shape: The shape of one observation.
+        dtype: The env's dtype. `uint8` and `bool` are stored as bytes, and all else as float32.
+        scale: What the model multiplies the values by, such as 1/255 for pixels.
+        stack: The number of stacked frames. Above 1, the first axis holds the latest frames, and
+            is padded with the episode's first frame.
+    """
 
     shape: tuple[int, ...]
     dtype: str = "float32"
     scale: float = 1.0
     stack: int = 1
-    """Above 1: the first axis holds the last frames, padded with an episode's first."""
 
     @property
     def is_image(self) -> bool:
+        """Whether the shape is that of an image, which the default model convolves."""
         if len(self.shape) == 2:
             return min(self.shape) >= 32
         return len(self.shape) in (3, 4) and sorted(self.shape)[-2] >= 5
 
     def blank(self) -> NDArray[Any]:
-        """A value in the agent's form."""
+        """An all-zero observation in the agent's form."""
         return self.encode(np.zeros(self.shape))  # type: ignore[no-any-return]
 
     def encode(self, values: Any, xp: Any = np) -> Any:
+        """The env's `values` as uint8 or float32, unscaled. `xp` is `numpy` or `jax.numpy`."""
         return xp.asarray(values, np.uint8 if self.dtype in ("uint8", "bool") else np.float32)
 
     def __str__(self) -> str:
@@ -40,9 +49,15 @@ class Box(Struct, frozen=True, tag=True):
 
 
 class Choices(Struct, frozen=True, tag=True):
-    """One choice in each of several dimensions: Discrete, MultiDiscrete or MultiBinary.
+    """A discrete space of one or more dimensions: Discrete, MultiDiscrete or MultiBinary.
 
-    The agent sees a flat vector of zero-based int32. The other fields restore the env's own form.
+    The agent sees a flat vector of zero-based int32. `Choices.of` makes the usual cases.
+
+    Attributes:
+        sizes: The number of choices in each dimension.
+        starts: The env's lowest value in each dimension.
+        shape: The shape of the env's values, which is `()` for Discrete.
+        dtype: The dtype of the env's values.
     """
 
     sizes: tuple[int, ...]
@@ -52,19 +67,22 @@ class Choices(Struct, frozen=True, tag=True):
 
     @staticmethod
     def of(sizes: int | tuple[int, ...]) -> "Choices":
-        """Zero-based choices: a single one for an integer, a vector of them for a tuple."""
+        """`Discrete(sizes)` for an integer, and `MultiDiscrete(sizes)` for a tuple."""
         if isinstance(sizes, int):
             return Choices((sizes,), (0,), ())
         return Choices(sizes, (0,) * len(sizes), (len(sizes),))
 
     def blank(self) -> NDArray[Any]:
+        """`[dim]`: the first choice of each dimension, in the agent's form."""
         return np.zeros(len(self.sizes), np.int32)
 
     def encode(self, values: Any, xp: Any = np) -> Any:
+        """The env's `values` as zero-based `[..., dim]`. `xp` is `numpy` or `jax.numpy`."""
         flat = _flatten(xp.asarray(values).astype(int), self.shape)
         return (flat - xp.asarray(self.starts)).astype(np.int32)
 
     def decode(self, action: Any, xp: Any = np) -> Any:
+        """The agent's `action` of `[..., dim]` as the env takes it. The inverse of `encode`."""
         return _restore(action + xp.asarray(self.starts), self.shape, self.dtype, xp)
 
     def __str__(self) -> str:
@@ -75,7 +93,14 @@ class Choices(Struct, frozen=True, tag=True):
 
 
 class Continuous(Struct, frozen=True, tag=True):
-    """A Box of actions. The agent sees a flat vector in which each bounded range is [-1, 1]."""
+    """A Box action space. The agent sees a flat vector in which each bounded range is [-1, 1].
+
+    Attributes:
+        low: The lower bound of each dimension, flattened.
+        high: The upper bound of each dimension, flattened.
+        shape: The shape of the env's actions.
+        dtype: The dtype of the env's actions.
+    """
 
     low: tuple[float, ...]
     high: tuple[float, ...]
@@ -89,17 +114,21 @@ class Continuous(Struct, frozen=True, tag=True):
 
     @property
     def bounded(self) -> bool:
+        """Whether every bound is finite."""
         return bool(np.isfinite(self.low + self.high).all())
 
     def blank(self) -> NDArray[Any]:
+        """`[dim]`: an all-zero action in the agent's form."""
         return np.zeros(len(self.low), np.float32)
 
     def encode(self, values: Any, xp: Any = np) -> Any:
+        """The env's `values` as rescaled `[..., dim]`. `xp` is `numpy` or `jax.numpy`."""
         middle, radius = self._range()
         flat = _flatten(xp.asarray(values), self.shape)
         return ((flat - middle) / np.where(radius > 0, radius, 1)).astype(np.float32)
 
     def decode(self, action: Any, xp: Any = np) -> Any:
+        """The agent's `action` of `[..., dim]` as the env takes it, clipped to the bounds."""
         middle, radius = self._range()
         values = xp.clip(middle + radius * action, np.array(self.low), np.array(self.high))
         return _restore(values, self.shape, self.dtype, xp)
@@ -156,23 +185,32 @@ class Factored(Struct, frozen=True, tag=True):
 
 
 class Parts(Struct, frozen=True, tag=True):
-    """A Dict of spaces or, if it has no `keys`, a Tuple. As an action it joins its dimensions."""
+    """A Dict or Tuple space. As an action space, it has the dimensions of all its parts.
+
+    Attributes:
+        parts: The subspaces. Those of an action must be discrete.
+        keys: The key of each part for a Dict, and None for a Tuple.
+    """
 
     parts: tuple["Box | Choices | Parts", ...]
     keys: tuple[str | int, ...] | None = None
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        """The number of choices in each action dimension, over all the parts."""
         return tuple(size for part in self.parts for size in _choosable(part).sizes)
 
     def items(self) -> Iterator[tuple[str | int, "Box | Choices | Parts"]]:
+        """Each part's key, or its index in a Tuple, and its space."""
         return zip(self.keys or range(len(self.parts)), self.parts, strict=True)
 
     def encode(self, values: Any, xp: Any = np) -> Any:
+        """The env's action `values` as one `[..., dim]` array. `xp` is `numpy` or `jax.numpy`."""
         pieces = [part.encode(values[key], xp) for key, part in self.items()]
         return xp.concatenate(pieces, axis=-1)
 
     def decode(self, action: Any, xp: Any = np) -> Any:
+        """The agent's `action` of `[..., dim]` as the dict or tuple that the env takes."""
         values, start = {}, 0
         for key, part in self.items():
             end = start + len(_choosable(part).sizes)

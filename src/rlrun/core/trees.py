@@ -25,7 +25,15 @@ def select(condition: Array, if_true: T, if_false: T) -> T:
 
 
 def at_time(windows: T, time: Array | int) -> T:
-    """One step of each `[batch, time]` window: the same for all, or one for each."""
+    """Select one time step from each window.
+
+    Args:
+        windows: A pytree of arrays `[batch, time, ...]`, such as `batch.window`.
+        time: One index for all windows, or `[batch]` with one for each.
+
+    Returns:
+        The same pytree with arrays `[batch, ...]`.
+    """
     if isinstance(time, int):
         return each(lambda leaf: leaf[:, time], windows)
     return each(
@@ -35,7 +43,7 @@ def at_time(windows: T, time: Array | int) -> T:
 
 
 def join_time(windows: T) -> T:
-    """From `[batch, time, ...]` to `[batch * time, ...]`."""
+    """`windows`, a pytree of arrays `[batch, time, ...]`, reshaped to `[batch * time, ...]`."""
     return each(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), windows)
 
 

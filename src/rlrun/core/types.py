@@ -87,6 +87,7 @@ class Transition(Record):
 
     @staticmethod
     def of(obs: Obs, decision: Decision, outcome: Outcome) -> "Transition":
+        """The transition in which `decision` was taken on `obs` and led to `outcome`."""
         return Transition(
             obs=obs,
             action=decision.action,
@@ -100,6 +101,7 @@ class Transition(Record):
 
     @property
     def outcome(self) -> Outcome:
+        """The next observation, the reward and the two end flags, as an `Outcome`."""
         return Outcome(self.next_obs, self.reward, self.terminated, self.truncated)
 
 

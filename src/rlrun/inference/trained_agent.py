@@ -19,10 +19,11 @@ from rlrun.runs.checkpoint import Checkpoint
 
 
 class TrainedAgent:
-    """Each method takes an observation as the env gives it, or a batch of them.
+    """A trained agent, as `rlrun.load` returns it.
 
-    A mask has one array per action dimension, or those arrays joined end to end. One that lies
-    within a Dict observation is obeyed without being passed.
+    Each method takes an observation as the env gives it, or a batch of them, and then returns a
+    batch. An action mask has one array per action dimension, or those arrays concatenated. A mask
+    inside a Dict observation is used without being passed.
     """
 
     def __init__(self, saved: Checkpoint, seed: int | None = None) -> None:
@@ -32,40 +33,76 @@ class TrainedAgent:
         self._draws = 0
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action, as the env takes it."""
-        batch, pick = self._read(obs, mask)
+        """The greedy action.
+
+        Args:
+            obs: An observation, or a batch of them.
+            mask: The legal actions, as non-zero entries.
+
+        Returns:
+            The action, in the form that the env's `step` takes.
+        """
+        batch, index = self._read(obs, mask)
         return self._spaces.action.decode(
-            np.asarray(_predict(self._agent, self._actor, batch))[pick]
+            np.asarray(_predict(self._agent, self._actor, batch))[index]
         )
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
-        """The exploring action, with the exploration that training had reached."""
-        batch, pick = self._read(obs, mask)
+        """An exploring action, with schedules such as ε at their values in the checkpoint.
+
+        Args:
+            obs: An observation, or a batch of them.
+            mask: The legal actions, as non-zero entries.
+
+        Returns:
+            The action, in the form that the env's `step` takes. Each call draws anew.
+        """
+        batch, index = self._read(obs, mask)
         self._draws += 1
         action = _sample(
             self._agent, self._actor, batch, self._seed, self._step, Step.at(self._draws)
         )
-        return self._spaces.action.decode(np.asarray(action)[pick])
+        return self._spaces.action.decode(np.asarray(action)[index])
 
     def q_values(self, obs: Any) -> Any:
-        """`[n]`, or for a multi-discrete action `[dimensions, largest n]`, padded with -inf."""
+        """The Q-value of each action. No action mask is applied.
+
+        Args:
+            obs: An observation, or a batch of them.
+
+        Returns:
+            `[n]`, or for a multi-discrete action `[dimensions, largest n]`, padded with -inf.
+
+        Raises:
+            UsageError: If the algorithm does not act on Q-values.
+        """
         if self._agent.learner.output != "values":
             raise UsageError("This agent has no value for each action.")
-        batch, pick = self._read(obs, None, use_mask=False)
-        values = np.asarray(_output(self._agent, self._actor, batch))[pick]
+        batch, index = self._read(obs, None, use_mask=False)
+        values = np.asarray(_output(self._agent, self._actor, batch))[index]
         values = np.where(self._spaces.choices, values, -np.inf)
         action = self._spaces.action
         return values[..., 0, :] if isinstance(action, Choices) and not action.shape else values
 
     def value(self, obs: Any) -> Any:
-        """V(obs), for an agent with a critic of states."""
+        """The state value V(s).
+
+        Args:
+            obs: An observation, or a batch of them.
+
+        Returns:
+            One number for each observation.
+
+        Raises:
+            UsageError: If the algorithm has no state-value critic.
+        """
         if not isinstance(self._agent.learner, HasStateValue):
             raise UsageError("This agent has no critic of states.")
-        batch, pick = self._read(obs, None, use_mask=False)
-        return np.asarray(_state_value(self._agent, self._actor, batch))[pick]
+        batch, index = self._read(obs, None, use_mask=False)
+        return np.asarray(_state_value(self._agent, self._actor, batch))[index]
 
     def _read(self, obs: Any, mask: Any, use_mask: bool = True) -> tuple[Obs, int | slice]:
-        """A batch in the agent's form, and the index that gives the answer the form of `obs`."""
+        """`obs` as a batch, and the index that removes the batch axis again if it had none."""
         spaces = self._spaces
         if self._is_list_of_observations(obs):
             obs = jax.tree.map(

@@ -57,9 +57,11 @@ class DQNLearner(OffPolicyLearner):
 
     @property
     def network(self) -> QNetwork:
+        """The Q-network's module, for both the online and the target params."""
         return QNetwork(self.model, self.spaces)
 
     def init(self, key: Key) -> LearnerState:
+        """New params from `key`, with a target network equal to them and an optimiser state."""
         params = self.network.init_params(key)
         opt_state, updates = self.init_optimizer(params), self.init_update_count()
         return LearnerState(params, DQNTraining(params, opt_state, updates=updates))

@@ -47,7 +47,19 @@ class MinibatchLearner(GradientLearner):
         step: Step,
         lr: LearningRate = None,
     ) -> tuple[LearnerState, Metrics]:
-        """Minimise `loss(params, minibatch)`. Returns the new state and the mean metrics."""
+        """Take `epochs * minibatches` gradient steps on shuffled minibatches.
+
+        Args:
+            state: The params and the optimiser state.
+            loss: From `(params, minibatch)` to the scalar to minimise and scalars to log.
+            samples: A pytree of arrays with one leading axis, to split into minibatches.
+            key: For the shuffling.
+            step: The env step count, for the decay of the learning rate.
+            lr: As for `apply_gradients`.
+
+        Returns:
+            The new state, and the metrics averaged over the gradient steps.
+        """
         count = len(jax.tree.leaves(samples)[0])
         size = math.ceil(count / self.minibatches)
 

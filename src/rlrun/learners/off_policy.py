@@ -80,6 +80,7 @@ class OffPolicyLearner(GradientLearner):
 
     @property
     def window(self) -> int:
+        """The consecutive transitions in one sample, which is `n_step`."""
         return self.n_step
 
     def n_step_transition(self, batch: Batch) -> NStepTransition:
@@ -94,7 +95,7 @@ class OffPolicyLearner(GradientLearner):
         )
 
     def init_update_count(self) -> Array | None:
-        """The first `updates` of `update_target`: None if nothing needs them counted."""
+        """The initial update count for `update_target`, or None if it counts env steps."""
         return jnp.int32(0) if self.target_unit == "updates" else None
 
     def update_target(
@@ -105,7 +106,7 @@ class OffPolicyLearner(GradientLearner):
         Args:
             target: The target network's params.
             params: The online network's. Its model state is copied, and not averaged.
-            step: The clock, whose span is this update's share of the env steps.
+            step: The env step count. Its span is the steps that this update accounts for.
             updates: The gradient steps so far, this one included.
 
         Returns:

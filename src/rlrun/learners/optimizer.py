@@ -102,6 +102,7 @@ class GradientLearner:
         return self._decayed(self.lr, step)
 
     def schedules(self, step: Step) -> Metrics:
+        """The learning rate at `step` as the metric `lr`, unless the optimiser has its own."""
         return {"lr": self.learning_rate(step)} if self.sets_learning_rate else {}
 
     def _decayed(self, lr: float, step: Step) -> Array:

@@ -90,6 +90,7 @@ class PolicyGradientLearner(MinibatchLearner):
 
     @property
     def actor(self) -> PolicyNetwork:
+        """The actor's module, from observations to an action distribution."""
         return PolicyNetwork(self.model, self.spaces)
 
     def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> Any:
@@ -139,9 +140,11 @@ class PPOLearner(PolicyGradientLearner):
 
     @property
     def critic(self) -> ValueNetwork:
+        """The critic's module, from observations to V(s)."""
         return ValueNetwork(self.model, self.spaces)
 
     def init(self, key: Key) -> LearnerState:
+        """New params from `key`, under `policy` and `value`, and their optimiser state."""
         actor_key, critic_key = jax.random.split(key)
         params = {
             "policy": self.actor.init_params(actor_key),
@@ -154,6 +157,7 @@ class PPOLearner(PolicyGradientLearner):
         return jnp.asarray(self.critic.forward(params["value"], obs))
 
     def learning_rates(self, params: PyTree) -> LearningRate:
+        """The learning rate of each entry of `params`, or None if `lr` applies to all."""
         if self.critic_lr is None:
             return None
         return dict.fromkeys(params, self.lr) | {"value": self.critic_lr}

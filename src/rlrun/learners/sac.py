@@ -52,9 +52,11 @@ class SACLearner(TwinCriticLearner):
 
     @property
     def actor(self) -> SquashedPolicyNetwork:
+        """The actor's module, from observations to a squashed Gaussian."""
         return SquashedPolicyNetwork(self.model, self.spaces)
 
     def init(self, key: Key) -> LearnerState:
+        """A new actor, critics and temperature from `key`, with their optimiser states."""
         actor_key, critic_key = jax.random.split(key)
         params, log_alpha = self.actor.init_params(actor_key), jnp.log(self.initial_alpha)
         training = SACTraining(

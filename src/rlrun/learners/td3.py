@@ -50,15 +50,18 @@ class TD3Learner(TwinCriticLearner):
 
     @property
     def actor(self) -> ActionNetwork:
+        """The actor's module, from observations to deterministic actions."""
         return ActionNetwork(self.model, self.spaces)
 
     def init(self, key: Key) -> LearnerState:
+        """A new actor and critics from `key`, with their targets and optimiser states."""
         actor_key, critic_key = jax.random.split(key)
         params, critics = self.actor.init_params(actor_key), self.init_critics(critic_key)
         return LearnerState(params, TD3Training(critics, self.init_optimizer(params), params))
 
     def init_update_count(self) -> Array:
-        return jnp.zeros((), jnp.int32)  # The policy delay counts updates in any case.
+        """0. TD3 always counts its updates, because `policy_delay` needs the count."""
+        return jnp.zeros((), jnp.int32)
 
     def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> Action:
         """`[batch, dim]`: the actor's action, in [-1, 1]."""

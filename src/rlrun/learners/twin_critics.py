@@ -44,6 +44,7 @@ class TwinCriticLearner(OffPolicyLearner):
     critic_lr: NonNegative | None = None
 
     def check(self) -> None:
+        """Raise `UsageError` if the action space is unbounded."""
         if isinstance(action := self.spaces.action, Continuous) and not action.bounded:
             raise UsageError(
                 f"This algorithm squashes actions into their bounds, and {action} has none. "
@@ -52,9 +53,11 @@ class TwinCriticLearner(OffPolicyLearner):
 
     @property
     def critic(self) -> ValueNetwork:
+        """The module of each critic, from observations and actions to Q(s, a)."""
         return ValueNetwork(self.model, self.spaces)
 
     def init_critics(self, key: Key) -> Critics:
+        """Two new critics from `key`, with their targets and their optimiser state."""
         action = jnp.asarray(self.spaces.blank_action())
         params = [self.critic.init_params(key, action) for key in jax.random.split(key)]
         opt_state = self.init_optimizer(params, self.critic_lr)

@@ -10,7 +10,16 @@ from rlrun.core.types import PyTree
 
 
 def flatten(spaces: Spaces, value: PyTree, extra: Array | None = None) -> Array:
-    """A batch of whole observations, and of extra input vectors, as one float vector each."""
+    """Flatten each observation of a batch into one float vector.
+
+    Args:
+        spaces: The env's spaces.
+        value: A batch of `Obs.value`. Discrete parts become one-hot, and a Box is scaled.
+        extra: `[batch, n]`: further inputs to append, such as a critic's action.
+
+    Returns:
+        `[batch, features]`.
+    """
     parts = [flat(leaf.space, spaces.array(value, leaf)) for leaf in spaces.leaves]
     return jnp.concatenate(parts if extra is None else [*parts, extra], axis=-1)
 

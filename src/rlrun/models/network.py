@@ -27,6 +27,20 @@ SMALL_IMAGE_LAYERS = ((16, 3, 1),)
 
 @component
 class Network:
+    """The default model: a CNN for each image in the observation, then an MLP over all its parts.
+
+    Attributes:
+        images: `auto` convolves any images, `convolve` requires one, `flatten` makes them vectors.
+        conv: The channels, kernel size and stride of each convolution. None: DQN's three layers,
+            or a single layer for an image under 36 pixels a side.
+        hidden: The widths of the MLP's layers.
+        activation: The activation after each layer.
+        init: The weight initialisation.
+        layer_norm: Apply layer normalisation before each activation.
+        dueling: Give a Q-network a dueling head.
+        noisy: Use noisy dense layers (Fortunato et al. 2018).
+    """
+
     images: Literal["auto", "convolve", "flatten"] = "auto"
     conv: tuple[ConvLayer, ...] | None = None
     hidden: tuple[Count, ...] = (256,)
@@ -37,21 +51,25 @@ class Network:
     noisy: bool = False
 
     def torso(self, spaces: Spaces) -> nn.Module:
+        """The module from a batch of `Obs.value` of these `spaces` to `[batch, features]`."""
         if self.images == "convolve" and not any(map(self.convolves, spaces.leaves)):
             raise UsageError(f"model=cnn needs an image, but observes {spaces.obs}. Use model=mlp.")
         return Torso(self, spaces)
 
     def head(self, width: int, name: str, gain: float = 1.0) -> nn.Module:
+        """A dense layer called `name`, with `width` outputs. `gain` scales its first weights."""
         if self.noisy:
             return NoisyDense(width, self.initializer(gain), name=name)
         return nn.Dense(width, kernel_init=self.initializer(gain), dot_general=dense, name=name)
 
     def initializer(self, gain: float) -> nn.initializers.Initializer:
+        """The weight initialiser that `init` names, scaled by `gain`. `lecun` caps that at 1."""
         if self.init == "orthogonal":
             return nn.initializers.orthogonal(gain)
         return nn.initializers.variance_scaling(min(gain, 1) ** 2, "fan_in", "truncated_normal")
 
     def convolves(self, leaf: Leaf) -> bool:
+        """Whether `leaf`, one array of the observation, goes through the convolutions."""
         return self.images != "flatten" and isinstance(leaf.space, Box) and leaf.space.is_image
 
 

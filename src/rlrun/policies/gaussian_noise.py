@@ -14,6 +14,12 @@ from rlrun.core.types import Action, Decision, Key, Mask, Metrics
 
 @component
 class GaussianNoise:
+    """Adds Gaussian noise to a deterministic action, and clips the sum to [-1, 1].
+
+    Attributes:
+        std: The standard deviation of the noise, for actions scaled to [-1, 1].
+    """
+
     takes: ClassVar[OutputKind] = "action"
 
     std: NonNegative = 0.1

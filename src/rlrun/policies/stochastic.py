@@ -1,4 +1,4 @@
-"""Acting by the learner's own distribution, which has the mask in it already."""
+"""Acting on the learner's own action distribution, to which the mask is already applied."""
 
 from typing import ClassVar
 
@@ -13,6 +13,8 @@ Distribution = Categorical | Gaussian | SquashedGaussian
 
 @component
 class Stochastic:
+    """Samples the distribution to explore, and takes its mode as the greedy action. No fields."""
+
     takes: ClassVar[OutputKind] = "distribution"
 
     def sample(self, output: Distribution, mask: Mask, key: Key, step: Step) -> Decision:

@@ -1,4 +1,4 @@
-"""How a run stands."""
+"""A run's status and results."""
 
 import dataclasses
 from pathlib import Path
@@ -9,7 +9,21 @@ Status = Literal["running", "finished", "interrupted", "failed"]
 
 @dataclasses.dataclass
 class Result:
-    """The fields of `result.json`, and the folder that it is in."""
+    """A run's folder, and the fields of its `result.json`.
+
+    Attributes:
+        run_dir: The run's folder.
+        status: `running`, `finished`, `interrupted` or `failed`.
+        error: The error message of a failed run.
+        steps: The env steps taken, summed over all envs.
+        updates: The gradient steps taken.
+        eval_return: The mean return of the evaluation at `steps`, or None if there was none.
+        best_eval_return: The highest mean return of any evaluation.
+        compile_s: The seconds spent setting up and compiling the training loop.
+        train_s: The seconds spent in the training loop.
+        wall_s: The seconds in all, with evaluating and saving.
+        device: What it trained on, such as `cpu`.
+    """
 
     run_dir: Path
     status: Status = "running"
