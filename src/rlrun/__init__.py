@@ -35,7 +35,7 @@ __all__ = [
     "train",
 ]
 
-_HOMES = {
+_NAMES_BY_MODULE = {
     "core.component": ("component",),
     "core.errors": ("Interrupted", "RunError", "UsageError"),
     "core.signature": ("Spaces",),
@@ -48,7 +48,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
+    for module, names in _NAMES_BY_MODULE.items():
         if name in names:
             return getattr(importlib.import_module(f"rlrun.{module}"), name)
     raise AttributeError(f"module 'rlrun' has no attribute '{name}'")

@@ -48,7 +48,7 @@ class AgentState(NamedTuple):
 
 
 class UpdateKeys(NamedTuple):
-    """The random keys and the clock of one update."""
+    """The random keys and the env step count of one update."""
 
     sample: Key
     learn: Key
@@ -76,7 +76,7 @@ class Agent:
         return self.num_envs * self.rollout
 
     def init(self, key: Key) -> AgentState:
-        # These numbers are part of what a seed means. The later ones lie far beyond any split.
+        # Changing these numbers changes each seed's results. The stride avoids any split's keys.
         addon_keys = (jax.random.fold_in(key, 1 + 2**16 * n) for n in range(len(self.addons)))
         return AgentState(
             self.learner.init(key),
@@ -156,7 +156,7 @@ class Agent:
         return state._replace(normalizer=state.normalizer._replace(in_use=in_use)), metrics
 
     def update_keys(self, key: Key, end: Step, index: Array) -> UpdateKeys:
-        """For update number `index` of the iteration that ends at `end`.
+        """The keys of update number `index` of the iteration that ends at `end`.
 
         The iteration's steps are split evenly among its updates, so that periods and schedules
         mean the same for any number of envs and updates.
@@ -167,9 +167,9 @@ class Agent:
         return UpdateKeys(sample_key, learn_key, start.after(steps + (index < rest)))
 
     def schedules(self, step: Step) -> Metrics:
-        of_learner = merge_metrics([("learner", self.learner.schedules(step))], _NOT_SCHEDULES)
-        taken = {*_NOT_SCHEDULES, *of_learner}
-        return merge_metrics([("policy", self.policy.schedules(step))], taken) | of_learner
+        learner_metrics = merge_metrics([("learner", self.learner.schedules(step))], _NOT_SCHEDULES)
+        taken = {*_NOT_SCHEDULES, *learner_metrics}
+        return merge_metrics([("policy", self.policy.schedules(step))], taken) | learner_metrics
 
     def _update_once(self, state: AgentState, keys: UpdateKeys) -> tuple[AgentState, Metrics]:
         batch = self.buffer.sample(state.buffer, self.learner.window, keys.sample, keys.step)
@@ -182,9 +182,9 @@ class Agent:
         learner, feedback = self.learner.learn(state.learner, batch, keys.learn, keys.step)
         buffer = self.buffer.reprioritize(state.buffer, batch, feedback)
 
-        of_learner, taken = dict(feedback.metrics), {*RESERVED, *self.schedules(keys.step)}
-        updates = jnp.float32(of_learner.pop("updates", 1))
-        means = merge_metrics([("learner", of_learner)], taken)
+        learner_metrics, taken = dict(feedback.metrics), {*RESERVED, *self.schedules(keys.step)}
+        updates = jnp.float32(learner_metrics.pop("updates", 1))
+        means = merge_metrics([("learner", learner_metrics)], taken)
         means |= merge_metrics(addon_metrics, {*taken, *means})
         sums = {name: updates * value for name, value in means.items()}
         state = state._replace(learner=learner, buffer=buffer, addons=tuple(addon_states))

@@ -30,7 +30,7 @@ class Dynamics(Head):
         """The errors of the forward and of the inverse model, for each transition."""
         spaces = self.spaces
         both = trees.each(lambda *pair: jnp.concatenate(pair), obs.value, next_obs.value)
-        # Of a fixed size, so that `scale` means the same in every env.
+        # Standardised and of a fixed size, so that `scale` means the same in every env.
         embeddings = self.layer(self.model.torso(spaces)(both), (self.features,), "code")
         phi, next_phi = jnp.split(jax.nn.standardize(embeddings), 2)
         if spaces.discrete:
@@ -41,7 +41,7 @@ class Dynamics(Head):
         else:
             action = jnp.clip(action, -1, 1)
             inverse = optax.l2_loss(self.predict([phi, next_phi], spaces.action_dims), action)
-        # Only the inverse model shapes the embedding, which the forward model would make constant.
+        # Only the inverse model trains the embedding, which the forward model would collapse.
         phi, next_phi = jax.lax.stop_gradient((phi, next_phi))
         forward = optax.l2_loss(self.predict([phi, action], self.features), next_phi)
         return forward.mean(axis=-1), inverse.mean(axis=-1)

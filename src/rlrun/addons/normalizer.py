@@ -49,23 +49,25 @@ class Normalizer:
         if state.returns is None or state.discounted is None:
             return state._replace(running=running)
         discounted = self.gamma * state.discounted + transitions.reward
-        going_on = jnp.where(transitions.terminated | transitions.truncated, 0, discounted)
-        return NormalizerState(state.in_use, running, state.returns.add(discounted), going_on)
+        next_discounted = jnp.where(transitions.terminated | transitions.truncated, 0, discounted)
+        return NormalizerState(
+            state.in_use, running, state.returns.add(discounted), next_discounted
+        )
 
     def obs(self, moments: ObsMoments, obs: Obs) -> Obs:
         def array_for(leaf: Leaf) -> Array:
             if leaf.name not in moments or not isinstance(leaf.space, Box):
                 return jnp.asarray(self.spaces.array(obs.value, leaf))
-            known = moments[leaf.name]
-            score = jnp.clip((self._floats(obs, leaf) - known.mean) / known.std, -LIMIT, LIMIT)
-            return score / leaf.space.scale  # The model applies the scale.
+            stats = moments[leaf.name]
+            normalized = jnp.clip((self._floats(obs, leaf) - stats.mean) / stats.std, -LIMIT, LIMIT)
+            return normalized / leaf.space.scale  # The model applies the scale.
 
         return obs._replace(value=self.spaces.build(array_for))
 
     def batch(self, state: NormalizerState, batch: Batch) -> Batch:
         window, reward = batch.window, batch.window.reward
         if state.returns is not None:
-            # With no shift, which would change the best policy.
+            # The mean is not subtracted, as that would change the optimal policy.
             reward = jnp.clip(reward / state.returns.std, -LIMIT, LIMIT)
         if self.clip_reward is not None:
             reward = jnp.clip(reward, -self.clip_reward, self.clip_reward)

@@ -27,7 +27,7 @@ STYLE: Any = {
     "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
     "text.parse_math": False,  # A label is the user's text.
 }
-MOST_POINTS = 200
+MAX_POINTS = 200
 
 
 def plot(groups: Sequence[Group], path: Path) -> None:
@@ -90,5 +90,5 @@ def _on_common_steps(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Steps, and `[step, run]` values. A run that stopped early keeps its last value."""
     steps = np.unique(np.concatenate([own for own, _ in curves]))
-    steps = steps[np.unique(np.linspace(0, len(steps) - 1, MOST_POINTS).round().astype(int))]
+    steps = steps[np.unique(np.linspace(0, len(steps) - 1, MAX_POINTS).round().astype(int))]
     return steps, np.stack([np.interp(steps, own, values) for own, values in curves], axis=1)

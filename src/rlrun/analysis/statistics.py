@@ -22,8 +22,8 @@ def iqm_interval(scores: ArrayLike, resamples: int = 10_000) -> NDArray[Any]:
     ordered, random = np.sort(np.asarray(scores, float)), np.random.default_rng(0)
     count = ordered.shape[-1]
     # 100 at a time, to save memory.
-    picks = (random.integers(count, size=(100, count)) for _ in range(resamples // 100))
-    estimates = [iqm(ordered[..., some]) for some in picks]
+    resampled = (random.integers(count, size=(100, count)) for _ in range(resamples // 100))
+    estimates = [iqm(ordered[..., indices]) for indices in resampled]
     return np.percentile(np.concatenate(estimates, axis=-1), [2.5, 97.5], axis=-1)
 
 
@@ -33,5 +33,5 @@ def probability_of_improvement(ours: ArrayLike, theirs: ArrayLike) -> float:
 
 
 def p_value(ours: ArrayLike, theirs: ArrayLike) -> float:
-    """Of a two-sided Mann-Whitney test that the probability of improvement is one half."""
+    """The p-value of a two-sided Mann-Whitney test that the probability of improvement is 1/2."""
     return float(np.nan_to_num(stats.mannwhitneyu(ours, theirs).pvalue, nan=1.0))

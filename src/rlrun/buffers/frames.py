@@ -2,7 +2,7 @@
 
 An image is the next observation of one transition and the observation of the following one, and
 with frame stacking it is in several more. Here each env has a ring of single frames, and a
-transition keeps only a position in it. The last image of an episode takes a place of its own.
+transition keeps only a position in it. The last image of an episode takes one extra position.
 """
 
 import dataclasses
@@ -16,15 +16,15 @@ from rlrun.core.signature import Leaf, Spaces
 from rlrun.core.spaces import Box
 from rlrun.core.types import Obs, Transition
 
-SPARE_SHARE = 0.02
-"""For episodes' last frames. With episodes under 50 steps, the oldest data leaves early."""
+SPARE_FRACTION = 0.02
+"""Space for episodes' last frames. With episodes under 50 steps, old data is dropped early."""
 
 
 class Frames(NamedTuple):
     rings: dict[str, Array]
-    """`[env, place, pixel]` for each image of an observation."""
+    """`[env, position, pixel]` for each image of an observation."""
     cursor: Array
-    """`[env]`: the place of the present observation."""
+    """`[env]`: the position of the current observation."""
     age: Array
     """`[env]`: how many frames of its episode lie before the cursor, up to the stack's depth."""
 
@@ -51,7 +51,7 @@ class FrameStore:
 
     @property
     def places(self) -> int:
-        return self.slots + int(self.slots * SPARE_SHARE) + self.depth + 8
+        return self.slots + int(self.slots * SPARE_FRACTION) + self.depth + 8
 
     def init(self, example: Transition) -> Frames:
         rings = {
@@ -99,12 +99,12 @@ class FrameStore:
     ) -> Transition:
         """Put the images back into transitions that came from the given envs."""
 
-        def with_images(obs: Obs, ahead: int) -> Obs:
+        def with_images(obs: Obs, offset: int) -> Obs:
             def array_for(leaf: Leaf) -> Array:
                 if (box := self.images.get(leaf.name)) is None:
                     return jnp.asarray(self.spaces.array(obs.value, leaf))
-                back = jnp.minimum(jnp.arange(box.stack)[::-1], pointer.age[..., None] + ahead)
-                places = (pointer.place[..., None] + ahead - back) % self.places
+                back = jnp.minimum(jnp.arange(box.stack)[::-1], pointer.age[..., None] + offset)
+                places = (pointer.place[..., None] + offset - back) % self.places
                 stacks = frames.rings[leaf.name][envs[..., None], places]
                 return stacks.reshape(*pointer.place.shape, *box.shape)
 

@@ -20,7 +20,7 @@ def check(
 
 
 def conform(overrides: Overrides = None, config_dir: ConfigDirs = None) -> None:
-    """Check that an algorithm learns a probe, repeats, resumes, sweeps, loads and lowers."""
+    """Test an algorithm: learning, reproducibility, resuming, sweeps, loading, GPU/TPU export."""
     with reporting() as streams:
         from rlrun.cli.summary import show_conformance
         from rlrun.conformance.fixture import Subject

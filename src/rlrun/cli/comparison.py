@@ -51,7 +51,9 @@ def as_csv(comparison: Comparison) -> str:
     buffer = io.StringIO()
     writer = csv.DictWriter(buffer, list(records[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows({key: _inert(value) for key, value in record.items()} for record in records)
+    writer.writerows(
+        {key: _escape_formula(value) for key, value in record.items()} for record in records
+    )
     return buffer.getvalue()
 
 
@@ -68,8 +70,8 @@ def _record(group: Group) -> dict[str, Any]:
     }
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet takes a cell that begins like a formula for one, unless an apostrophe leads."""
+def _escape_formula(value: Any) -> Any:
+    """Prefix an apostrophe to text that a spreadsheet would otherwise run as a formula."""
     if not isinstance(value, str):
         return value
     shown = text(value).plain

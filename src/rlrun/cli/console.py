@@ -18,7 +18,7 @@ from rlrun.system import process
 
 
 def text(value: object, style: str = "") -> Text:
-    """Any value as text that a terminal shows and does not obey."""
+    """Any value as text, with control characters escaped so that the terminal ignores them."""
     controls = r"[\x00-\x09\x0b-\x1f\x7f-\x9f]"
     return Text(re.sub(controls, lambda match: repr(match[0])[1:-1], str(value)), style)
 
@@ -62,7 +62,7 @@ def reporting() -> Iterator[Streams]:
     streams, logger = Streams(), logging.getLogger("rlrun")
     logger.handlers, logger.propagate = [_Notices(streams)], False
     try:
-        # What a user's env prints is no result.
+        # What a user's env prints goes to stderr, since stdout is for results.
         with redirect_stdout(sys.stderr), process.tuning_allowed():
             yield streams
     except UsageError as error:

@@ -46,7 +46,7 @@ class Display:
         if self.folder and isinstance(error, KeyboardInterrupt | RunError):
             how = "was interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
             what = "run" if self.sweep_size is None else "sweep"
-            self.streams.tell(f"The {what} {how}. To go on from its last checkpoint:", "yellow")
+            self.streams.tell(f"The {what} {how}. To continue from its last checkpoint:", "yellow")
             self.streams.tell(f"  {command('resume', self.folder)}", "bold")
 
     def announce(self, folder: Path, runs: int) -> None:
@@ -99,14 +99,14 @@ class Display:
 
     def _sweep_table(self, runs: list[Progress]) -> RenderableType:
         table = _table(["run", "status", "steps", *METRICS])
-        room = max(self.streams.err.height - 6, 3)
+        max_rows = max(self.streams.err.height - 6, 3)
         # If not all fit: those that are training, then those that ended last.
-        shown = sorted(runs, key=lambda run: run.status == "running")[-room:]
+        shown = sorted(runs, key=lambda run: run.status == "running")[-max_rows:]
         for run in sorted(shown):
-            share = f"{run.step / max(run.total, 1):.0%}"
+            percent = f"{run.step / max(run.total, 1):.0%}"
             values = (number(run.metrics.get(name)) for name in METRICS.values())
             table.add_row(
-                text(self._name(run)), text(run.status, STATUS_STYLES[run.status]), share, *values
+                text(self._name(run)), text(run.status, STATUS_STYLES[run.status]), percent, *values
             )
         counts = Counter(run.status for run in runs)
         parts = [f"{count} {status}" for status, count in counts.items()]

@@ -12,7 +12,7 @@ from rlrun.cli.console import reporting
 from rlrun.cli.options import AsJson, ConfigDirs
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
-PlayOverrides = Annotated[
+EvalOverrides = Annotated[
     list[str] | None,
     typer.Argument(
         help="Such as env.manager=base or seed=1.",
@@ -20,17 +20,17 @@ PlayOverrides = Annotated[
         autocompletion=completion.overrides,
     ),
 ]
-Which = Annotated[Literal["last", "best"], typer.Option(help="Which model plays.")]
+Which = Annotated[Literal["last", "best"], typer.Option(help="Which checkpoint to use.")]
 Episodes = Annotated[int | None, typer.Option(help="By default the run's eval.episodes.")]
 
 
 def evaluate(
     folder: Folder,
-    overrides: PlayOverrides = None,
+    overrides: EvalOverrides = None,
     checkpoint: Which = "last",
     episodes: Episodes = None,
     video: Annotated[
-        Path | None, typer.Option(help="Also film an episode, as .gif or .mp4.")
+        Path | None, typer.Option(help="Also record a video of an episode, as .gif or .mp4.")
     ] = None,
     as_json: AsJson = False,
     config_dir: ConfigDirs = None,
@@ -40,23 +40,23 @@ def evaluate(
         from rlrun.cli.display import number
         from rlrun.inference.evaluation import draw_policy
         from rlrun.inference.loading import load_run
-        from rlrun.inference.video import check_video_path, film
+        from rlrun.inference.video import check_video_path, record_video
         from rlrun.pipelines.evaluate import evaluate
 
         if video:
             check_video_path(video)
         run = load_run(folder, checkpoint, _with_episodes(overrides, episodes), config_dir or [])
         if video:
-            film(run, video)
+            record_video(run, video)
             streams.tell(f"Wrote {video}")
-        played = evaluate(run)
+        result = evaluate(run)
         if as_json:
-            streams.write(json.dumps(dataclasses.asdict(played)) + "\n")
+            streams.write(json.dumps(dataclasses.asdict(result)) + "\n")
         else:
             streams.say(
-                f"Return {number(played.mean)} (standard deviation {number(played.std)}, from "
-                f"{number(min(played.returns))} to {number(max(played.returns))}) over "
-                f"{len(played.returns)} episodes, with the model of step {played.step:,}."
+                f"Return {number(result.mean)} (standard deviation {number(result.std)}, from "
+                f"{number(min(result.returns))} to {number(max(result.returns))}) over "
+                f"{len(result.returns)} episodes, with the model of step {result.step:,}."
             )
 
             if policy := draw_policy(run):
@@ -66,7 +66,7 @@ def evaluate(
 def collect(
     folder: Folder,
     out: Annotated[Path, typer.Option(metavar="DATA", help="A new folder for the dataset.")],
-    overrides: PlayOverrides = None,
+    overrides: EvalOverrides = None,
     checkpoint: Which = "last",
     episodes: Episodes = None,
     config_dir: ConfigDirs = None,

@@ -68,11 +68,11 @@ def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
 
 def show_conformance(streams: Streams, outcomes: Iterable[tuple[Case, RunError | None]]) -> bool:
     """Returns whether every check passed."""
-    passed, told = [], set[str]()
+    passed, shown_errors = [], set[str]()
     for case, error in outcomes:
         passed.append(error is None)
-        if error and error.trace and str(error) not in told:
-            told.add(str(error))
+        if error and error.trace and str(error) not in shown_errors:
+            shown_errors.add(str(error))
             streams.tell(error.trace, "dim")
         streams.say(
             f"FAILED  {case}: {error}" if error else f"ok      {case}", "red" if error else ""

@@ -41,8 +41,8 @@ Env = JaxVectorEnv | PythonEnv
 
 PROTOCOLS = {"model": Model, "learner": Learner, "policy": Policy, "buffer": Buffer, "addon": Addon}
 
-WORTH_A_WORKER_S = 200e-6
-"""A step that takes less than this is quicker than the message to a worker and back."""
+MIN_STEP_S_FOR_WORKERS = 200e-6
+"""An env step shorter than this is faster than the round trip to a worker."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Setup:
 
 
 class Builder:
-    """Builds setups. It tries each distinct Python env once, however many jobs share it."""
+    """Builds setups. It probes each distinct Python env once, however many jobs share it."""
 
     def __init__(self, cores: int) -> None:
         self.cores = cores
@@ -82,7 +82,7 @@ class Builder:
             factory = EnvPoolFactory.of(config.id or config.name, config.kwargs, config.wrappers)
             spaces = factory.spaces()
         else:
-            factory = gymnasium_factory(config, prefer_twin=config.manager != "jax")
+            factory = gymnasium_factory(config, prefer_gymnasium=config.manager != "jax")
             trial = functools.partial(probe.probe, factory, config.masks, config.check_bounds)
             found = probe.in_worker(trial, config.timeout) if manager == "subprocess" else trial()
             if not found.repeats:
@@ -93,7 +93,7 @@ class Builder:
             spaces = found.spaces
             if manager == "auto":
                 # Both managers give the same results, so a timing may choose between them.
-                heavy = spaces.has_images or found.step_s > WORTH_A_WORKER_S
+                heavy = spaces.has_images or found.step_s > MIN_STEP_S_FOR_WORKERS
                 parallel = heavy and min(self.cores, config.num_envs) > 1
                 manager = "subprocess" if parallel or config.num_workers else "base"
         workers = config.num_workers or self.cores
@@ -144,10 +144,12 @@ def build_agent(config: Config, spaces: Spaces) -> Agent:
     return with_array_leaves(agent)
 
 
-def gymnasium_factory(config: EnvConfig, prefer_twin: bool = True) -> EnvFactory:
+def gymnasium_factory(config: EnvConfig, prefer_gymnasium: bool = True) -> EnvFactory:
     """A JAX env with a Gymnasium id is replaced by Gymnasium's own. Any other is wrapped."""
-    has_twin = config.id and not (config._target_ and _takes_id(import_object(config._target_)))
-    if config._target_ and not (has_twin and prefer_twin):
+    has_gymnasium_version = config.id and not (
+        config._target_ and _takes_id(import_object(config._target_))
+    )
+    if config._target_ and not (has_gymnasium_version and prefer_gymnasium):
         return EnvFactory.of(functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers)
     if config.id is None:
         raise UsageError(f"env={config.name} needs env.id, such as CartPole-v1 or my_module:MyEnv.")

@@ -50,7 +50,7 @@ def check_parts(setup: Setup) -> None:
     learns_values = learner.output == "values"
     if config.model.get("dueling") and not learns_values:
         raise UsageError(
-            f"model.dueling is for action values, which algo={config.algo} has no head of."
+            f"model.dueling is for action values, which algo={config.algo} does not learn."
         )
     if config.model.get("noisy") and not (learns_values and "replay" in learner.reads):
         raise UsageError("model.noisy is for value learners with a replay, such as dqn and c51.")
@@ -69,20 +69,22 @@ def check_parts(setup: Setup) -> None:
 
 
 def check_shapes(setup: Setup, device: Any) -> None:
-    """Work out the state's shapes, which the parts may refuse, and see that it fits in memory."""
+    """Compute the state's shapes, at which a part may raise, and check that it fits in memory."""
     for env in {id(env): env for env in (setup.env, setup.eval_env)}.values():
         if isinstance(env, JaxVectorEnv):
             env.check()
     agent = setup.agent
     state = state_shapes(agent)
-    home = jax.devices("cpu")[0] if agent.buffer.in_host_memory else device
-    if (needed := size_of((state, agent))) > (free := machine.free_memory(home)):
+    buffer_device = jax.devices("cpu")[0] if agent.buffer.in_host_memory else device
+    if (needed := size_of((state, agent))) > (free := machine.free_memory(buffer_device)):
         buffer = size_of(state.buffer)
-        advice = "Lower buffer.capacity" + ", or use buffer=deque" * (home.platform != "cpu")
+        advice = "Lower buffer.capacity" + ", or use buffer=deque" * (
+            buffer_device.platform != "cpu"
+        )
         raise UsageError(
             f"This run needs {decimal(needed)} of memory, of which the "
             f"buffer takes {decimal(buffer)}, "
-            f"but the {home.platform} has {decimal(free)} free. "
+            f"but the {buffer_device.platform} has {decimal(free)} free. "
             f"{advice if 2 * buffer > needed else 'Use a smaller model'}."
         )
     with user_code("Storing a step"):

@@ -44,7 +44,7 @@ def compose(job: Job, sources: Sources) -> Config:
 
 
 def amend(saved: Mapping[str, Any], job: Job, config_dirs: tuple[Path, ...] = ()) -> Config:
-    """A stored config with some values changed. Today's conf/ plays no part in it."""
+    """A stored config with some values changed. The current conf/ is not read for it."""
     changes = _with_eval_env(nested.nest(job), config_dirs)
     values = nested.merge(saved, changes)
     if "eval.env.name" in job:

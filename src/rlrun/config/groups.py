@@ -1,4 +1,4 @@
-"""Hydra's part: composing one option of each group."""
+"""Composing one option of each config group, with Hydra."""
 
 import copy
 import functools
@@ -63,7 +63,7 @@ def compose_groups(selection: Selection, config_dirs: Sequence[Path]) -> Compose
 
 
 def stem(choices: Selection) -> str:
-    """What presets and runs are named after."""
+    """`<env>_<add-ons>_<algo>`, the name of a preset and the start of a run's name."""
     names = (choices["env"], *addons.names_of(choices.get("addon", "none")), choices["algo"])
     return "_".join(str(name) for name in names if name != "none")
 

@@ -50,7 +50,7 @@ class Override:
 
 
 def parse(given: Given, config_dirs: Sequence[Path] = ()) -> list[Override]:
-    """Of two overrides of one key, the later holds."""
+    """Of two overrides of one key, the later wins."""
     if isinstance(given, Mapping):
         parsed = [_of_value(*item) for item in nested.flatten_config(given).items()]
     else:
@@ -69,7 +69,7 @@ def single_job(overrides: Sequence[Override]) -> Job:
 
 
 def jobs(overrides: Sequence[Override]) -> Iterator[Job]:
-    """Every combination. The last key moves fastest."""
+    """Every combination. The last key varies fastest."""
     if (count := math.prod(len(override.values) for override in overrides)) > MAX_JOBS:
         raise UsageError(f"This sweep has {count:,} jobs. The limit is {MAX_JOBS:,}.")
     for values in itertools.product(*(override.values for override in overrides)):

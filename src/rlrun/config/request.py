@@ -16,7 +16,7 @@ from rlrun.core.errors import UsageError
 @dataclasses.dataclass(frozen=True)
 class Request:
     overrides: Sequence[Override]
-    """Of the config."""
+    """The overrides of the config."""
     hydra: Mapping[str, Any]
     """The overrides of the launcher and the sweeper."""
     sources: Sources
@@ -30,12 +30,12 @@ class Request:
         given: Given, config_file: Path | None = None, config_dirs: Sequence[Path] = ()
     ) -> "Request":
         parsed = overrides.parse(given, config_dirs)
-        of_hydra = [o for o in parsed if o.key.startswith(("hydra/", "hydra."))]
-        if any(override.key.endswith(".dir") for override in of_hydra):
+        hydra_overrides = [o for o in parsed if o.key.startswith(("hydra/", "hydra."))]
+        if any(override.key.endswith(".dir") for override in hydra_overrides):
             raise UsageError(
                 "rlrun chooses folders by run_dir, not by hydra.run.dir or hydra.sweep.dir."
             )
-        if any(override.is_sweep for override in of_hydra):
+        if any(override.is_sweep for override in hydra_overrides):
             raise UsageError("The settings of the launcher and the sweeper cannot be swept.")
         options = [f"--config-dir={folder}" for folder in config_dirs]
         sources = Sources(config_dirs=tuple(config_dirs))
@@ -45,8 +45,10 @@ class Request:
             sources = dataclasses.replace(sources, base=content, base_overrides=known)
         if isinstance(given, Mapping):
             given = [overrides.as_text(override.key, override.values[0]) for override in parsed]
-        of_config = [override for override in parsed if override not in of_hydra]
-        return Request(of_config, overrides.single_job(of_hydra), sources, options, list(given))
+        config_overrides = [override for override in parsed if override not in hydra_overrides]
+        return Request(
+            config_overrides, overrides.single_job(hydra_overrides), sources, options, list(given)
+        )
 
     def job(self) -> Job:
         """The overrides of a request for a single run."""

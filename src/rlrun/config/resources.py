@@ -1,4 +1,4 @@
-"""How much of a CPU a setup can use."""
+"""How many CPU threads a setup can use, and whether its runs gain from `vmap`."""
 
 import math
 
@@ -6,10 +6,10 @@ from rlrun.config.build import Setup
 from rlrun.system.trace_cache import is_own_code
 
 SMALL_UPDATE = 1e7
-"""Multiplications in a batch's widest layer below which more threads cost more than they gain."""
+"""With fewer multiplications than this in a batch's widest layer, one thread is fastest."""
 
 TINY_UPDATE = 3e5
-"""The same in one gradient step, below which a core is faster with runs under one `vmap`."""
+"""With fewer than this in one gradient step, a core trains runs faster under one `vmap`."""
 
 
 def threads_for(setup: Setup, cores: int) -> int:
@@ -17,7 +17,7 @@ def threads_for(setup: Setup, cores: int) -> int:
 
 
 def gains_from_vmap(setup: Setup) -> bool:
-    """On a CPU. A user's code is of unknown size, and may not be fit for `vmap`."""
+    """Whether `vmap` pays on a CPU. Never for a user's code: it may be large, or fail there."""
     config = setup.config
     in_one_step = _multiplications(setup) / config.learner.get("minibatches", 1)
     return (

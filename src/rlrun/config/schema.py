@@ -21,7 +21,7 @@ WITHOUT_EFFECT = (
     *("exp_name", "device", "threads", "log", "checkpoint", "eval.every", "eval.num_envs"),
     *("env.num_workers", "env.shared_memory", "env.timeout", "env.check_bounds"),
 )
-"""Keys that change how a run is carried out and, but for rounding, not what comes of it."""
+"""Keys that affect how a run is executed, but not its results apart from rounding."""
 
 
 @dataclasses.dataclass(frozen=True)

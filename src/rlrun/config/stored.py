@@ -21,7 +21,7 @@ MAIN_GROUPS = ("env", "algo", "addon")
 
 
 def overrides_to_store(job: Job, sources: Sources) -> Job | None:
-    """The overrides that give a new run's config by themselves. None if they cannot be known."""
+    """The overrides that reproduce a new run's config with no file. None if they are unknown."""
     shell = Layer.of(job, sources.config_dirs)
     with contextlib.suppress(UsageError):  # The file's options are in a --config-dir not given.
         file = carried_over(sources, shell) if sources.base else Layer({}, {})
@@ -50,7 +50,7 @@ def carried_over(sources: Sources, shell: Layer) -> Layer:
 
 
 def _overrides_of_file(sources: Sources) -> Layer:
-    """Those that its run stored, and whatever else it holds that they do not explain."""
+    """The overrides that the file's run stored, and any other value that is not a default."""
     dirs = sources.config_dirs
     file = Layer.of(comparable(sources.base), dirs)
     stored = Layer.of(sources.base_overrides or {}, dirs)
@@ -61,7 +61,11 @@ def _overrides_of_file(sources: Sources) -> Layer:
         if group in MAIN_GROUPS or group in stored.selection or name != usual.choices.get(group)
     }
     defaults = compose_groups(selection, dirs)
-    values = _length(file, defaults.values) if sources.base_overrides is None else stored.values
+    values = (
+        _changed_train_steps(file, defaults.values)
+        if sources.base_overrides is None
+        else stored.values
+    )
     if "addon" in values:
         values["addon"] = addons.with_single_lifted(values["addon"], defaults.choices["addon"])
     expected = yaml_files.resolve(nested.merge(defaults.values, values))
@@ -69,7 +73,7 @@ def _overrides_of_file(sources: Sources) -> Layer:
     return Layer(selection, nested.merge(values, nested.nest(edits)))
 
 
-def _length(file: Layer, defaults: nested.Tree) -> nested.Tree:
+def _changed_train_steps(file: Layer, defaults: nested.Tree) -> nested.Tree:
     """A file's own `train.steps`, from which the defaults of its periods and schedules follow."""
     changed = nested.differences(file.values, defaults)
     return nested.nest({key: value for key, value in changed.items() if key == "train.steps"})

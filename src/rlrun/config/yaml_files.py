@@ -53,12 +53,12 @@ def resolve(values: Mapping[str, Any]) -> nested.Tree:
         reason = (
             "it needs a value" if "Missing mandatory" in str(error) else str(error).splitlines()[0]
         )
-        raise UsageError(f"Cannot work out {error.full_key}: {reason}.") from None
+        raise UsageError(f"Cannot resolve {error.full_key}: {reason}.") from None
 
 
-def _share_of_steps(share: float, at_least: int = 1, *, _root_: DictConfig) -> int:
+def _share_of_steps(fraction: float, at_least: int = 1, *, _root_: DictConfig) -> int:
     try:
-        return max(math.ceil(share * float(_root_.train.steps)), at_least)
+        return max(math.ceil(fraction * float(_root_.train.steps)), at_least)
     except (AttributeError, TypeError, ValueError, OverflowError):
         return at_least  # The check of train.steps itself says what is wrong.
 

@@ -1,1 +1,1 @@
-"""`rlrun conform`: what every algorithm must do, checked on a probe."""
+"""`rlrun conform`: what every algorithm must do, checked on a tiny probe env."""

@@ -29,16 +29,16 @@ from rlrun.system.signals import StopRequest
 from rlrun.training.preflight import Preflight
 from rlrun.training.progress import Progress, ignore_progress
 
-GOOD_SHARE = 0.95
-"""Of the best return."""
+PASS_FRACTION = 0.95
+"""The fraction of the best possible return that counts as having learnt."""
 
 BATCH_TOLERANCE = 2e-4
-"""A batch adds up in another order."""
+"""A batch of runs sums in a different order, so its rounding differs."""
 
 
 def learns_the_probe(fixture: Fixture) -> None:
     score = fixture.reference.eval_return or 0
-    _require(score >= GOOD_SHARE * BEST_RETURN, f"Its return is {score:.3g} of {BEST_RETURN:g}.")
+    _require(score >= PASS_FRACTION * BEST_RETURN, f"Its return is {score:.3g} of {BEST_RETURN:g}.")
 
 
 def repeats_at_any_logging_interval(fixture: Fixture) -> None:
@@ -71,7 +71,7 @@ def resumes_exactly(fixture: Fixture) -> None:
     resumed = resume(stopped.run_dir, [], ignore_progress)
     for which in ("last", "best"):
         _require_same_tensors(resumed.run_dir, whole.run_dir, which)
-    _require(_log(resumed.run_dir) == _log(whole.run_dir), "The resumed run has other metrics.")
+    _require(_log(resumed.run_dir) == _log(whole.run_dir), "The resumed run has different metrics.")
     for name in ("status", "steps", "updates", "eval_return", "best_eval_return"):
         _require(vars(resumed)[name] == vars(whole)[name], f"The resumed run's {name} differs.")
 
@@ -81,8 +81,10 @@ def loads_and_plays(fixture: Fixture) -> None:
     agent = TrainedAgent(open_checkpoint(fixture.reference.run_dir, "last"))
     masks = np.hstack(jax.vmap(env.action_mask)((cues, cues))) if env.spaces.masked else None
     rewards = jax.vmap(env.reward)
-    share = rewards(cues, agent.predict(cues, masks)).mean()
-    _require(share >= GOOD_SHARE, f"The loaded agent earns {share:.0%} of the best reward.")
+    fraction = rewards(cues, agent.predict(cues, masks)).mean()
+    _require(
+        fraction >= PASS_FRACTION, f"The loaded agent earns {fraction:.0%} of the best reward."
+    )
     explored = [rewards(cues, agent.sample(cues, masks)) for _ in range(20)]
     _require(np.isfinite(explored).all(), "The loaded agent explores a masked choice.")
 
@@ -101,7 +103,9 @@ def trains_in_a_batch_as_alone(fixture: Fixture) -> None:
     for folder, job in zip(folders, jobs, strict=True):
         batched, alone = folder.read_result(), fixture.train(*job)
         _require(batched.status == "finished", f"The batch failed: {batched.error}")
-        _require(batched.updates == alone.updates > 0, "The batch made other updates.")
+        _require(
+            batched.updates == alone.updates > 0, "The batch made a different number of updates."
+        )
         _require_same_tensors(folder.path, alone.run_dir, prefix="actor", tolerance=BATCH_TOLERANCE)
     _require(_log(folders[0].path) != _log(folders[1].path), "Two seeds gave the same run.")
 
@@ -150,7 +154,7 @@ def _require_same_tensors(
     run: Path, other: Path, which: str = "last", prefix: str = "", tolerance: float = 0
 ) -> None:
     ours, theirs = (load_file(RunFolder(path).checkpoint(which)) for path in (run, other))
-    _require(ours.keys() == theirs.keys(), f"The {which} checkpoints hold other tensors.")
+    _require(ours.keys() == theirs.keys(), f"The {which} checkpoints hold different tensors.")
     for name in sorted(name for name in ours if name.startswith(prefix)):
         same = ours[name].shape == theirs[name].shape and np.allclose(
             ours[name], theirs[name], rtol=0, atol=tolerance, equal_nan=True

@@ -88,7 +88,7 @@ class Fixture:
     @functools.cached_property
     def texts(self) -> list[str]:
         config = self.subject.config
-        # Acting on clipped samples of a wide Gaussian is biased until its spread has shrunk.
+        # Acting on clipped samples of a wide Gaussian is biased until its std has shrunk.
         steps = 1600 if config.train.rollout == 1 else 16_000 if self.kind == "continuous" else 4800
         values = _small_and_quick(config) | {
             "env.kwargs.kind": self.kind,
@@ -102,16 +102,16 @@ class Fixture:
         }
         buffer = part_class("buffer", config.buffer)
         if isinstance(buffer, Buffer) and buffer.gives in ("expert", "mixture"):
-            teacher = Subject([f"algo={'onppo' if self.kind == 'continuous' else 'dqn'}"])
+            expert = Subject([f"algo={'onppo' if self.kind == 'continuous' else 'dqn'}"])
             values["expert.model_path"] = (
-                Fixture(teacher, self.kind, "JAX", self.folder).train().run_dir
+                Fixture(expert, self.kind, "JAX", self.folder).train().run_dir
             )
         return [as_text(key, value) for key, value in values.items()]
 
 
 def _small_and_quick(config: Config) -> dict[str, Any]:
     """Changes to a recipe's own defaults. A key that its parts lack is left out."""
-    wishes = {
+    wanted = {
         "model.hidden": [32],
         "learner.lr": 0.1 if config.model["name"] == "table" else 0.01,
         "learner.gamma": 0.5,
@@ -129,4 +129,4 @@ def _small_and_quick(config: Config) -> dict[str, Any]:
         "train.updates": min(config.train.updates, 4),
     }
     keys = nested.flatten(config.to_dict())
-    return {key: value for key, value in wishes.items() if key in keys}
+    return {key: value for key, value in wanted.items() if key in keys}

@@ -42,7 +42,7 @@ def conform(subject: Subject) -> Iterator[tuple[Case, RunError | None]]:
     """Each case as it ends, with what went wrong in it."""
     with tempfile.TemporaryDirectory(prefix="rlrun-conform-") as folder:
         fixture = functools.cache(lambda kind, loop: Fixture(subject, kind, loop, Path(folder)))
-        # A mistake in the command is told once, and not by every case.
+        # A mistake in the command is reported once, and not by every case.
         Preflight()(fixture(subject.kinds[-1], subject.loops[0]).request().config())
         for case in cases(subject):
             try:

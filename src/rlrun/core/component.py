@@ -58,7 +58,7 @@ def with_array_leaves(tree: T) -> T:
 
 
 def _allow_required_fields(cls: type) -> None:
-    """A dataclass refuses a field without a default after one with, so give it one that raises."""
+    """Dataclasses forbid a required field after an optional one, so give it a raising default."""
     inherited = [
         f
         for base in cls.__bases__

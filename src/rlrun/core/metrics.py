@@ -11,7 +11,7 @@ EPISODE_METRICS = ("return", "length")
 FAULTS = ("bad_obs", "bad_reward", "empty_mask")
 
 RESERVED = (*EPISODE_METRICS, *FAULTS, "episodes", "updates")
-"""What the training loop reports itself."""
+"""The metric names that the training loop itself uses."""
 
 
 def merge_metrics(parts: Sequence[tuple[str, Metrics]], taken: Collection[str]) -> Metrics:

@@ -1,7 +1,7 @@
 """Packing the many small arrays of a pytree into a few.
 
-With a small network, time goes by the number of operations and of arrays passed to a compiled
-program, and not by their size. So the replay, the metrics and the Python loop's state are packed.
+With a small network, the time depends on how many operations run and how many arrays a compiled
+program gets, not on their size. So the replay, the metrics and the Python loop's state are packed.
 """
 
 import dataclasses
@@ -17,14 +17,14 @@ from rlrun.core.types import PyTree
 
 Arrays: TypeAlias = dict[str, Any]
 Grouping: TypeAlias = Callable[[tuple[int, ...], np.dtype[Any]], str | None]
-"""From a leaf's shape and dtype to the dtype that it is packed as. None leaves it by itself."""
+"""From a leaf's shape and dtype to the dtype that it is packed as. None leaves it unpacked."""
 
 LARGE = 2**14
 """Packing copies an array, which costs more than it saves above this many entries."""
 
 
 def by_dtype(shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
-    """One array for each dtype. Large leaves stay by themselves, to be updated in place."""
+    """One array for each dtype. Large leaves stay unpacked, so they can be updated in place."""
     return None if math.prod(shape) > LARGE else str(dtype)
 
 
@@ -39,11 +39,11 @@ def as_bytes_or_float32(shape: tuple[int, ...], dtype: np.dtype[Any]) -> str:
 
 
 class _Place(NamedTuple):
-    """Where one leaf lies."""
+    """Where one leaf is within the packed arrays."""
 
     array: str
     columns: tuple[int, int] | None
-    """None for a leaf that is an array by itself."""
+    """None for a leaf that is not packed."""
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
@@ -86,16 +86,16 @@ class Layout:
         return Layout(structure, tuple(places), raw_bytes=True)
 
     def pack(self, tree: PyTree, xp: Any = jnp) -> Arrays:
-        """With `xp=numpy`, on the host."""
-        alone, groups = {}, dict[str, list[Any]]()
+        """The packed arrays of `tree`. With `xp=numpy` this runs on the host."""
+        unpacked, groups = {}, dict[str, list[Any]]()
         for place, leaf in zip(self.places, jax.tree.leaves(tree), strict=True):
             if place.columns is None:
-                alone[place.array] = leaf
+                unpacked[place.array] = leaf
             else:
                 batch = leaf.shape[: leaf.ndim - len(place.shape)]
                 flat = xp.asarray(leaf).reshape(*batch, math.prod(place.shape))
                 groups.setdefault(place.array, []).append(flat.astype(place.array))
-        return alone | {name: xp.concatenate(flats, axis=-1) for name, flats in groups.items()}
+        return unpacked | {name: xp.concatenate(flats, axis=-1) for name, flats in groups.items()}
 
     def unpack(self, arrays: Mapping[str, Any]) -> PyTree:
         """The arrays may have any batch axes, which the leaves then have too."""
@@ -110,7 +110,7 @@ class Layout:
         return self.structure.unflatten(map(leaf, self.places))
 
     def to_host(self, arrays: Mapping[str, Any]) -> PyTree:
-        """`unpack` into NumPy, but for the leaves that are by themselves, which are not copied."""
+        """`unpack` into NumPy arrays. Leaves that were not packed are not copied."""
         joined = {place.array for place in self.places if place.columns}
         return self.unpack({**arrays, **{name: np.array(arrays[name]) for name in joined}})
 

@@ -3,8 +3,8 @@
 A part is a `component`: it holds hyperparameters only. Whatever changes is in a state that its
 methods take and return. Observations, actions and transitions come with a leading batch axis.
 
-The protocols in the first half never gain a member, since that would refuse existing parts. A new
-ability is an optional protocol in the second half, which a part has if it has those members.
+The protocols in the first half never gain a member, since that would break existing parts. A new
+ability is an optional protocol in the second half, which a part implements by having its members.
 """
 
 from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
@@ -164,7 +164,7 @@ class JaxEnv(Protocol):
 
 @runtime_checkable
 class Checkable(Protocol):
-    """A part that can refuse its settings before a run starts."""
+    """A part that validates its settings before a run starts."""
 
     def check(self) -> None:
         """Raise `UsageError` for settings that cannot work."""
@@ -181,7 +181,7 @@ class HasDueling(Protocol):
 
 @runtime_checkable
 class HasDiscount(Protocol):
-    """A learner whose discount also serves to normalise rewards. For any other that is 0.99."""
+    """A learner whose discount is also used to normalise rewards. For other learners it is 0.99."""
 
     @property
     def gamma(self) -> float:
@@ -199,7 +199,7 @@ class HasTemperature(Protocol):
 
 @runtime_checkable
 class HasStateValue(Protocol):
-    """A learner with a critic of states, which `TrainedAgent.value` asks."""
+    """A learner with a state-value critic, which `TrainedAgent.value` calls."""
 
     def state_value(self, params: PyTree, obs: Obs) -> Array:
         """`[batch]`: V(obs)."""
@@ -232,7 +232,7 @@ class HasActionMask(Protocol):
 
 @runtime_checkable
 class Renderable(Protocol):
-    """A JAX env that can be filmed."""
+    """A JAX env that can be rendered, as for `rlrun eval --video`."""
 
     def render(self, state: PyTree) -> Any:
         """`[height, width, 3]` from 0 to 255, from a state of NumPy arrays. None if it cannot."""

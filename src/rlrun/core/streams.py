@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Stream(enum.IntEnum):
-    """The numbers are part of what a seed means: add to them, never change them."""
+    """Each seed's results depend on these numbers: add new ones, but never change them."""
 
     MODEL = 0
     FIRST_RESET = 1

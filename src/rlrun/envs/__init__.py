@@ -1,1 +1,1 @@
-"""Environments. Autoreset conventions and Gymnasium itself end here."""
+"""Environments. No other package deals with Gymnasium or with autoreset conventions."""

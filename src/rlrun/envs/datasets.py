@@ -38,12 +38,12 @@ class Recording(NamedTuple):
         )
         action, mask = spaces.action.encode(self.actions), None
         if spaces.masked:
-            offered = spaces.mask_within(self.observations)
-            offered = self.masks if offered is None else offered
+            env_mask = spaces.mask_within(self.observations)
+            env_mask = self.masks if env_mask is None else env_mask
             # Where no mask was recorded, every choice counts as legal.
             mask = np.broadcast_to(spaces.choices, (count, *spaces.choices.shape))
-            if offered is not None:
-                mask = spaces.never_empty(spaces.encode_mask(offered))
+            if env_mask is not None:
+                mask = spaces.never_empty(spaces.encode_mask(env_mask))
             if not np.take_along_axis(mask[:-1], action[..., None], axis=-1).all():
                 raise UsageError("The expert's data holds an action that its own mask forbids.")
         # A recording may stop in mid-episode, and no window may run on into the next one.
@@ -93,8 +93,12 @@ def read_dataset(location: str) -> tuple[Spaces, Iterator[Recording]]:
     """`location` is a dataset's folder, or the id of one among Minari's local datasets."""
     require_extra("data", "expert.data_path")
     local = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"), location, "data")
-    places = [place.expanduser() for place in (Path(location, "data"), Path(location), local)]
-    if not (found := [place for place in places if (place / "metadata.json").is_file()]):
+    candidates = [
+        candidate.expanduser() for candidate in (Path(location, "data"), Path(location), local)
+    ]
+    if not (
+        found := [candidate for candidate in candidates if (candidate / "metadata.json").is_file()]
+    ):
         raise UsageError(
             f"There is no Minari dataset at {location}: data/metadata.json is missing."
         )

@@ -1,1 +1,1 @@
-"""A stored agent: loading it, and having it act, be recorded and be filmed."""
+"""Using a saved agent: loading it, acting, and recording datasets and videos."""

@@ -1,4 +1,4 @@
-"""A stored agent, brought back to act."""
+"""Loading a saved agent from a checkpoint."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ from rlrun.system.machine import usable_cores
 
 
 class LoadedRun(NamedTuple):
-    """A stored agent, and the env that it is to play."""
+    """A saved agent, and the env to run it in."""
 
     setup: Setup
     actor: Actor
@@ -35,7 +35,7 @@ def load_run(
         _for_evaluation(key): value
         for key, value in overrides.single_job(overrides.parse(texts)).items()
     }
-    # Where a run was trained says nothing about where it can be played.
+    # The device that a run was trained on need not be the one that evaluates it.
     config = reread(saved.header.config, {"device": "auto"} | job, tuple(config_dirs))
     for key in job:
         if key.partition(".")[0] not in ("eval", "seed", "device", "threads"):

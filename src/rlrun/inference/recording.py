@@ -1,4 +1,4 @@
-"""A stored agent in a Gymnasium env, step by step, for recording and for filming."""
+"""Running a saved agent step by step in a Gymnasium env, to record datasets and videos."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from rlrun.loops.evaluation import EvalPolicy, EvalSettings, OnStep, eval_episod
 def play_episode(run: LoadedRun, envs: SyncVectorEnv, number: int, on_step: OnStep) -> int:
     """Play the evaluation's episode of this number in a single env. Returns the episode's seed."""
     config = run.setup.config
-    # However many episodes the config asks for, this one counts.
+    # A large episode count, so that this episode is never ignored as padding.
     settings = EvalSettings(2**31, config.eval.max_steps, config.eval.deterministic)
     seed, step = np.uint32(config.seed), Step.at(run.step)
     episode = eval_episode(config.seed, run.step, number)

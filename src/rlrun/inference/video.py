@@ -1,4 +1,4 @@
-"""`rlrun eval --video`: one episode, filmed."""
+"""`rlrun eval --video`: a video of one episode."""
 
 import functools
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from rlrun.runs.files import replacing
 from rlrun.system import process
 from rlrun.system.importing import import_module, require_extra
 
-SMALLEST_SIDE = 240
+MIN_VIDEO_SIDE = 240
 """Smaller pictures, such as a grid with one pixel a cell, are enlarged."""
 
 
@@ -30,8 +30,8 @@ def check_video_path(path: Path) -> None:
     require_extra("video", "--video")
 
 
-def film(run: LoadedRun, path: Path) -> None:
-    """A JAX env is drawn by Gymnasium's version of it, or by its own `render`."""
+def record_video(run: LoadedRun, path: Path) -> None:
+    """A JAX env is rendered by Gymnasium's version of it, or by its own `render`."""
     factory = gymnasium_factory(eval_env(run.setup.config)).rendering()
     with ExitStack() as stack:
         envs = SyncVectorEnv(factory, run.setup.eval_env.spaces, range(1))
@@ -66,9 +66,9 @@ def _frame(env: Env) -> NDArray[Any]:
         picture = np.asarray(env.render())
     if picture.ndim < 2:
         raise UsageError(
-            "This env draws no picture with render_mode='rgb_array', so it cannot be filmed."
+            "This env renders no image with render_mode='rgb_array', so no video can be recorded."
         )
-    zoom = -(-SMALLEST_SIDE // max(picture.shape[:2]))
+    zoom = -(-MIN_VIDEO_SIDE // max(picture.shape[:2]))
     picture = picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
     # Video codecs need even sides.
     return np.pad(

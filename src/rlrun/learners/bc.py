@@ -1,4 +1,4 @@
-"""Behaviour cloning (Pomerleau 1991): the likeliest policy for an expert's actions. `algo=bc`."""
+"""Behaviour cloning (Pomerleau 1991): maximum likelihood of an expert's actions. `algo=bc`."""
 
 from typing import Any, ClassVar
 

@@ -33,7 +33,7 @@ class C51Learner(DQNLearner):
     atoms: Atoms = 51
     v_min: float = -10.0
     v_max: float = 10.0
-    # These belong to DQN's loss, and are no settings here.
+    # These belong to DQN's loss, and cannot be set for C51.
     td_error: TDError = field(default="joint", init=False)
     huber_delta: float | None = field(default=None, init=False)
 

@@ -1,4 +1,4 @@
-"""The gradient step of every neural learner: clip, ask the Optax optimiser, apply its updates."""
+"""The gradient step of every neural learner: clip, run the Optax optimiser, apply its updates."""
 
 import functools
 import inspect
@@ -63,7 +63,7 @@ class GradientLearner:
             params: Any tree of parameters. Each such tree has an optimiser state of its own.
             opt_state: From `init_optimizer`, or from the last call.
             grads: The gradient of the loss, in the form of `params`.
-            step: The clock, for the decay of the learning rate.
+            step: The env step count, for the decay of the learning rate.
             lr: The rate before its decay, if it is not the learner's `lr`.
 
         Returns:

@@ -99,7 +99,7 @@ class PolicyGradientLearner(MinibatchLearner):
 
     def policy_loss(self, params: PyTree, minibatch: Minibatch) -> tuple[Array, Metrics]:
         """The clipped surrogate loss minus the entropy bonus, and its metrics."""
-        # Not in training mode: with a batch norm's other statistics, the first ratio is not 1.
+        # Not in training mode, where batch norm would make the first ratio differ from 1.
         policy, advantage = self.forward(params, minibatch.obs), minibatch.advantage
         if self.normalize_advantage:
             advantage = losses.standardize(advantage, minibatch.weight)

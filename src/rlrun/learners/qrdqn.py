@@ -22,7 +22,7 @@ class QRDQNLearner(DQNLearner):
     _: KW_ONLY
     atoms: Atoms = 32
     huber_delta: Positive = 1.0
-    td_error: TDError = field(default="joint", init=False)  # No setting here.
+    td_error: TDError = field(default="joint", init=False)  # Cannot be set for QR-DQN.
 
     @property
     def network(self) -> QNetwork:

@@ -18,11 +18,11 @@ from rlrun.ops import returns
 
 @component
 class ReinforceLearner(PolicyGradientLearner):
-    """PPO's actor with no critic. An episode is learnt from in the iteration in which it ends.
+    """PPO's actor with no critic. It trains on an episode in the iteration in which that ends.
 
     Attributes:
-        window: The rollout keeps this many earlier steps, so it is the longest episode that is
-            sure to be learnt from whole.
+        window: The rollout keeps this many earlier steps, so any episode up to this length is
+            used in full. A longer one may lose its first steps.
     """
 
     reads: ClassVar[tuple[DataKind, ...]] = ("rollout",)

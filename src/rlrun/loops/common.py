@@ -12,7 +12,7 @@ from rlrun.core.types import Decision, Metrics, Obs, Outcome, PyTree, Transition
 from rlrun.loops.reports import Reports, find_faults
 
 PAUSE_EVERY_S = 0.25
-"""How often a loop returns, so that the display moves and a signal is answered."""
+"""How often a loop returns, so that the display updates and signals are handled."""
 
 Restore = Callable[[PyTree], PyTree]
 """Fills a tree of shapes from a checkpoint."""

@@ -1,4 +1,4 @@
-"""Playing episodes: each has a seed of its own and is played to its end.
+"""Evaluation. Each episode has its own seed and runs to its end.
 
 Taking the first episodes to finish among envs that reset themselves would favour short ones.
 """
@@ -41,7 +41,7 @@ class EvalSettings:
 
 
 class EvalPolicy(NamedTuple):
-    """An agent as it stood at a step of its run. The seed and the step fix the episodes."""
+    """An agent at one step of its run. The seed and the step determine the episodes."""
 
     settings: EvalSettings
     agent: Agent
@@ -64,7 +64,7 @@ class EpisodeStats(NamedTuple):
     returns: Any
     lengths: Any
     running: Any
-    """In the end: whether `max_steps` cut the episode."""
+    """Whether the episode is still running. After the evaluation: whether `max_steps` cut it."""
     faults: Metrics
 
     @staticmethod
@@ -82,31 +82,31 @@ class EpisodeStats(NamedTuple):
         )
 
 
-class _Playing(NamedTuple):
+class _EvalState(NamedTuple):
     time: Any
     envs: PyTree
     obs: Obs
     stats: EpisodeStats
 
 
-def _play(
+def _run_episodes(
     policy: EvalPolicy,
-    start: _Playing,
+    start: _EvalState,
     step_envs: Callable[[PyTree, Action, Any], tuple[PyTree, Obs, Outcome]],
-    while_loop: Callable[..., _Playing],
+    while_loop: Callable[..., _EvalState],
     first_draw: int = 0,
 ) -> EpisodeStats:
     """Play one episode in each env, with `lax.while_loop` or with its equivalent in Python."""
 
-    def goes_on(now: _Playing) -> Any:
-        return (now.time < policy.settings.max_steps) & now.stats.running.any()
+    def keep_going(state: _EvalState) -> Any:
+        return (state.time < policy.settings.max_steps) & state.stats.running.any()
 
-    def step(now: _Playing) -> _Playing:
-        action = policy.act(now.obs, (first_draw + now.time).astype(np.uint32))
-        envs, obs, outcome = step_envs(now.envs, action, now.time)
-        return _Playing(now.time + 1, envs, obs, now.stats.add(now.obs, outcome))
+    def step(state: _EvalState) -> _EvalState:
+        action = policy.act(state.obs, (first_draw + state.time).astype(np.uint32))
+        envs, obs, outcome = step_envs(state.envs, action, state.time)
+        return _EvalState(state.time + 1, envs, obs, state.stats.add(state.obs, outcome))
 
-    return while_loop(goes_on, step, start).stats
+    return while_loop(keep_going, step, start).stats
 
 
 def play_jax_envs(settings: EvalSettings, step: Step, run: RunSpec, actor: Actor) -> EpisodeStats:
@@ -120,34 +120,38 @@ def play_jax_envs(settings: EvalSettings, step: Step, run: RunSpec, actor: Actor
     envs = run.env.reset(jax.random.fold_in(key, 0), settings.episodes)
     stats = EpisodeStats.start(np.ones(settings.episodes, bool))
     policy = EvalPolicy(settings, run.agent, actor, run.seed, step)
-    return _play(
-        policy, _Playing(jnp.int32(0), envs, envs.obs, stats), step_envs, jax.lax.while_loop
+    return _run_episodes(
+        policy, _EvalState(jnp.int32(0), envs, envs.obs, stats), step_envs, jax.lax.while_loop
     )
 
 
 def play_python_envs(
     policy: EvalPolicy, envs: VectorEnv, episodes: Sequence[Episode], on_step: OnStep
 ) -> EpisodeStats:
-    """One episode in each env. Those numbered `settings.episodes` or above count for nothing."""
+    """One episode in each env. Those numbered `settings.episodes` or above are ignored."""
 
     def step_envs(_: None, action: Action, time: int) -> tuple[None, Obs, Outcome]:
         records = envs.step(actions := np.asarray(action))
         on_step(actions)
         return None, read_obs(envs.spaces, records), read_outcome(envs.spaces, records)
 
-    def while_loop(goes_on: Any, step: Any, now: _Playing) -> _Playing:
-        while goes_on(now):
-            now = step(now)
-            now = now._replace(stats=now.stats._replace(running=np.asarray(now.stats.running)))
-        return now
+    def while_loop(keep_going: Any, step: Any, state: _EvalState) -> _EvalState:
+        while keep_going(state):
+            state = step(state)
+            state = state._replace(
+                stats=state.stats._replace(running=np.asarray(state.stats.running))
+            )
+        return state
 
     records = envs.start({env: Start(each, autoreset=False) for env, each in enumerate(episodes)})
     on_step(None)
     counted = np.array([episode.number < policy.settings.episodes for episode in episodes])
-    start = _Playing(np.int64(0), None, read_obs(envs.spaces, records), EpisodeStats.start(counted))
+    start = _EvalState(
+        np.int64(0), None, read_obs(envs.spaces, records), EpisodeStats.start(counted)
+    )
     first_draw = episodes[0].number * policy.settings.max_steps
     stats: EpisodeStats = jax.device_get(
-        _play(jax.device_put(policy), start, step_envs, while_loop, first_draw)
+        _run_episodes(jax.device_put(policy), start, step_envs, while_loop, first_draw)
     )
     return stats
 

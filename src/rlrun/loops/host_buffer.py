@@ -1,7 +1,7 @@
 """A buffer that stays in host memory while the learner runs on an accelerator.
 
-The host stores each step and draws the iteration's batches. On the device, a stand-in hands them
-to the agent one by one, so the agent runs unchanged.
+The host stores each step and draws the iteration's batches. On the device, `StagedBuffer` hands
+them to the agent one by one, so the agent runs unchanged.
 """
 
 import dataclasses

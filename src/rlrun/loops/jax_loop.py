@@ -1,4 +1,4 @@
-"""The loop for JAX envs: acting, stepping, storing and learning, all in one compiled program."""
+"""The JAX loop: acting, stepping JAX envs, storing and learning, all in one compiled program."""
 
 import dataclasses
 import time
@@ -52,7 +52,7 @@ def initial_state(run: RunSpec) -> State:
 def train_chunk(
     limit: IterationLimit, start: Step, count: Array, run: RunSpec, state: State
 ) -> tuple[State, Packed]:
-    """Run `count` iterations. As `count` is data, one program serves wherever a chunk may end."""
+    """Run `count` iterations. `count` is traced, so chunks of any length share one program."""
     agent, streams = run.agent, (Stream.ACT, Stream.ENV, Stream.UPDATE)
 
     def keys_at(time: Array) -> Key:
@@ -116,14 +116,14 @@ class JaxLoop:
         warming_up = self.step + self.report_steps <= self.agent.warmup
         if warming_up:
             until = min(until, self.agent.warmup // self.report_steps * self.report_steps)
-        left = (until - self.step) // self.report_steps
-        count, began = (
-            min(self.iterations_per_pause, self.limit.iterations, left),
+        remaining = (until - self.step) // self.report_steps
+        count, start_time = (
+            min(self.iterations_per_pause, self.limit.iterations, remaining),
             time.perf_counter(),
         )
         self._run(count)
         self.iterations_per_pause = max(
-            1, int(count * PAUSE_EVERY_S / (time.perf_counter() - began))
+            1, int(count * PAUSE_EVERY_S / (time.perf_counter() - start_time))
         )
         if warming_up and self.step + self.report_steps > self.agent.warmup:
             self.iterations_per_pause = 1  # The warm-up's speed says nothing about learning's.
@@ -141,7 +141,7 @@ class JaxLoop:
     def _run(self, count: int) -> None:
         self.states = []  # A view of the state would keep it from being donated.
         self.reports = []
-        # The clock goes in and the reports come out. No other array crosses to or from the host.
+        # Only the step count goes to the device, and only the reports come back.
         start_and_count = self.batch.replicate((Step.at(self.step), np.int32(count)))
         self.state, reports = self.program(self.limit, *start_and_count, self.runs, self.state)
         self.reports = [

@@ -1,8 +1,8 @@
-"""The loop for Python envs: Python steps them, and one compiled call stores, learns and acts.
+"""The Python loop: Python steps the envs, and one compiled call stores, learns and acts.
 
-A learner with a replay acts first, and learns from the step after that. Its action is then one
-update behind, and workers can step while it learns. That order is the same for every manager, so
-whether the two overlap changes no result.
+With a replay buffer, the agent picks its next action before it updates. The action is then one
+update behind, but workers can step the envs during the update. Every `env.manager` uses this order,
+so results do not depend on whether the two overlap.
 """
 
 import functools
@@ -83,7 +83,7 @@ def is_on_policy(agent: Agent) -> bool:
 def truncate_episodes(
     agent: Agent, seed: Array, step: Step, state: State, lost: Array, obs: Obs
 ) -> State:
-    """End the episodes of the `lost` envs where they stand, and go on from new observations."""
+    """Truncate the episodes of the `lost` envs, and continue from new observations."""
     before = state.training
     training = TrainState(
         agent=before.agent._replace(buffer=agent.buffer.truncate(before.agent.buffer, lost)),
@@ -104,10 +104,10 @@ def _on_packed(
     carry: Arrays,
     *records: Array,
 ) -> tuple[Arrays, Packed]:
-    """`function`, with as few arrays going in and out as can be."""
+    """Call `function` on packed arrays, so that few arrays go in and out of the program."""
     agent, seed = layouts[0].unpack(constants)
-    seen = read_bytes(agent.spaces, *records) if records else ()
-    step, state, report = function(agent, seed, *layouts[1].unpack(carry), *seen)
+    env_outputs = read_bytes(agent.spaces, *records) if records else ()
+    step, state, report = function(agent, seed, *layouts[1].unpack(carry), *env_outputs)
     for_host = Packed.of((state.decision.action, pack_metrics(report)), as_float32)
     return layouts[1].pack((step, state)), for_host
 
@@ -135,9 +135,9 @@ class PythonLoop:
         )
         self.action = np.array(state.decision.action)
         self.reports: list[list[Packed]] = []
-        """For each step, one from each compiled call."""
-        self.open_report: list[Packed] = []
-        """Of a step that may not have been learnt from yet."""
+        """For each step, the report of each compiled call."""
+        self.pending_report: list[Packed] = []
+        """The report of the last step, whose update may not have run yet."""
         constants, carry = context[:2], (context[2], state)
         self.layouts = Layout.of(constants, by_dtype), Layout.of(carry, by_dtype)
         self.constants = self.put(self.layouts[0].pack(constants, np))
@@ -152,9 +152,9 @@ class PythonLoop:
             while self.step < until and time.perf_counter() < pause:
                 self._step()
                 if not self.spaces.discrete and not np.isfinite(self.action).all():
-                    break  # The reports name the cause, and the env is spared the NaN.
+                    break  # Do not send a NaN action to the env. The reports give the cause.
         finally:
-            self._catch_up()
+            self._finish_pending_step()
 
     def take_reports(self) -> list[Reports]:
         steps, self.reports = self.reports, []
@@ -173,16 +173,16 @@ class PythonLoop:
         return {**state._asdict(), "action_log": self.action_log.save()}
 
     def _step(self) -> None:
-        records = self.envs.step(self.action, meanwhile=self._catch_up)
+        records = self.envs.step(self.action, while_waiting=self._finish_pending_step)
         self.action_log.append(self.action, records["terminated"] | records["truncated"])
         if self.host_buffer:
             self._stage(self.host_buffer, read_outcome(self.spaces, records))
         self.action, report = self._call(self.act, as_bytes(records))
-        self.open_report = [report]
+        self.pending_report = [report]
         self.step += self.report_steps
 
-    def _catch_up(self) -> None:
-        parts, self.open_report = self.open_report, []
+    def _finish_pending_step(self) -> None:
+        parts, self.pending_report = self.pending_report, []
         if parts:
             self.reports.append([*parts, self._call(self.learn)[1]] if self.learn else parts)
 
@@ -238,17 +238,17 @@ class PythonLoop:
         return read_obs(self.spaces, self.envs.start(self.action_log.starts(which)))
 
     def _replay(self, state: State) -> NDArray[np.bool_]:
-        """Replay each env's episode. Returns which of them did not arrive where they were."""
+        """Replay each env's episode. Returns which envs did not reach their saved state."""
         replayable = self.action_log.replayable
         if not replayable.any():
             return ~replayable
         records = self.envs.start(self.action_log.starts(replayable))
-        arrived = replayable & ~records["terminated"] & ~records["truncated"]
+        restored = replayable & ~records["terminated"] & ~records["truncated"]
         now = (read_obs(self.spaces, records), records["reward"])
         before = (state.obs, state.training.returns)
-        for ours, theirs in zip(jax.tree.leaves(now), jax.tree.leaves(before), strict=True):
-            arrived &= (ours == np.asarray(theirs)).reshape(len(arrived), -1).all(axis=1)
-        return np.asarray(~arrived)
+        for replayed, saved_leaf in zip(jax.tree.leaves(now), jax.tree.leaves(before), strict=True):
+            restored &= (replayed == np.asarray(saved_leaf)).reshape(len(restored), -1).all(axis=1)
+        return np.asarray(~restored)
 
 
 def _with_buffer(state: State, buffer: PyTree) -> State:

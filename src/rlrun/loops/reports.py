@@ -20,7 +20,7 @@ Reports: TypeAlias = dict[str, NDArray[Any]]
 
 
 def pack_metrics(metrics: Metrics) -> Packed:
-    """As a single array, which costs one write and one transfer."""
+    """Pack the metrics into a single array, which costs one write and one transfer."""
     return Packed.of({name: jnp.float32(value) for name, value in metrics.items()}, as_float32)
 
 
@@ -40,7 +40,7 @@ def find_faults(obs: Obs, outcome: Outcome, active: Array | bool = True) -> Metr
 
 
 def raise_fault(row: Mapping[str, Any], action_dims: int, when: str) -> None:
-    """Raise for the fault in one report, if it has one. An env's fault explains a learner's."""
+    """Raise if a report has a fault. Env faults come first, as they can cause a NaN loss."""
     for kind, source in (("bad_obs", "observation"), ("bad_reward", "reward")):
         if row[kind]:
             raise RunError(f"Env {int(row[kind]) - 1} gave a NaN or infinite {source} {when}.")

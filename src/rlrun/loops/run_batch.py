@@ -1,4 +1,4 @@
-"""Several runs in one compiled program, spread over the devices."""
+"""Several runs in one compiled program, sharded over the devices."""
 
 import dataclasses
 import functools
@@ -31,7 +31,7 @@ class RunBatch:
         return self._put(tree, PartitionSpec())
 
     def stack(self, runs: Sequence[T]) -> T:
-        """Put one tree per run on the devices. Copies of the last fill up the last device."""
+        """Put one tree per run on the devices. The last run is repeated as padding."""
         if self.count == 1:
             return self.replicate(runs[0])
         padded = [*runs, *[runs[-1]] * (-self.count % len(self.devices))]

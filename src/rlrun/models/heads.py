@@ -59,7 +59,7 @@ class Head(nn.Module):
 
     @nn.nowrap
     def update_state(self, params: PyTree, *inputs: Any) -> PyTree:
-        """`params`, with the model state that a batch of `inputs` in training mode leaves."""
+        """`params`, with the model state updated by a training-mode pass over `inputs`."""
         if STATE_KEY not in params:
             return params
         _, collections = self._apply_params(params, inputs, None, train=True)
@@ -83,7 +83,7 @@ class Head(nn.Module):
 class QNetwork(Head):
     """From a batch of `Obs` to Q-values `[batch, dim, choice, *atoms]`.
 
-    The padding of a dimension with fewer choices holds numbers without meaning.
+    The padding of a dimension with fewer choices holds arbitrary values.
 
     Attributes:
         atoms: The shape of each choice's output, for a distribution of returns.
@@ -123,7 +123,7 @@ class PolicyNetwork(Head):
 
 
 class SquashedPolicyNetwork(Head):
-    """From a batch of `Obs` to the tanh of a Gaussian, whose mean and deviation are outputs."""
+    """From a batch of `Obs` to the tanh of a Gaussian, with a learnt mean and log std per state."""
 
     @nn.compact
     def __call__(self, obs: Obs) -> SquashedGaussian:

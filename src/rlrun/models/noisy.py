@@ -19,14 +19,16 @@ class NoisyDense(nn.Module):
     @nn.compact
     def __call__(self, inputs: Array) -> Array:
         width = inputs.shape[-1]
-        spread = nn.initializers.constant(NOISE_SCALE / width**0.5)
+        std_init = nn.initializers.constant(NOISE_SCALE / width**0.5)
         kernel = self.param("kernel", self.kernel_init, (width, self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        kernel_spread = self.param("kernel_spread", spread, kernel.shape)
-        bias_spread = self.param("bias_spread", spread, bias.shape)
+        kernel_std = self.param("kernel_spread", std_init, kernel.shape)
+        bias_std = self.param("bias_spread", std_init, bias.shape)
         if self.has_rng("noise"):
             normal = jax.random.normal(self.make_rng("noise"), (width + self.features,))
-            of_inputs, of_outputs = jnp.split(jnp.sign(normal) * jnp.sqrt(jnp.abs(normal)), [width])
-            kernel += kernel_spread * jnp.outer(of_inputs, of_outputs)
-            bias += bias_spread * of_outputs
+            input_noise, output_noise = jnp.split(
+                jnp.sign(normal) * jnp.sqrt(jnp.abs(normal)), [width]
+            )
+            kernel += kernel_std * jnp.outer(input_noise, output_noise)
+            bias += bias_std * output_noise
         return dense(inputs, kernel) + bias

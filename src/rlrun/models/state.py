@@ -1,7 +1,7 @@
 """Model state that is not learnt by gradient, such as a batch norm's running statistics.
 
-It lies within a network's params, so acting, target networks and checkpoints carry it with no
-further work. Optimisers and Polyak averaging pass over it.
+It is kept in a network's params, so acting, target networks and checkpoints carry it with no
+further work. Optimisers and Polyak averaging skip it.
 """
 
 import jax

@@ -1,4 +1,4 @@
-"""A table: one free number for each observation and output."""
+"""A tabular model: one parameter for each observation and output."""
 
 import math
 
@@ -13,17 +13,17 @@ from rlrun.core.signature import Spaces
 from rlrun.core.spaces import Choices
 from rlrun.core.types import PyTree
 
-MOST_ROWS = 2**20
+MAX_ROWS = 2**20
 
 
 @component
 class Table:
     def torso(self, spaces: Spaces) -> nn.Module:
         boxes = [leaf for leaf in spaces.leaves if not isinstance(leaf.space, Choices)]
-        if boxes or math.prod(_sizes(spaces)) > MOST_ROWS or not spaces.discrete:
+        if boxes or math.prod(_sizes(spaces)) > MAX_ROWS or not spaces.discrete:
             raise UsageError(
                 "model=table needs discrete actions and at most "
-                f"{MOST_ROWS:,} Discrete observations, "
+                f"{MAX_ROWS:,} Discrete observations, "
                 f"but the env has {spaces}. Use a network, as in algo=dqn."
             )
         return Row(spaces)

@@ -65,7 +65,7 @@ def explore(key: Key, preferred: Mask, legal: Mask, eps: Array) -> Action:
     Returns:
         `[..., dim]`: a uniform draw from the one or the other.
     """
-    # One draw holds the coin and the choice, because each draw is a loop of its own on a CPU.
+    # The coin and the choice come from one random call, because each call is a loop on a CPU.
     noise = jax.random.uniform(key, (*legal.shape[:-1], 1 + legal.shape[-1]))
     coin, scores = noise[..., :1], noise[..., 1:]
     return greedy(scores, jnp.where(coin < eps, legal, preferred))

@@ -64,9 +64,9 @@ class SquashedGaussian(NamedTuple):
         drawn = self.unsquashed.sample(key)
         raw, log_prob = drawn.action, drawn.log_prob
         assert log_prob is not None
-        # The logarithm of tanh's slope, in a form that stays finite where tanh rounds to 1.
-        log_slope = 2 * (jnp.log(2.0) - raw - jax.nn.softplus(-2 * raw))
-        return Decision(jnp.tanh(raw), log_prob - log_slope)
+        # The log of tanh's derivative, in a form that stays finite where tanh rounds to 1.
+        log_jacobian = 2 * (jnp.log(2.0) - raw - jax.nn.softplus(-2 * raw))
+        return Decision(jnp.tanh(raw), log_prob - log_jacobian)
 
     def mode(self) -> Action:
         return jnp.tanh(self.unsquashed.mean)

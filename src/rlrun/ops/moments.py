@@ -21,7 +21,9 @@ class Moments(NamedTuple):
 
     def add(self, batch: Array) -> "Moments":
         samples = self.samples + len(batch)
-        share = len(batch) / samples
+        fraction = len(batch) / samples
         shift = batch.mean(axis=0) - self.mean
-        variance = (1 - share) * (self.variance + share * shift**2) + share * batch.var(axis=0)
-        return Moments(self.mean + share * shift, variance, samples)
+        variance = (1 - fraction) * (self.variance + fraction * shift**2) + fraction * batch.var(
+            axis=0
+        )
+        return Moments(self.mean + fraction * shift, variance, samples)

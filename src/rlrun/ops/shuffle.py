@@ -14,17 +14,17 @@ ROUNDS = 32
 def permutation(key: Key, count: int) -> Int[Array, " count"]:
     """The swap-or-not shuffle (Hoang, Morris and Rogaway 2012).
 
-    Each round pairs every place with its mirror image about a random pivot, and tosses a coin for
-    each pair. Any one place is then uniform but for a chance of 2**-32 that it never moved.
+    Each round pairs every index with its mirror image about a random pivot, and tosses a coin for
+    each pair. Any one index is then uniform but for a chance of 2**-32 that it never moved.
     """
     words = jax.random.bits(key, (count + ROUNDS,))
     coins, pivots = words[:count], (words[count:] % count).astype(jnp.int32)
 
-    def swap_or_not(turn: Array, places: Array) -> Array:
-        mirror = pivots[turn] - places
+    def swap_or_not(round_index: Array, positions: Array) -> Array:
+        mirror = pivots[round_index] - positions
         mirror += count * (mirror < 0)
-        coin = coins[jnp.maximum(places, mirror)] >> turn.astype(jnp.uint32) & 1
-        return jnp.where(coin == 1, mirror, places)
+        coin = coins[jnp.maximum(positions, mirror)] >> round_index.astype(jnp.uint32) & 1
+        return jnp.where(coin == 1, mirror, positions)
 
     order: Array = jax.lax.fori_loop(jnp.int32(0), ROUNDS, swap_or_not, jnp.arange(count))
     return order

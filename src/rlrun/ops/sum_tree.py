@@ -30,7 +30,7 @@ def get(tree: SumTree, index: Array) -> Array:
 
 
 def put(tree: SumTree, index: Array, values: Array) -> SumTree:
-    """Sums are made anew from their children, so neither repeated indices nor rounding add up."""
+    """Set leaves. Sums are recomputed, so repeated indices and rounding errors do not add up."""
     levels = []
     for level in reversed(tree):
         index, child = jnp.divmod(index, FAN_OUT)
@@ -39,9 +39,9 @@ def put(tree: SumTree, index: Array, values: Array) -> SumTree:
     return tuple(reversed(levels))
 
 
-def find(tree: SumTree, shares: Array) -> Array:
-    """The leaves at the given shares of the total. Never an empty one, however sums are rounded."""
-    index, mass = jnp.zeros(len(shares), int), shares * total(tree)
+def find(tree: SumTree, fractions: Array) -> Array:
+    """The leaves at these fractions of the total. Rounding never selects one of priority 0."""
+    index, mass = jnp.zeros(len(fractions), int), fractions * total(tree)
     earlier = jnp.triu(jnp.ones((FAN_OUT, FAN_OUT), bool), 1)
     for level in tree:
         children = level[index]

@@ -1,4 +1,4 @@
-"""`rlrun eval`: play a checkpoint's agent."""
+"""`rlrun eval`: evaluate a checkpoint's agent."""
 
 import dataclasses
 import logging

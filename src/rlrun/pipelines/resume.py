@@ -1,4 +1,4 @@
-"""`rlrun resume`: a run goes on from its last checkpoint as if it had never stopped."""
+"""`rlrun resume`: a run continues from its last checkpoint as if it had never stopped."""
 
 import logging
 from pathlib import Path

@@ -24,12 +24,12 @@ _paste = jax.jit(jax.lax.dynamic_update_slice_in_dim, static_argnums=3, donate_a
 
 
 class Counters(msgspec.Struct):
-    """What the host keeps count of during a run."""
+    """The counts that the trainer keeps during a run."""
 
     updates: int = 0
     episodes: int = 0
     sums: dict[str, float] = {}
-    """Of the reports since the last line of the log."""
+    """Each metric's sum since the last line of the log."""
     log_lines: int = 0
     logged_step: int = 0
     eval_step: int | None = None
@@ -100,7 +100,7 @@ class Checkpoint:
         return migrations.tensor_name(_name(keys), self.names, self.version)
 
     def _read_in_pieces(self, name: str, like: Any) -> jax.Array:
-        """Straight into JAX's memory. Reading it whole would take twice as much."""
+        """Read a tensor straight into a JAX array. Reading it whole takes twice the memory."""
         axis = int(np.argmax(like.shape))
         stride = max(like.shape[axis] * PIECE_BYTES // (like.size * like.dtype.itemsize), 1)
         array = jnp.zeros(like.shape, like.dtype, device=jax.devices("cpu")[0])
@@ -128,5 +128,5 @@ def _name(keys: Any) -> str:
 
 
 def _to_numpy(leaf: Any) -> Any:
-    # safetensors writes the memory as it lies, so the order must be C's.
+    # safetensors writes the raw memory, so the array must be in C order.
     return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf, order="C")

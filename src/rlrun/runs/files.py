@@ -16,7 +16,7 @@ from rlrun.core.errors import UsageError
 T = TypeVar("T")
 
 FORMAT_VERSION = 2
-"""Of runs, sweeps and checkpoints. Raise it when an older rlrun would misread them."""
+"""The format of runs, sweeps and checkpoints. Raise it if an older rlrun would misread them."""
 
 _DRAFT_PREFIX = ".draft-"
 _PAIRS = "__pairs__"

@@ -81,7 +81,7 @@ def holds_sweep(path: Path) -> bool:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Be the only writer of a folder. The system drops the lock of a process that dies."""
+    """Lock a folder against other writers. The lock is released if this process dies."""
     lock = filelock.FileLock(path / ".lock", blocking=False)
     try:
         lock.acquire()

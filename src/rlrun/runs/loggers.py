@@ -36,7 +36,7 @@ class JsonLinesLogger:
 
 
 class TensorBoardLogger:
-    """Appends to an event file with no thread and no open file, of which a sweep has too few."""
+    """Appends to an event file with no thread or open file, which a large sweep would exhaust."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""What made a run: enough to know, later, whether it can be repeated exactly."""
+"""A run's command, versions and device: enough to tell whether it can be reproduced exactly."""
 
 import datetime
 import functools

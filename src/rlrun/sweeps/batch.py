@@ -28,7 +28,7 @@ Batch = Sequence[Path]
 class BatchRunner:
     """Runs batches one after another in this process, and reuses what they share.
 
-    A first start, a resume and a requeued job are the same to it. It raises for no run's failure.
+    It treats a first start, a resume and a requeued job alike. A run's failure does not raise.
     """
 
     def __init__(self, cores: int | None, on_progress: OnProgress, stop: StopRequest) -> None:
@@ -42,16 +42,16 @@ class BatchRunner:
             for index, path in enumerate(batch):
                 if run := self._open(RunFolder(path), locks):
                     by_step[run.step][index] = run
-            # Runs that a kill left at different steps go on separately, but at the batch's width.
+            # Runs killed at different steps continue separately, padded to the same width.
             for runs in by_step.values():
                 if self.stop.received:
                     return
-                some = next(iter(runs.values()))
-                setups = [runs.get(index, some).setup for index in range(len(batch))]
-                self._forget_other_programs(program_of(some.setup))
-                train_batch(setups, runs, runtime.devices(some.config.device), self.stop)
+                any_run = next(iter(runs.values()))
+                setups = [runs.get(index, any_run).setup for index in range(len(batch))]
+                self._clear_caches_for(program_of(any_run.setup))
+                train_batch(setups, runs, runtime.devices(any_run.config.device), self.stop)
                 for run in runs.values():
-                    _tell_trace(run.folder, run.error)
+                    _log_traceback(run.folder, run.error)
 
     def _open(self, folder: RunFolder, locks: contextlib.ExitStack) -> TrainingRun | None:
         try:
@@ -65,10 +65,10 @@ class BatchRunner:
                 return reopen(folder, self.preflight(config, folder), self.on_progress)
         except (UsageError, RunError) as error:
             mark_failed(folder, str(error), self.on_progress)
-            _tell_trace(folder, error)
+            _log_traceback(folder, error)
         return None
 
-    def _forget_other_programs(self, program: Any) -> None:
+    def _clear_caches_for(self, program: Any) -> None:
         if self.program not in (None, program):
             jax.clear_caches()  # Or a sweep over many shapes would keep the code of them all.
         self.program = program
@@ -80,6 +80,6 @@ def mark_failed(folder: RunFolder, error: str, on_progress: OnProgress) -> None:
     on_progress(Progress(folder.path, "failed", result.steps, result.steps, {}))
 
 
-def _tell_trace(folder: RunFolder, error: Exception | None) -> None:
+def _log_traceback(folder: RunFolder, error: Exception | None) -> None:
     if isinstance(error, RunError) and error.trace:
         log.warning(f"{folder.path} failed:\n{error.trace}")

@@ -21,7 +21,7 @@ from rlrun.training.progress import OnProgress
 from rlrun.training.resuming import amended_config, is_finished
 
 Announce = Callable[[Path, int], None]
-"""Told the sweep's folder, and how many runs are to train, before the first starts."""
+"""Called with the sweep's folder and the number of runs to train, before the first starts."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +29,7 @@ class SweepResult:
     folder: Path
     results: list[Result]
     best_config: Path | None = None
-    """Of a search: the file that holds the winner."""
+    """After a search, the file with the best trial's config."""
 
 
 def sweep(request: Request, on_progress: OnProgress, announce: Announce) -> SweepResult:
@@ -65,7 +65,7 @@ def sweep_home(request: Request, job: overrides.Job, kind: str) -> tuple[str | N
 
 
 def launcher_settings(stored: dict[str, object], request: Request) -> dict[str, object]:
-    """Another launcher on resuming drops the settings of the first."""
+    """The settings to resume with. Choosing another launcher drops those of the first."""
     first = stored.get("hydra/launcher")
     swapped = request.hydra.get("hydra/launcher", first) != first
     kept = {

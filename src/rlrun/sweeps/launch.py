@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass
 class Task:
-    """Hydra's task function. It travels to where a job runs, and finds all else in the folders."""
+    """Hydra's task function. It is pickled for each job, and reads all else from run folders."""
 
     batches: list[Batch]
     working_dir: str
@@ -73,7 +73,7 @@ class Launch:
 
     def _launch(self, batches: list[Batch], plan: SweepPlan) -> None:
         if self.choice.is_default:
-            # An accelerator, or a batch spread over several devices, is for one process.
+            # An accelerator, or a batch sharded over several devices, is for one process.
             usual = usable_cores() if (plan.device, plan.devices) == ("cpu", 1) else 1
             self.workers.run(batches, self.choice.batching.workers or usual)
             return
@@ -82,7 +82,7 @@ class Launch:
             "Progress is in each run's folder."
         )
         try:
-            with self.stop.at_once():  # These launchers wait where nothing looks at the request.
+            with self.stop.at_once():  # These launchers block, and never check for a stop.
                 self.choice.launch(Task(batches, os.getcwd()), len(batches), self.folder)
         except Exception as error:
             log.warning(f"The launcher {self.choice.name} raised {type(error).__name__}: {error}")

@@ -18,13 +18,13 @@ log = logging.getLogger(__name__)
 
 
 class LocalWorkers:
-    """Even a single worker is a process of its own, so that a job that crashes costs no other."""
+    """Even a single worker is a process of its own, so that a job that crashes stops no other."""
 
     def __init__(self, on_progress: OnProgress, stop: StopRequest) -> None:
         self.on_progress, self.stop = on_progress, stop
         self.idle: list[Child] = []
         self.busy: dict[Child, Batch] = {}
-        self.said: set[str] = set()
+        self.logged_warnings: set[str] = set()
 
     def run(self, batches: Sequence[Batch], workers: int) -> None:
         waiting, workers = deque(batches), min(workers, len(batches))
@@ -40,10 +40,10 @@ class LocalWorkers:
             ready = wait([child.connection for child in self.busy], timeout=0.2)
             for child in list(self.busy):
                 if self.stop.received:
-                    # Again and again, since a worker that is still starting does not listen yet.
+                    # Sent repeatedly, since a worker that is still starting ignores it.
                     child.process.send_signal(signal.SIGTERM)
                 if child.connection in ready or child.process.poll() is not None:
-                    self._hear(child)
+                    self._handle_message(child)
 
     def close(self) -> None:
         children = [*self.idle, *self.busy]
@@ -52,13 +52,13 @@ class LocalWorkers:
         for child in children:
             child.stop(patience=0)  # An idle worker has nothing left to write.
 
-    def _hear(self, child: Child) -> None:
+    def _handle_message(self, child: Child) -> None:
         message = child.receive()
         if isinstance(message, Progress):
             self.on_progress(message)
         elif isinstance(message, str):
-            if message not in self.said:
-                self.said.add(message)
+            if message not in self.logged_warnings:
+                self.logged_warnings.add(message)
                 log.warning(message)
         elif message is Child.GONE:
             cause = f"The process that trained it {child.how_it_ended()}."

@@ -22,13 +22,13 @@ from rlrun.system import machine, runtime
 from rlrun.system.machine import usable_cores
 from rlrun.training.preflight import Preflight, program_of
 
-WIDEST_PER_DEVICE = 2048
+MAX_RUNS_PER_DEVICE = 2048
 
 CPU_WIDTH = 8
-"""Wider batches gain no more on a core, and narrower ones hardly pay for their own compiling."""
+"""Runs per batch on a CPU core. More gain nothing, and fewer barely repay the compile time."""
 
-MEMORY_SHARE = 1 / 3
-"""Of the free memory, what a batch's states may fill. Saving and restoring them takes copies."""
+MEMORY_FRACTION = 1 / 3
+"""The fraction of free memory that a batch's states may fill. Saving and restoring copy them."""
 
 
 class PlannedRun(msgspec.Struct):
@@ -87,7 +87,7 @@ def plan_sweep(
         except UsageError as error:
             raise UsageError(f"In the job {label}: {error}" if label else str(error)) from None
         except RunError as error:
-            # The env's own code raised. That fails this job when its turn comes, and no other.
+            # The env's own code raised. That fails this job when it starts, and no other.
             config, group = compose(job, request.sources), (index, str(error))
             devices = runtime.devices(config.device)
         else:
@@ -105,10 +105,10 @@ def plan_sweep(
     }
     batches = [
         batch
-        for group, members in groups.items()
-        for batch in _split(members, widths.get(group, 1))
+        for group, indices in groups.items()
+        for batch in _split(indices, widths.get(group, 1))
     ]
-    # The processes that run side by side share the cores.
+    # The processes that run in parallel share the cores.
     threads = min(most_threads, max(usable_cores() // len(batches), 1))
     where = (runtime.describe(devices[0]), len(devices), threads)
     return SweepPlan(
@@ -138,18 +138,18 @@ def _width(setup: Setup, runs: int, devices: Sequence[Any], wanted: int | None) 
         if not (rounds and resources.gains_from_vmap(setup)):
             return 1
         wanted = math.ceil(runs / (rounds * processes))  # So that no core idles in the last round.
-    room = min(
+    free_bytes = min(
         machine.free_memory(devices[0]) * len(devices), machine.free_memory(jax.devices("cpu")[0])
     )
     size = checks.size_of((checks.state_shapes(setup.agent), setup.agent))
-    fitting = int(MEMORY_SHARE * room / processes / size)
-    return max(1, min(fitting, wanted or WIDEST_PER_DEVICE * len(devices)))
+    fitting = int(MEMORY_FRACTION * free_bytes / processes / size)
+    return max(1, min(fitting, wanted or MAX_RUNS_PER_DEVICE * len(devices)))
 
 
-def _split(members: list[int], width: int) -> list[list[int]]:
-    """Into batches of nearly equal size, so that at most two programs are compiled."""
-    count = math.ceil(len(members) / width)
+def _split(indices: list[int], width: int) -> list[list[int]]:
+    """Split runs into batches of nearly equal size, so that at most two programs are compiled."""
+    count = math.ceil(len(indices) / width)
     return [
-        members[len(members) * part // count : len(members) * (part + 1) // count]
+        indices[len(indices) * part // count : len(indices) * (part + 1) // count]
         for part in range(count)
     ]

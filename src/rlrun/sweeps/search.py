@@ -109,10 +109,10 @@ class Searcher:
             k: (o.interval.low, o.interval.high) if o.interval else o.values
             for k, o in self.searched.items()
         }
-        turns = range(max(map(len, ends.values())))
+        positions = range(max(map(len, ends.values())))
         return [
-            self.seed_jobs[0] | {k: v[min(turn, len(v) - 1)] for k, v in ends.items()}
-            for turn in turns
+            self.seed_jobs[0] | {k: v[min(position, len(v) - 1)] for k, v in ends.items()}
+            for position in positions
         ]
 
     def run(self, folder: Path, on_progress: OnProgress, announce: Announce) -> SweepResult:

@@ -30,15 +30,15 @@ class Child:
         self,
         function: Callable[..., None],
         *arguments: Any,
-        share_files: Sequence[int] = (),
+        pass_fds: Sequence[int] = (),
         environ: Mapping[str, str] | None = None,
     ) -> None:
         self.stopped = False
-        self.connection, theirs = Pipe()
-        with theirs:
+        self.connection, child_end = Pipe()
+        with child_end:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid())],
-                pass_fds=[theirs.fileno(), *share_files],
+                [sys.executable, "-P", "-m", __name__, str(child_end.fileno()), str(os.getpid())],
+                pass_fds=[child_end.fileno(), *pass_fds],
                 env={**os.environ, **(environ or {})},
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # Standard output is for results.
@@ -48,7 +48,7 @@ class Child:
         self.send((sys.path, gc.get_threshold(), cloudpickle.dumps((function, arguments))))
 
     def send(self, message: Any) -> None:
-        """Send, unless the child is gone, which the next `receive` tells."""
+        """Send, unless the child is gone, which the next `receive` reports."""
         with contextlib.suppress(ConnectionError):
             self.connection.send(message)
 

@@ -35,10 +35,10 @@ def may_tune() -> bool:
 
 @contextmanager
 def rare_garbage_collection() -> Iterator[None]:
-    """For the whole life of a command.
+    """Run the garbage collector rarely. It is meant to wrap a whole command.
 
-    Importing JAX and tracing make a million objects that stay, and the collector would go through
-    them again and again, and once more at the exit.
+    Importing JAX and tracing make a million long-lived objects, which the collector would scan
+    again and again, and once more at exit.
     """
     gc.set_threshold(10_000)
     try:
@@ -57,7 +57,7 @@ def keep_freed_memory() -> None:
     if not may_tune() or set_by_user or platform.libc_ver()[0] != "glibc":
         return
     mallopt = ctypes.CDLL(None).mallopt
-    # Where the first is refused, the second alone would make even small blocks fresh pages.
+    # If the first call fails, the second alone would map fresh pages even for small blocks.
     if mallopt(M_MMAP_THRESHOLD, KEPT_BYTES):
         mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
@@ -75,7 +75,7 @@ def start_ffmpeg_without_forking() -> None:
 
 @contextmanager
 def running_a_job(working_dir: str) -> Iterator[None]:
-    """For a launcher's process, which is rlrun's own but may have started in another folder."""
+    """Set up a launcher's process, which rlrun may tune but which may start in another folder."""
     os.chdir(working_dir)
     with tuning_allowed():
         yield

@@ -65,7 +65,7 @@ def describe(device: Any) -> str:
 
 
 def _cache_settings() -> dict[str, Any]:
-    """Those that the user has not set."""
+    """The compilation cache's settings, except those that the user has set."""
     settings: dict[str, Any] = {}
     if jax.config.values["jax_compilation_cache_dir"] is None:
         with contextlib.suppress(OSError):

@@ -11,17 +11,17 @@ from rlrun.core.errors import Interrupted
 
 
 class StopRequest:
-    """Within its `with` block, a signal is only noted. A second Ctrl-C stops at once."""
+    """Within its `with` block, a signal is only recorded. A second Ctrl-C stops at once."""
 
     def __init__(self, signals: Sequence[int] = (signal.SIGINT, signal.SIGTERM)) -> None:
         self.signals = signals
         self.received: int | None = None
-        self.patient = True
+        self.deferring = True
         self.previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():  # No other may handle signals.
-            self.previous = {number: signal.signal(number, self._note) for number in self.signals}
+            self.previous = {number: signal.signal(number, self._handle) for number in self.signals}
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -35,14 +35,14 @@ class StopRequest:
     @contextmanager
     def at_once(self) -> Iterator[None]:
         """Within this block, a signal raises `Interrupted` wherever the code is."""
-        self.patient = False
+        self.deferring = False
         try:
             yield
         finally:
-            self.patient = True
+            self.deferring = True
 
-    def _note(self, number: int, _: FrameType | None) -> None:
-        if not self.patient:
+    def _handle(self, number: int, _: FrameType | None) -> None:
+        if not self.deferring:
             raise Interrupted(number)
         if number == self.received == signal.SIGINT:
             raise KeyboardInterrupt

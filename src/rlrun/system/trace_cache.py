@@ -20,17 +20,17 @@ import jax
 from rlrun.core.protocols import RunsOtherCode
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
-"""With rlrun's own source, all the code that a kept trace went through."""
+"""These and rlrun's own source are all the code that a cached trace can depend on."""
 
 
 def cached_trace(function: Callable[..., Any], device: Any, name: Any = None) -> Callable[..., Any]:
     """`function`, to be jitted, but traced only if no earlier process has traced it.
 
-    `name` stands for a function that is not known by its own. A program with a user's code in it
-    is always traced, since nothing tells when that code, or what it calls, has changed.
+    `name` is the cache key of a function that cannot be pickled, such as a closure. A program with
+    a user's code is always traced, since changes to that code or what it calls cannot be detected.
     """
 
-    def recalled(*arguments: Any) -> Any:
+    def cached(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
         path = _path((name or function, structure, [str(jax.typeof(leaf)) for leaf in leaves]))
         if path is None or device.platform != "cpu":
@@ -39,11 +39,11 @@ def cached_trace(function: Callable[..., Any], device: Any, name: Any = None) ->
             trace, results = pickle.loads(path.read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             trace, results = _trace(function, structure, leaves)
-            _keep(path, pickle.dumps((trace, results)))
+            _write_cache(path, pickle.dumps((trace, results)))
         return results.unflatten(jax.export.deserialize(trace).call(*leaves))
 
-    recalled.__name__ = getattr(function, "__name__", "program")  # For JAX's logs and profiles.
-    return recalled
+    cached.__name__ = getattr(function, "__name__", "program")  # For JAX's logs and profiles.
+    return cached
 
 
 def is_own_code(tree: Any) -> bool:
@@ -63,7 +63,7 @@ def _trace(function: Callable[..., Any], structure: Any, leaves: list[Any]) -> t
     return jax.export.export(jax.jit(flat), platforms=["cpu"])(*leaves).serialize(), structures[0]
 
 
-def _keep(path: Path, content: bytes) -> None:
+def _write_cache(path: Path, content: bytes) -> None:
     with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")  # Other processes may write it too.
@@ -92,11 +92,11 @@ def _pickled(description: Any) -> bytes | None:
 
 
 class _OwnCodeOnly(pickle.Pickler):
-    """A pickle holds every static value, and names every class and function."""
+    """Makes the cache key: every static value, class and function. Raises for a user's code."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.fast = True  # Or equal values would differ by which of them are one object.
+        self.fast = True  # No memo, or the pickle would depend on which objects are identical.
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, type | FunctionType):

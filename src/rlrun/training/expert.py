@@ -68,25 +68,25 @@ def reload(setup: Setup, path: Path) -> Ring:
 
 
 def _read(setup: Setup, location: str) -> Iterable[Recording]:
-    (theirs, episodes), ours = read_dataset(location), setup.agent.spaces
-    theirs.require_fit(ours.unshaped(), "dataset", any_key_order=True)
+    (data_spaces, episodes), run_spaces = read_dataset(location), setup.agent.spaces
+    data_spaces.require_fit(run_spaces.unshaped(), "dataset", any_key_order=True)
     return episodes
 
 
 def _collect(setup: Setup, path: Path) -> Iterable[Recording]:
-    """The expert plays this run's env greedily, with its own seed: every seed gets one dataset."""
+    """Run the expert greedily in this env, with its own seed, so every run gets the same data."""
     saved = open_checkpoint(path.expanduser(), "last")
-    (agent, actor), ours = restore_actor(saved), setup.agent.spaces
-    agent.spaces.unshaped().require_fit(ours.unshaped(), "expert")
+    (agent, actor), run_spaces = restore_actor(saved), setup.agent.spaces
+    agent.spaces.unshaped().require_fit(run_spaces.unshaped(), "expert")
     greedy = dataclasses.replace(setup.config.eval, deterministic=True)
     config = dataclasses.replace(setup.config, eval=greedy, seed=saved.header.config["seed"])
     run = LoadedRun(
         dataclasses.replace(setup, config=config, agent=agent), actor, saved.header.step
     )
     spaces = Spaces(
-        ours.obs,
+        run_spaces.obs,
         agent.spaces.action,
-        ours.masked and agent.spaces.action.sizes == ours.action.sizes,
+        run_spaces.masked and agent.spaces.action.sizes == run_spaces.action.sizes,
     )
     with closing(SyncVectorEnv(gymnasium_factory(config.env), spaces, range(1))) as envs:
         return [record_episode(run, envs, number) for number in range(config.expert.episodes)]

@@ -1,4 +1,4 @@
-"""When to log, evaluate and save. An interval is met at the end of the iteration that passes it."""
+"""When to log, evaluate and save: at the end of each iteration that completes an interval."""
 
 from rlrun.config.schema import Config
 

@@ -35,11 +35,11 @@ class Preflight:
         self.experts: dict[str, Ring] = {}
 
     def __call__(self, config: Config, folder: RunFolder | None = None) -> CheckedSetup:
-        """`folder` is that of a run which has begun, and which goes on with what it began with."""
+        """When resuming, `folder` is the run's, whose thread count and expert data are reused."""
         if config.run_dir:
             refuse_taken(Path(config.run_dir).expanduser())
         setup = self.builder.setup(config)
-        # The threads decide how sums are rounded.
+        # The thread count affects how sums are rounded.
         threads = config.threads or (folder and folder.read_provenance().get("threads"))
         threads = threads or resources.threads_for(setup, self.builder.cores)
         devices = runtime.start(config.device, threads)

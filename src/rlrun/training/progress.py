@@ -1,4 +1,4 @@
-"""What a pipeline tells whoever is watching."""
+"""The progress that a pipeline reports to the display or to another callback."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +13,7 @@ class Progress(NamedTuple):
     step: int
     total: int
     metrics: dict[str, float]
-    """The latest value of each."""
+    """The latest value of each metric."""
 
 
 OnProgress = Callable[[Progress], None]

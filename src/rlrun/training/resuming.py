@@ -1,4 +1,4 @@
-"""Opening a run that has begun: what may change, and whether its checkpoint fits."""
+"""Resuming a run: which keys may change, and whether its checkpoint fits."""
 
 import logging
 
@@ -20,7 +20,7 @@ from rlrun.training.run import TrainingRun
 log = logging.getLogger(__name__)
 
 CHANGEABLE = (*WITHOUT_EFFECT, "train.steps", "train.stop_return", "eval")
-"""What does not change the steps already trained."""
+"""The keys that may change on resuming, since they do not affect the steps already trained."""
 
 
 def amended_config(folder: RunFolder, changes: overrides.Job) -> Config:
@@ -48,10 +48,10 @@ def reopen(folder: RunFolder, checked: CheckedSetup, on_progress: OnProgress) ->
     config, last = checked.setup.config, folder.checkpoint("last")
     saved = Checkpoint(last) if last.exists() else None
     if saved:
-        theirs = reread(saved.header.config)
+        saved_config = reread(saved.header.config)
         _refuse_changes(
             config,
-            theirs,
+            saved_config,
             "{last} is not of this run: it was saved with another {key} than {config} has.",
             folder,
         )
@@ -61,7 +61,7 @@ def reopen(folder: RunFolder, checked: CheckedSetup, on_progress: OnProgress) ->
             )
         saved.header.spaces.require_fit(checked.setup.agent.spaces, "checkpoint")
         saved.check_fit({"training": {"agent": state_shapes(checked.setup.agent)}})
-        _warn_of_other_tools(folder, runtime.describe(checked.devices[0]))
+        _warn_of_changed_versions(folder, runtime.describe(checked.devices[0]))
     run = TrainingRun(checked.setup, folder, saved, on_progress)
     if config != amend(yaml_files.read(folder.config_file), {}):
         run.set_status("running")  # First, so that a longer run never looks finished.
@@ -76,7 +76,7 @@ def _reached_stop_return(result: Result, config: Config) -> bool:
 
 def how_to_go_on(config: Config, folder: RunFolder) -> str:
     if _reached_stop_return(folder.read_result(), config):
-        return "To go on past that return, add train.stop_return=null."
+        return "To continue past that return, add train.stop_return=null."
     return "To extend it, add a larger train.steps=N."
 
 
@@ -89,7 +89,7 @@ def _refuse_changes(config: Config, before: Config, message: str, folder: RunFol
             )
 
 
-def _warn_of_other_tools(folder: RunFolder, device: str) -> None:
+def _warn_of_changed_versions(folder: RunFolder, device: str) -> None:
     recorded = folder.read_provenance()
     then = {"device": recorded.get("device"), **recorded.get("versions", {})}
     now = {"device": device, **provenance.versions()}
@@ -99,5 +99,6 @@ def _warn_of_other_tools(folder: RunFolder, device: str) -> None:
         if then.get(name) not in (None, now[name])
     ]:
         log.warning(
-            f"The run goes on, but may not match an unbroken one bit for bit: {', '.join(changed)}."
+            f"The run continues, but may not match an uninterrupted one bit for bit: "
+            f"{', '.join(changed)}."
         )

@@ -23,7 +23,7 @@ from rlrun.training import intervals
 from rlrun.training.run import TrainingRun
 
 Runs = Mapping[int, TrainingRun]
-"""By their index in the batch."""
+"""The runs, by their index in the batch."""
 
 
 def train_alone(run: TrainingRun, devices: Sequence[Any], stop: StopRequest) -> Result:
@@ -39,7 +39,7 @@ def train_alone(run: TrainingRun, devices: Sequence[Any], stop: StopRequest) -> 
 def train_batch(
     setups: Sequence[Setup], runs: Runs, devices: Sequence[Any], stop: StopRequest
 ) -> None:
-    """Train `runs`, all from the same step. The other setups only fill the batch.
+    """Train `runs`, all from the same step. The other setups only pad the batch.
 
     How each run ended is left in its `result` and its `error`.
     """
@@ -69,10 +69,10 @@ def _train(loop: Loop, evaluator: Evaluator, runs: Runs, stop: StopRequest) -> N
             stop.check()
             _advance(loop, _running(runs))
     except (Interrupted, RunError, UsageError) as error:
-        # The state is whole: signals are answered between steps, and a failed step is not stored.
+        # Safe to save: signals are handled between steps, and a failed step is not stored.
         actors = loop.actors()
         for index, run in _running(runs).items():
-            with _failing_alone(run, cause=error):
+            with _isolating_failure(run, cause=error):
                 run.save(loop.snapshot(index), actors[index])
                 if isinstance(error, Interrupted):
                     run.set_status("interrupted")
@@ -81,14 +81,14 @@ def _train(loop: Loop, evaluator: Evaluator, runs: Runs, stop: StopRequest) -> N
 
 
 def _advance(loop: Loop, runs: Runs) -> None:
-    began = time.perf_counter()
+    start_time = time.perf_counter()
     try:
         loop.advance(min(intervals.next_stop(run.step, run.config) for run in runs.values()))
     finally:
         reports = loop.take_reports()
-        seconds = time.perf_counter() - began
+        seconds = time.perf_counter() - start_time
         for index, run in runs.items() if reports else ():
-            with _failing_alone(run):
+            with _isolating_failure(run):
                 run.record_reports(reports[index], loop.report_steps, seconds)
 
 
@@ -100,7 +100,7 @@ def _log_evaluate_and_save(loop: Loop, evaluator: Evaluator, runs: Runs) -> None
     actors = loop.actors() if evaluates or any(run.save_is_due() for run in runs.values()) else []
     stats = evaluator(actors, loop.step) if evaluates else []
     for index, run in runs.items():
-        with _failing_alone(run):
+        with _isolating_failure(run):
             if run.eval_is_due():
                 run.record_evaluation(stats[index], actors[index])
             if run.log_is_due():  # The evaluation has ended the run early.
@@ -115,22 +115,24 @@ def _log_evaluate_and_save(loop: Loop, evaluator: Evaluator, runs: Runs) -> None
 def _open_loop(
     setups: Sequence[Setup], runs: Runs, batch: RunBatch, stack: contextlib.ExitStack
 ) -> Loop:
-    first, some = setups[0], next(iter(runs.values()))
-    checkpoints = [runs.get(index, some).saved for index in range(len(setups))]
+    first, any_run = setups[0], next(iter(runs.values()))
+    checkpoints = [runs.get(index, any_run).saved for index in range(len(setups))]
     restores = [saved.fill for saved in checkpoints if saved]
     loop: Loop
     if isinstance(first.env, JaxVectorEnv):
-        began = time.perf_counter()
-        loop = JaxLoop(batch, [run_spec(setup, setup.env) for setup in setups], some.step, restores)
+        start_time = time.perf_counter()
+        loop = JaxLoop(
+            batch, [run_spec(setup, setup.env) for setup in setups], any_run.step, restores
+        )
     else:
         envs = stack.enter_context(contextlib.closing(first.env.open(first.agent.num_envs)))
-        began = time.perf_counter()
+        start_time = time.perf_counter()
         restore = restores[0] if restores else None
         loop = PythonLoop(
-            batch.devices[0], first.agent, first.config.seed, envs, some.step, restore
+            batch.devices[0], first.agent, first.config.seed, envs, any_run.step, restore
         )
     for run in runs.values():
-        run.result.compile_s += time.perf_counter() - began
+        run.result.compile_s += time.perf_counter() - start_time
     return loop
 
 
@@ -139,8 +141,8 @@ def _running(runs: Runs) -> dict[int, TrainingRun]:
 
 
 @contextlib.contextmanager
-def _failing_alone(run: TrainingRun, cause: BaseException | None = None) -> Iterator[None]:
-    """A failure within ends this run, and no other. An earlier `cause` is told first."""
+def _isolating_failure(run: TrainingRun, cause: BaseException | None = None) -> Iterator[None]:
+    """An error in this block fails this run only. An earlier `cause` is reported first."""
     try:
         yield
     except (RunError, OSError) as error:

@@ -1,1 +1,1 @@
-"""Envs written in JAX, which run inside the compiled training loop."""
+"""Envs written in JAX, which run inside the JAX loop."""

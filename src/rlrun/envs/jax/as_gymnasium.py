@@ -1,4 +1,4 @@
-"""A JAX env behind Gymnasium's interface, for wrappers, videos, datasets and the hosted loop."""
+"""A JAX env behind Gymnasium's interface, for wrappers, videos, datasets and the Python loop."""
 
 from typing import Any
 
@@ -23,14 +23,14 @@ class AsGymnasium(gym.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.seed, self.age = np.uint32(self.np_random.integers(2**32)), 0
-        self.state, shown = _reset(self.env, self.seed)
-        observation, info = jax.device_get(shown)
+        self.state, outputs = _reset(self.env, self.seed)
+        observation, info = jax.device_get(outputs)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self.age += 1
-        self.state, shown = _step(self.env, self.state, action, self.seed, self.age)
-        outcome, info = jax.device_get(shown)
+        self.state, outputs = _step(self.env, self.state, action, self.seed, self.age)
+        outcome, info = jax.device_get(outputs)
         truncated = bool(outcome.truncated) or self.age == self.env.max_episode_steps
         info = (outcome.info or {}) | info
         return outcome.next_obs, float(outcome.reward), bool(outcome.terminated), truncated, info

@@ -17,7 +17,7 @@ from rlrun.core.types import Action, Key, Obs, Outcome, PyTree
 class EnvState(NamedTuple):
     inner: PyTree
     obs: Obs
-    """What the next action answers: after an episode's end, the first observation of the next."""
+    """The observation to act on. After an episode ends, it is the first of the next episode."""
     age: Array
 
 

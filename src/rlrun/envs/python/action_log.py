@@ -1,4 +1,4 @@
-"""What it takes to bring hosted envs back: each one's current episode and its actions so far.
+"""What is needed to restore Python envs on resuming: each one's episode and actions so far.
 
 Many envs lose their state when they are copied, but replay it exactly from a seed.
 """
@@ -12,7 +12,7 @@ from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
 from rlrun.envs.python.vector import Episode, Start
 
-LONGEST_REPLAY = 2**20
+MAX_REPLAY_STEPS = 2**20
 """Beyond this many steps an episode's actions are not kept, which bounds the memory."""
 
 
@@ -34,7 +34,7 @@ class ActionLog:
         )
 
     def append(self, actions: NDArray[Any], ended: NDArray[np.bool_]) -> None:
-        if self.lengths.max() >= len(self.actions) and len(self.actions) < LONGEST_REPLAY:
+        if self.lengths.max() >= len(self.actions) and len(self.actions) < MAX_REPLAY_STEPS:
             self.actions = np.pad(self.actions, ((0, len(self.actions) + 64), (0, 0), (0, 0)))
         self.actions[np.minimum(self.lengths, len(self.actions) - 1), self.envs] = actions
         self.lengths += 1
@@ -46,7 +46,7 @@ class ActionLog:
 
     @property
     def replayable(self) -> NDArray[np.bool_]:
-        return self.lengths <= LONGEST_REPLAY
+        return self.lengths <= MAX_REPLAY_STEPS
 
     def starts(self, which: NDArray[np.bool_]) -> dict[int, Start]:
         return {
@@ -58,7 +58,7 @@ class ActionLog:
         }
 
     def save(self) -> SavedActionLog:
-        actions = self.actions[: min(self.lengths.max(), LONGEST_REPLAY)]
-        # Without what earlier episodes left there, equal runs give equal files.
+        actions = self.actions[: min(self.lengths.max(), MAX_REPLAY_STEPS)]
+        # Zero the actions left by earlier episodes, so that equal runs give equal files.
         current = np.arange(len(actions))[:, None] < self.lengths
         return SavedActionLog(self.numbers, self.lengths, actions * current[..., None])

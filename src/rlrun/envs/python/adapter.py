@@ -18,15 +18,15 @@ PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.bool_}
 
 
 class EnvAdapter:
-    """Writes what its env does into `record`, a view of one record without axes."""
+    """Writes its env's outputs into `record`, a zero-dimensional view of one NumPy record."""
 
     def __init__(self, env: Env, index: int, spaces: Spaces, record: Records) -> None:
         self.env, self.index, self.spaces, self.record = env, index, spaces, record
-        self.playing: Start | None = None
+        self.current: Start | None = None
         self.observation: Any = None
         """The last observation, as the env gave it."""
         self.info: dict[str, Any] = {}
-        # Looking up a field, or checking a form, costs as much as a light env's step.
+        # Cached: looking up a field or checking a shape costs as much as a cheap env's step.
         self.scalars = [record[name] for name in SCALARS]
         self.arrays = {
             field: [(leaf, record[field][f"value{leaf.name}"]) for leaf in spaces.leaves]
@@ -46,18 +46,18 @@ class EnvAdapter:
 
     def step(self, action: Any) -> None:
         """`action` is in the env's form."""
-        if self.playing is None:
+        if self.current is None:
             return
         if not self._advance(action):
             self.obs_bytes[:] = self.next_bytes
-        elif self.playing.autoreset:
-            episode = self.playing.episode
+        elif self.current.autoreset:
+            episode = self.current.episode
             self._reset(Start(episode._replace(number=episode.number + 1)))
         else:
-            self.playing = None
+            self.current = None
 
     def _reset(self, start: Start) -> None:
-        self.playing = start
+        self.current = start
         with user_code(f"Env {self.index}, in reset,"):
             result = self.env.reset(seed=start.episode.seed)
         self.observation, self.info = unpack(result, "reset", ("observation", "info"))
@@ -66,7 +66,7 @@ class EnvAdapter:
     def _replay(self, actions: NDArray[Any]) -> None:
         total = np.float32(0)
         for action in actions:
-            # An env that does not repeat itself may now forbid what was legal before.
+            # A non-deterministic env may now mask an action that was legal before.
             mask = self.record["obs"]["mask"] if self.spaces.masked else None
             forbidden = mask is not None and not mask[range(len(action)), action].all()
             if forbidden or self._advance(self.spaces.action.decode(action)):
@@ -90,27 +90,27 @@ class EnvAdapter:
         return ended
 
     def _write_obs(self, field: str, ended: bool) -> None:
-        for leaf, place in self.arrays[field]:
+        for leaf, destination in self.arrays[field]:
             array = np.asarray(leaf.pick(self.observation))
             if (form := (leaf.path, array.shape, array.dtype)) not in self.checked_forms:
                 leaf.check_form(array.shape, array.dtype)
                 self.checked_forms.add(form)
-            is_box = isinstance(leaf.space, Box)  # Its encoding is the cast that storing makes.
-            place[...] = array if is_box else leaf.encode(array.reshape(leaf.space.shape))
+            is_box = isinstance(leaf.space, Box)  # The assignment's cast encodes a Box.
+            destination[...] = array if is_box else leaf.encode(array.reshape(leaf.space.shape))
         if self.spaces.masked:
             self.record[field]["mask"] = self._mask(ended)
 
     def _mask(self, ended: bool) -> Any:
-        offered = find_mask(self.env, self.spaces, self.observation, self.info)
-        if offered is None:
+        env_mask = find_mask(self.env, self.spaces, self.observation, self.info)
+        if env_mask is None:
             if ended:
                 return self.spaces.choices
             raise UsageError(
                 "The env must offer an action mask with every observation or with none."
             )
-        mask = self.spaces.encode_mask(offered)
+        mask = self.spaces.encode_mask(env_mask)
         if mask.shape != self.spaces.choices.shape:
-            raise UsageError(f"The action mask has an axis too many for {self.spaces.action}.")
+            raise UsageError(f"The action mask has too many axes for {self.spaces.action}.")
         empty = ~mask.any(axis=-1)
         if empty.any() and not ended:
             raise RunError(f"{no_legal_choice(self.index, int(empty.argmax()))}.")
@@ -127,7 +127,7 @@ def _one_number(name: str, value: Any) -> Any:
 
 
 def find_mask(env: Env, spaces: Spaces, observation: Any, info: dict[str, Any]) -> Any:
-    """The mask in whichever of the three ways the env offers it, or None."""
+    """The env's action mask from its observation, `info` or `action_masks()`, or None."""
     if (mask := spaces.mask_within(observation)) is not None:
         return mask
     if MASK_KEY in info:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rlrun.core.errors import UsageError, unknown_name, user_code
 from rlrun.core.signature import Spaces
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
-from rlrun.envs.python.vector import Records, Start, nothing, record_type
+from rlrun.envs.python.vector import Records, Start, no_op, record_type
 from rlrun.system.importing import import_module, require_extra
 
 
@@ -54,7 +54,7 @@ class EnvPool:
     def __init__(self, factory: EnvPoolFactory, spaces: Spaces, envs: int, threads: int) -> None:
         self.factory, self.spaces, self.threads = factory, spaces, threads
         self.records = np.zeros(envs, record_type(spaces))
-        self.pool: Any = None
+        self.envs: Any = None
 
     def start(self, starts: Mapping[int, Start]) -> Records:
         self.close()
@@ -63,39 +63,39 @@ class EnvPool:
             for env in range(len(self.records))
         ]
         with user_code("EnvPool"):
-            self.pool = import_module("envpool").make_gymnasium(
+            self.envs = import_module("envpool").make_gymnasium(
                 self.factory.id,
                 num_envs=len(seeds),
                 num_threads=self.threads,
                 seed=seeds,
                 **self.factory.kwargs,
             )
-            self._write("obs", *self.pool.reset())
+            self._write("obs", *self.envs.reset())
         self.records["reward"], self.records["terminated"] = 0, False
-        # Every env was seeded anew, so all count as lost if one had anything to replay.
+        # Every env was reseeded, so if any had actions to replay, all count as not restored.
         self.records["truncated"] = any(
             s.replay is not None and len(s.replay) for s in starts.values()
         )
         return self.records
 
-    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
+    def step(self, actions: NDArray[Any], while_waiting: Callable[[], None] = no_op) -> Records:
         with user_code("EnvPool"):
-            self.pool.send(self.spaces.action.decode(actions))
-        meanwhile()
+            self.envs.send(self.spaces.action.decode(actions))
+        while_waiting()
         with user_code("EnvPool"):
-            observation, *scalars, info = self.pool.recv()
+            observation, *scalars, info = self.envs.recv()
             self._write("next_obs", observation, info)
             for field, values in zip(("reward", "terminated", "truncated"), scalars, strict=True):
                 self.records[field][info["env_id"]] = values
             self.records["obs"] = self.records["next_obs"]
-            # Left alone, EnvPool would spend the next step on the reset.
+            # Reset now, or EnvPool would spend the next step on the reset.
             ended = np.flatnonzero(self.records["terminated"] | self.records["truncated"])
             if len(ended):
-                self._write("obs", *self.pool.reset(ended.astype(np.int32)))
+                self._write("obs", *self.envs.reset(ended.astype(np.int32)))
         return self.records
 
     def close(self) -> None:
-        self.pool = None  # Its threads end with the last reference.
+        self.envs = None  # Its threads end with the last reference.
 
     def _write(self, field: str, observation: Any, info: dict[str, Any]) -> None:
         for leaf in self.spaces.leaves:

@@ -41,13 +41,13 @@ class EnvFactory:
         return EnvFactory(spec, kwargs, [_wrapper(entry) for entry in wrappers])
 
     def rendering(self) -> "EnvFactory":
-        """The same env, set to draw pictures."""
+        """A factory for the same env with `render_mode="rgb_array"`."""
         kwargs = {"render_mode": "rgb_array"}
         try:
             inspect.signature(_creator(self.spec)).bind_partial(**kwargs)
         except TypeError:
             raise UsageError(
-                f"{self.spec.id} takes no render_mode, so it cannot be filmed."
+                f"{self.spec.id} takes no render_mode, so no video can be recorded."
             ) from None
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
 

@@ -1,4 +1,4 @@
-"""A hosted env as the config describes it, from which pools are opened."""
+"""A Python env as the config describes it, from which vector envs are made."""
 
 import dataclasses
 from typing import Literal

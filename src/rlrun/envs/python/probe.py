@@ -1,4 +1,4 @@
-"""A short trial of an env before training: what it declares, and whether it keeps to that."""
+"""A short test of an env before training: its spaces, and whether its outputs match them."""
 
 import contextlib
 import time
@@ -43,13 +43,13 @@ def probe(factory: EnvFactory, use_masks: bool, check_bounds: bool) -> ProbeResu
 
 
 def in_worker(trial: Callable[[], ProbeResult], timeout: float) -> ProbeResult:
-    """Run a probe where an env that hangs or dies cannot take this process along."""
+    """Run a probe where an env that hangs or dies cannot stop this process."""
     child = Child(_serve, trial, environ=WORKER_ENVIRON)
     try:
-        findings: ProbeResult = receive(
+        result: ProbeResult = receive(
             child, "The env's worker", time.monotonic() + timeout + START_UP_S
         )
-        return findings
+        return result
     finally:
         child.stop()
 
@@ -91,9 +91,9 @@ def _play(
             if spaces.masked
             else spaces.blank_action()
         )
-        action, began = spaces.action.decode(action), time.perf_counter()
+        action, start_time = spaces.action.decode(action), time.perf_counter()
         adapter.step(action)
-        timings.append(time.perf_counter() - began)
+        timings.append(time.perf_counter() - start_time)
         if use_masks and spaces.discrete and not spaces.masked and MASK_KEY in adapter.info:
             raise UsageError("The env offers an action mask from step, but none from reset.")
 

@@ -1,4 +1,4 @@
-"""Between Gymnasium's spaces and rlrun's."""
+"""Converting between Gymnasium's spaces and rlrun's."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from rlrun.core.errors import UsageError
 from rlrun.core.spaces import ActionSpace, Box, Choices, Continuous, ObsSpace, Parts
 
 MAX_CHOICES = 2**20
-"""In one dimension, each of which is an input or an output of the network."""
+"""The most choices in one dimension. Each choice is an input or an output of the network."""
 
 
 def read_obs_space(space: Any, stack: int = 1) -> ObsSpace:

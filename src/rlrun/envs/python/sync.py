@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from rlrun.core.signature import Spaces
 from rlrun.envs.python.adapter import EnvAdapter
 from rlrun.envs.python.factory import EnvFactory
-from rlrun.envs.python.vector import Records, Start, nothing, record_type
+from rlrun.envs.python.vector import Records, Start, no_op, record_type
 
 
 class SyncVectorEnv:
-    """Holds the envs with the given indices. A worker passes its share of the shared `records`."""
+    """Holds the envs with the given indices. A worker passes its slice of the shared `records`."""
 
     steps_in_background: ClassVar[bool] = False
 
@@ -24,8 +24,8 @@ class SyncVectorEnv:
         self.records = np.zeros(len(indices), record_type(spaces)) if records is None else records
         self.spaces, self.decode = spaces, spaces.action.decode
         self.adapters = {
-            index: EnvAdapter(factory.make(), index, spaces, self.records[place, ...])
-            for place, index in enumerate(indices)
+            index: EnvAdapter(factory.make(), index, spaces, self.records[row, ...])
+            for row, index in enumerate(indices)
         }
 
     def start(self, starts: Mapping[int, Start]) -> Records:
@@ -33,10 +33,10 @@ class SyncVectorEnv:
             self.adapters[index].start(start)
         return self.records
 
-    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
-        meanwhile()
+    def step(self, actions: NDArray[Any], while_waiting: Callable[[], None] = no_op) -> Records:
+        while_waiting()
         for adapter, action in zip(
-            self.adapters.values(), _each(self.decode(actions)), strict=True
+            self.adapters.values(), _unbatch(self.decode(actions)), strict=True
         ):
             adapter.step(action)
         return self.records
@@ -48,8 +48,8 @@ class SyncVectorEnv:
                 adapter.env.close()
 
 
-def _each(batch: Any) -> Iterable[Any]:
+def _unbatch(batch: Any) -> Iterable[Any]:
     """The actions of a batch, which for a Dict or Tuple space is a dict or tuple of batches."""
     if isinstance(batch, dict):
-        return (dict(zip(batch, parts, strict=True)) for parts in _each(tuple(batch.values())))
-    return zip(*map(_each, batch), strict=True) if isinstance(batch, tuple) else iter(batch)
+        return (dict(zip(batch, parts, strict=True)) for parts in _unbatch(tuple(batch.values())))
+    return zip(*map(_unbatch, batch), strict=True) if isinstance(batch, tuple) else iter(batch)

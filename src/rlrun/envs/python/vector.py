@@ -1,4 +1,4 @@
-"""What the hosted loop needs of a set of envs, however they are managed."""
+"""What the Python loop needs of a vector env, whichever `env.manager` steps it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -13,7 +13,7 @@ Records = NDArray[np.void]
 
 
 class Episode(NamedTuple):
-    """Names an episode. Each has its own seed, so that it can be played again from its start."""
+    """Identifies an episode. Each has its own seed, so that it can be replayed from its start."""
 
     run_seed: int
     stream: Stream
@@ -28,12 +28,12 @@ class Episode(NamedTuple):
 class Start(NamedTuple):
     episode: Episode
     replay: NDArray[Any] | None = None
-    """Actions to take at once."""
+    """Actions to replay right after the reset."""
     autoreset: bool = True
-    """Whether the next episode of the series follows. If not, the env rests after this one."""
+    """Whether the next episode of the series follows. If not, the env stops after this one."""
 
 
-def nothing() -> None:
+def no_op() -> None:
     pass
 
 
@@ -49,8 +49,11 @@ class VectorEnv(Protocol):
         After a replay, a record's reward is the sum so far, and its flags say if the episode ended.
         """
 
-    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
-        """Calls `meanwhile` while the envs step. The records are overwritten by the next call."""
+    def step(self, actions: NDArray[Any], while_waiting: Callable[[], None] = no_op) -> Records:
+        """Step every env, and call `while_waiting` while they step.
+
+        The next call overwrites the records.
+        """
 
     def close(self) -> None: ...
 

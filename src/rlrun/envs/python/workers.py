@@ -1,4 +1,4 @@
-"""`env.manager=subprocess`: envs stepped side by side in worker processes."""
+"""`env.manager=subprocess`: envs stepped in parallel in worker processes."""
 
 import itertools
 import mmap
@@ -15,13 +15,13 @@ from rlrun.core.errors import RunError, UsageError
 from rlrun.core.signature import Spaces
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.sync import SyncVectorEnv
-from rlrun.envs.python.vector import Records, Start, nothing, record_type
+from rlrun.envs.python.vector import Records, Start, no_op, record_type
 from rlrun.system.child import Child
 
 START_UP_S = 60
-"""What a worker gets, on top of `env.timeout`, to import the env's code and to make its envs."""
+"""The seconds that a worker gets, on top of `env.timeout`, to import and make its envs."""
 
-# Workers side by side gain nothing from threads, and one that uses JAX must leave the GPU alone.
+# Parallel workers gain nothing from threads, and one that uses JAX must not take the GPU.
 WORKER_ENVIRON = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
 
 
@@ -39,29 +39,32 @@ class SubprocessVectorEnv:
     ) -> None:
         self.spaces, self.timeout, self.shared = spaces, timeout, shared
         edges = [envs * worker // workers for worker in range(workers + 1)]
-        self.shares = [range(first, last) for first, last in itertools.pairwise(edges)]
+        self.worker_envs = [range(first, last) for first, last in itertools.pairwise(edges)]
         self.children: list[Child] = []
         # A file without a name leaves nothing behind, however the processes end.
         with tempfile.TemporaryFile() as file:
             file.truncate(envs * record_type(spaces).itemsize)
             self.records = _map(file.fileno(), spaces)
             descriptor = file.fileno() if shared else None
-            for share in self.shares:
-                arguments = (factory, spaces, share, descriptor)
+            for indices in self.worker_envs:
+                arguments = (factory, spaces, indices, descriptor)
                 files = [file.fileno()] * shared
                 self.children.append(
-                    Child(_serve, *arguments, share_files=files, environ=WORKER_ENVIRON)
+                    Child(_serve, *arguments, pass_fds=files, environ=WORKER_ENVIRON)
                 )
         self._gather(timeout + START_UP_S)
 
     def start(self, starts: Mapping[int, Start]) -> Records:
-        self._send("start", [{i: starts[i] for i in share if i in starts} for share in self.shares])
+        self._send(
+            "start",
+            [{i: starts[i] for i in indices if i in starts} for indices in self.worker_envs],
+        )
         replayed = sum(len(start.replay) for start in starts.values() if start.replay is not None)
         return self._gather(self.timeout * (1 + replayed / 100))
 
-    def step(self, actions: NDArray[Any], meanwhile: Callable[[], None] = nothing) -> Records:
-        self._send("step", [actions[share.start : share.stop] for share in self.shares])
-        meanwhile()
+    def step(self, actions: NDArray[Any], while_waiting: Callable[[], None] = no_op) -> Records:
+        self._send("step", [actions[indices.start : indices.stop] for indices in self.worker_envs])
+        while_waiting()
         return self._gather(self.timeout)
 
     def close(self) -> None:
@@ -77,10 +80,12 @@ class SubprocessVectorEnv:
     def _gather(self, timeout: float) -> Records:
         deadline = time.monotonic() + timeout
         try:
-            for child, share in zip(self.children, self.shares, strict=True):
-                who = f"The worker of env {share[0]}" + f" to {share[-1]}" * (len(share) > 1)
+            for child, indices in zip(self.children, self.worker_envs, strict=True):
+                who = f"The worker of env {indices[0]}" + f" to {indices[-1]}" * (len(indices) > 1)
                 if (data := receive(child, who, deadline)) is not None:
-                    self.records[share.start : share.stop] = np.frombuffer(data, self.records.dtype)
+                    self.records[indices.start : indices.stop] = np.frombuffer(
+                        data, self.records.dtype
+                    )
         except BaseException:
             self.close()
             raise
@@ -109,19 +114,19 @@ def _serve(
     connection: Connection,
     factory: EnvFactory,
     spaces: Spaces,
-    share: range,
+    indices: range,
     descriptor: int | None,
 ) -> None:
-    records = None if descriptor is None else _map(descriptor, spaces)[share.start : share.stop]
-    pool = None
+    records = None if descriptor is None else _map(descriptor, spaces)[indices.start : indices.stop]
+    vector_env = None
     try:
-        pool = SyncVectorEnv(factory, spaces, share, records)
+        vector_env = SyncVectorEnv(factory, spaces, indices, records)
         while True:
-            connection.send(pool.records.tobytes() if records is None else None)
+            connection.send(vector_env.records.tobytes() if records is None else None)
             method, argument = connection.recv()
-            getattr(pool, method)(argument)
+            getattr(vector_env, method)(argument)
     except (UsageError, RunError) as error:
         connection.send(error)
     finally:
-        if pool:
-            pool.close()
+        if vector_env:
+            vector_env.close()

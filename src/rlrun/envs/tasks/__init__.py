@@ -1,1 +1,1 @@
-"""Envs written in JAX, for the compiled loop."""
+"""Envs written in JAX, for the JAX loop."""

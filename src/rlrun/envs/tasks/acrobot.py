@@ -18,7 +18,7 @@ MAX_TURNS_PER_SECOND = (2.0, 4.5)
 
 @component
 class Acrobot:
-    """Two links of unit mass, length and inertia. The state is both angles, then both spins."""
+    """Two links of unit mass, length and inertia. The state is their angles, then velocities."""
 
     max_episode_steps: Count = 500
     twin = "Acrobot-v1"
@@ -39,7 +39,7 @@ class Acrobot:
         return state, Outcome(_observe(state), tip_is_up - 1.0, tip_is_up, jnp.bool(False))
 
 
-def _rates(state: Array, torque: Array) -> Array:
+def _derivatives(state: Array, torque: Array) -> Array:
     """Solve the equations of motion, mass matrix times accelerations equals forces."""
     shoulder, elbow, shoulder_spin, elbow_spin = state
     cos, sin = jnp.cos(elbow), jnp.sin(elbow)
@@ -55,10 +55,10 @@ def _rates(state: Array, torque: Array) -> Array:
 
 
 def _runge_kutta(state: Array, torque: Array) -> Array:
-    slopes = [_rates(state, torque)]
-    for share in (0.5, 0.5, 1.0):
-        slopes.append(_rates(state + share * SECONDS_PER_STEP * slopes[-1], torque))
-    return state + SECONDS_PER_STEP / 6 * (slopes[0] + 2 * (slopes[1] + slopes[2]) + slopes[3])
+    k = [_derivatives(state, torque)]
+    for fraction in (0.5, 0.5, 1.0):
+        k.append(_derivatives(state + fraction * SECONDS_PER_STEP * k[-1], torque))
+    return state + SECONDS_PER_STEP / 6 * (k[0] + 2 * (k[1] + k[2]) + k[3])
 
 
 def _observe(state: Array) -> Array:

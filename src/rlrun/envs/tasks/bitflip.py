@@ -17,7 +17,10 @@ from rlrun.core.types import Key, Outcome
 
 @component
 class BitFlip:
-    """The state is the observation: the bits, then the goal. A match in `bits` flips pays 1."""
+    """The state is the observation: the bits, then the goal.
+
+    Matching the goal within `bits` flips gives a reward of 1.
+    """
 
     bits: Count = 6
 

@@ -1,4 +1,4 @@
-"""A probe that any algorithm should solve in moments, with each kind of action."""
+"""A tiny test env that any algorithm should solve in seconds, with each kind of action."""
 
 from typing import Literal
 
@@ -28,11 +28,11 @@ POINTS = ((0.3, 2.6), (0.7, -0.6), (0.5, 1.0))
 
 @component
 class Cue:
-    """Shows one of three cues at each of three steps, and pays up to 1 for each answer.
+    """Shows one of three cues at each of three steps, with a reward of up to 1 for each answer.
 
     `discrete`: name the cue, with choices that start at -1.
-    `masked`: in two dimensions. The first has a fourth choice, and one that is masked pays NaN.
-    `continuous`: come close to a point of a lopsided box.
+    `masked`: in two dimensions. The first has a fourth choice, and a masked one gives a NaN reward.
+    `continuous`: come close to a point of an asymmetric Box.
     """
 
     kind: Kind = "discrete"

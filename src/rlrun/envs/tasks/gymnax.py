@@ -32,7 +32,7 @@ class GymnaxEnv:
     options: Options
 
     max_episode_steps = None  # gymnax keeps its own time limit.
-    runs_other_code = True  # So its traces are not kept.
+    runs_other_code = True  # So its traces are not cached.
 
     @property
     def spaces(self) -> Spaces:
@@ -83,7 +83,7 @@ def _make(env_id: str, options: Options) -> tuple[Any, Any]:
         import_module(module_name)  # It registers the env.
     if env_id not in gymnax.registered_envs:
         raise unknown_name("gymnax env", env_id, gymnax.registered_envs)
-    # Evaluated now, so that no array of the env's belongs to the trace that asked first.
+    # Evaluated eagerly, so that the cached env holds no tracer of the first caller's.
     with jax.ensure_compile_time_eval():
         fields = {field.name for field in dataclasses.fields(gymnax.make(env_id)[1])}
         try:

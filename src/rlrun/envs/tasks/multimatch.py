@@ -16,9 +16,9 @@ from rlrun.core.types import Key, Outcome
 
 @component
 class MultiMatch:
-    """Each step shows a random right choice for every dimension, and pays the share matched.
+    """Each observation shows a random correct choice for every action dimension.
 
-    So an episode's return, divided by its length, is the share of dimensions that were right.
+    The reward is the fraction of dimensions that the action matches.
     """
 
     sizes: Annotated[tuple[Count, ...], Meta(min_length=1)] = (11, 11) + (2,) * 16
@@ -29,10 +29,10 @@ class MultiMatch:
         return Spaces(Choices.of(self.sizes), Choices.of(self.sizes))
 
     def reset(self, key: Key) -> tuple[Array, Array]:
-        right = jax.random.randint(key, (len(self.sizes),), 0, jnp.array(self.sizes))
-        return right, right
+        correct = jax.random.randint(key, (len(self.sizes),), 0, jnp.array(self.sizes))
+        return correct, correct
 
     def step(self, state: Array, action: Array, key: Key) -> tuple[Array, Outcome]:
-        right, obs = self.reset(key)
+        correct, obs = self.reset(key)
         never = jnp.bool(False)
-        return right, Outcome(obs, (action == state).mean(), terminated=never, truncated=never)
+        return correct, Outcome(obs, (action == state).mean(), terminated=never, truncated=never)

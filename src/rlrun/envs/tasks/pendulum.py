@@ -17,7 +17,7 @@ SECONDS_PER_STEP = 0.05
 
 @component
 class Pendulum:
-    """A rod of unit mass and length. The state is its angle from upright, and its spin."""
+    """A rod of unit mass and length. The state is its angle from upright and angular velocity."""
 
     g: float = 10.0
     max_episode_steps: Count = 200

@@ -32,7 +32,7 @@ def convolve(
 
 
 def _as_product(images: Images, kernel: Kernel, stride: int) -> Images:
-    """With each square of `stride` pixels a side as one pixel, a patch is a few long slices."""
+    """Convolution as a matmul. Merging `stride` × `stride` pixels makes a patch a few slices."""
     reach = math.ceil(len(kernel) / stride)
     rows, columns = ((side - len(kernel)) // stride + 1 for side in images.shape[1:3])
     blocks = _blocks(images, rows + reach - 1, columns + reach - 1, stride)
@@ -44,7 +44,7 @@ def _as_product(images: Images, kernel: Kernel, stride: int) -> Images:
 
 
 def _blocks(images: Images, rows: int, columns: int, side: int) -> Images:
-    """Crop or pad to so many squares, and put each one's pixels into the channels."""
+    """Space-to-depth: crop or pad to `rows` × `columns` squares, whose pixels become channels."""
     edges = (0, rows * side - images.shape[1], 0), (0, columns * side - images.shape[2], 0)
     fitted = jax.lax.pad(images, jnp.zeros((), images.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
     squares = fitted.reshape(len(images), rows, side, columns, -1)

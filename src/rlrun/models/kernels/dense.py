@@ -1,14 +1,15 @@
 """A dense layer's product, with a gradient that is fast on a CPU.
 
-The gradient of the weights is `inputs.T @ slopes`. XLA folds that transpose into the product, which
-then runs on a slow kernel. Carrying it out first leaves a plain product, which has a fast one.
+The gradient of the weights is `inputs.T @ output_grads`. XLA fuses that transpose into the product,
+which then runs on a slow kernel. Behind an optimisation barrier the transpose is computed first,
+which leaves a plain product with a fast kernel.
 """
 
 from typing import Any
 
 import jax
 from jax import Array
-from jax.lax import optimization_barrier as carried_out
+from jax.lax import optimization_barrier
 from jaxtyping import Float
 
 Inputs = Float[Array, "*batch input"]
@@ -28,17 +29,21 @@ def _product(inputs: Inputs, kernel: Kernel) -> Outputs:
 
 
 @_product.defjvp
-def _change(values: tuple[Inputs, Kernel], changes: tuple[Inputs, Kernel]) -> tuple[Array, Array]:
-    inputs, kernel = values
-    by_kernel = jax.lax.platform_dependent(
-        inputs, changes[1], cpu=_with_fewest_moves, default=jax.numpy.matmul
+def _product_jvp(
+    primals: tuple[Inputs, Kernel], tangents: tuple[Inputs, Kernel]
+) -> tuple[Array, Array]:
+    inputs, kernel = primals
+    kernel_term = jax.lax.platform_dependent(
+        inputs, tangents[1], cpu=_matmul_for_cpu, default=jax.numpy.matmul
     )
-    return inputs @ kernel, changes[0] @ kernel + by_kernel
+    return inputs @ kernel, tangents[0] @ kernel + kernel_term
 
 
-def _with_fewest_moves(inputs: Inputs, kernel: Kernel) -> Outputs:
-    """`inputs @ kernel`, put so that its gradient has the fewest numbers to transpose."""
+def _matmul_for_cpu(inputs: Inputs, kernel: Kernel) -> Outputs:
+    """`inputs @ kernel`, arranged so that its gradient transposes the fewest numbers."""
     if inputs.size <= kernel.size + len(inputs) * kernel.shape[1]:
-        return jax.numpy.einsum("ib,io->bo", carried_out(inputs.T), kernel)
-    outputs: Array = carried_out(jax.numpy.einsum("oi,bi->ob", carried_out(kernel.T), inputs))
+        return jax.numpy.einsum("ib,io->bo", optimization_barrier(inputs.T), kernel)
+    outputs: Array = optimization_barrier(
+        jax.numpy.einsum("oi,bi->ob", optimization_barrier(kernel.T), inputs)
+    )
     return outputs.T
