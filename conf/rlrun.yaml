@@ -12,33 +12,33 @@ defaults:
 
 exp_name: null # null: `<env>_<algo>_seed<N>`, with the add-on before the algo if there is one
 run_dir: null # null: a new folder under runs/, named after exp_name; a run is never overwritten
-seed: 0 # of every random number in the run
+seed: 0 # the seed of every random number in the run
 device: auto # auto: an accelerator if JAX finds one
-threads: null # of XLA on a CPU; null: one for a small network, otherwise all
+threads: null # XLA's threads on a CPU; null: one for a small network, otherwise all
 
 env:
   id: null # Gymnasium's id, module:Id or module:ClassName
   _target_: null # the class of an env written in JAX
   kwargs: {} # arguments of the env
   wrappers: [] # Gymnasium wrappers, innermost first: names, or {_target_: Name, argument: value}
-  extra: null # the extra of rlrun that the env needs
-  num_envs: 4 # envs that step side by side
+  extra: null # the pip extra of rlrun that the env needs
+  num_envs: 4 # envs that step in parallel
   manager: auto # what steps the envs; auto: base for a trivial env, otherwise subprocess
   num_workers: null # null: one per core, and at most one per env
   shared_memory: true # workers pass observations through shared memory, not through pipes
   timeout: 120 # seconds after which a worker's step counts as hanging
   masks: true # obey the env's action masks
   check_bounds: true # refuse an env whose first observations lie outside its declared bounds
-  action_bins: null # choose a Box action among this many levels per dimension
-  action_factors: null # choose a Discrete action as several, such as [3,4] for 12
+  action_bins: null # discretise a Box action into this many levels per dimension
+  action_factors: null # split a Discrete action into several dimensions, such as [3,4] for 12
   normalize_obs: false # by a running mean and variance, clipped to ±10; saved, and frozen outside training
-  normalize_reward: false # divide what the learner sees by the running spread of discounted returns
-  clip_reward: null # the largest size of a reward that the learner sees, after normalising
+  normalize_reward: false # divide what the learner sees by the running standard deviation of discounted returns
+  clip_reward: null # the largest absolute reward that the learner sees, after normalising
 
 expert:
-  model_path: null # for sqil and bc: a run or a checkpoint, which then plays this env
+  model_path: null # for sqil and bc: a run or a checkpoint, which is run in this env to collect the expert's data
   data_path: null # or else a Minari dataset
-  episodes: 20 # how many the model plays
+  episodes: 20 # how many episodes to collect from model_path
 
 train:
   steps: 100_000 # rounded up to a whole iteration
@@ -48,11 +48,11 @@ train:
   stop_return: null # stop once an evaluation reaches this
 
 eval:
-  every: ${share_of_steps:0.1,5000} # steps between evaluations, met at the end of an iteration; 0: only at the end
-  episodes: 10 # of one evaluation
+  every: ${share_of_steps:0.1,5000} # steps between evaluations, rounded to the end of an iteration; 0: only at the end
+  episodes: 10 # episodes in one evaluation
   max_steps: 27_000 # cuts an episode that does not end; as long as an Atari game can last
   deterministic: true # false: act as in training
-  num_envs: 16 # the most hosted envs at once; up to that, each episode has its own
+  num_envs: 16 # the most Python envs at once; up to that, each episode has its own
   env: {} # what differs from env, as in eval.env.kwargs.size=9; eval.env.name selects an option
 
 log:

@@ -2,5 +2,5 @@
 defaults: [parts/bootstrap, _self_]
 _target_: rlrun.learners.dqn.DQNLearner
 double: true # the online network picks the next action, and the target values it
-td_error: joint # joint: one for the mean of the heads; per_head: one for each dimension
+td_error: joint # joint: one TD error for the mean of the heads; per_head: one for each dimension
 huber_delta: null # where a Huber loss turns linear; null: a squared loss

@@ -2,4 +2,4 @@
 defaults: [parts/policy, _self_]
 _target_: rlrun.learners.reinforce.ReinforceLearner
 lr: 3e-3
-window: 1000 # of a longer episode, only so many last steps are sure to be learnt from
+window: 1000 # episodes up to this length are used in full; a longer one may lose its first steps

@@ -4,7 +4,7 @@ _target_: rlrun.learners.td3.TD3Learner
 lr: 3e-4
 target_every: 2
 tau: 0.005
-policy_delay: 2 # updates of the critics for each of the policy
-target_noise: 0.2 # the spread of the noise on the target's action, in half ranges
-target_noise_clip: 0.5 # its largest size
+policy_delay: 2 # updates of the critics for each update of the actor
+target_noise: 0.2 # the standard deviation of the noise on the target's action, scaled to [-1, 1]
+target_noise_clip: 0.5 # the largest absolute value of that noise
 critic_lr: null # the critic's learning rate; null: lr

@@ -1,10 +1,10 @@
-# Follows the observation: convolutions for each image in it, then an MLP over all parts.
+# Chosen by the observation: convolutions for each image in it, then an MLP over all parts.
 _target_: rlrun.models.network.Network
-images: auto # auto: convolve those that there are; convolve: require one; flatten: treat as vectors
-conv: null # [[channels, kernel, stride], ...]; null: DQN's three layers, or one under 36 pixels
+images: auto # auto: convolve any images; convolve: require one; flatten: treat as vectors
+conv: null # [[channels, kernel, stride], ...]; null: DQN's three layers, or one for images under 36 pixels
 hidden: [256] # widths; with many action dimensions, one wide layer learns best
 activation: relu # after each layer
-init: lecun # of the weights
+init: lecun # the weight initialisation
 layer_norm: false # before each activation
 dueling: false # action values as a state value plus advantages
 noisy: false # dense layers with learnt noise, for value learners with a replay

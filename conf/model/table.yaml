@@ -1,2 +1,2 @@
-# One free value for each Discrete observation and choice.
+# A table with one value for each Discrete observation and choice.
 _target_: rlrun.models.table.Table

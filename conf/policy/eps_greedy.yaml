@@ -2,5 +2,5 @@
 _target_: rlrun.policies.eps_greedy.EpsGreedy
 eps_start: 1.0 # the first ε
 eps_end: 0.05 # the last ε
-eps_decay_steps: ${share_of_steps:0.2} # over which ε moves
+eps_decay_steps: ${share_of_steps:0.2} # env steps over which ε decays
 schedule: linear # exponential: end + (start − end)·exp(−step / decay_steps)

@@ -1,5 +1,5 @@
 # @package _global_
-# Normalised observations and rewards allow a large rate.
+# Normalised observations and rewards allow a large learning rate.
 env:
   num_envs: 16
   normalize_obs: true

@@ -1,5 +1,5 @@
 # @package _global_
-# Long returns, a slow target and a learning rate that dies away keep the final model at the top.
+# Long n-step returns, a slow target network and a decaying learning rate keep the final return high.
 train:
   steps: 150_000 # good: 150,000 to 200,000
 model:

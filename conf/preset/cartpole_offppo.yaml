@@ -1,5 +1,5 @@
 # @package _global_
-# A larger rate than the defaults.
+# A larger learning rate than the defaults.
 train:
   steps: 200_000
 learner:

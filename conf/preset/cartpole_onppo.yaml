@@ -1,5 +1,5 @@
 # @package _global_
-# Smaller rollouts and a larger rate than the defaults.
+# Smaller rollouts and a larger learning rate than the defaults.
 train:
   steps: 300_000 # at half of this, about one seed in thirty ends in a dip
   rollout: 32

@@ -1,5 +1,5 @@
 # @package _global_
-# A long trace carries the rare falls far back.
+# A high λ propagates the rare terminations far back.
 model:
   hidden: [64, 64]
 policy:

@@ -1,5 +1,5 @@
 # @package _global_
-# Few quantiles suffice, and long returns keep the final model at the top.
+# Few quantiles suffice, and long n-step returns keep the final return high.
 model:
   hidden: [64, 64]
 train:

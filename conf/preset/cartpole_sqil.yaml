@@ -1,5 +1,5 @@
 # @package _global_
-# A learning rate that dies away steadies the final model.
+# A decaying learning rate stabilises the final model.
 learner:
   lr_decay_steps: ${train.steps}
   lr_floor: 0.01

@@ -1,5 +1,5 @@
 # @package _global_
-# Many passes at a small rate, on normalised observations and rewards.
+# Many epochs at a small learning rate, on normalised observations and rewards.
 env:
   num_envs: 16
   normalize_obs: true

@@ -1,5 +1,5 @@
 # @package _global_
-# Normalised observations, a short replay and a Huber loss, against settling for hovering.
+# Normalised observations, a short replay and a Huber loss keep the agent from just hovering.
 env:
   num_envs: 32
   normalize_obs: true

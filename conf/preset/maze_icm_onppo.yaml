@@ -21,4 +21,4 @@ learner:
   entropy_coef: 0.02
 addon:
   lr: 3e-3
-  updates: 4 # with too few, everything stays new and the bonus points nowhere
+  updates: 4 # with too few, every state stays novel and the bonus does not guide exploration

@@ -1,5 +1,5 @@
 # @package _global_
-# The values of an ε-greedy target, learnt from a more exploring behaviour.
+# The values of an ε-greedy target policy, learnt from a behaviour policy that explores more.
 policy:
   eps_start: 0.3
 learner:

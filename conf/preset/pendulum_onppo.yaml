@@ -1,5 +1,5 @@
 # @package _global_
-# A shorter horizon, and rewards of a size that the critic can follow.
+# A shorter horizon, and rewards on a scale that the critic can fit.
 env:
   normalize_reward: true
 learner:

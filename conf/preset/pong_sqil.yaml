@@ -1,6 +1,6 @@
 # @package _global_
 # Not trained to the end. The values of DI-engine's SQIL config for Pong.
-# The source has prioritized replay and no sticky actions, and its expert plays all along.
+# The source has prioritized replay and no sticky actions, and collects expert data throughout.
 env:
   num_envs: 8
 expert:

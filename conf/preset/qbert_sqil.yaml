@@ -1,6 +1,6 @@
 # @package _global_
 # Not trained to the end. The values of DI-engine's SQIL config for Q*bert.
-# The source has prioritized replay and no sticky actions, and its expert plays all along.
+# The source has prioritized replay and no sticky actions, and collects expert data throughout.
 expert:
   episodes: 5 # each expert step takes 56 kB of device memory
 train:
