@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from support.helpers import REPO, cli
+from rlrun.config import catalog
+from support.helpers import REPO, cli, config_of
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 
@@ -50,9 +51,18 @@ def test_a_page_runs_from_top_to_bottom(page):
                 assert result.exit_code == 0, result.output
 
 
-def test_the_loss_in_the_guide_is_the_examples():
-    (_, code), *_ = blocks(REPO / "docs/extending.md")
-    assert (REPO / "examples/extend/mellowmax.py").read_text().endswith(code)
+def test_the_programs_in_the_guide_are_the_examples():
+    programs = [code for language, code in blocks(REPO / "docs/extending.md") if language != "sh"]
+    for name, code in zip(["mellowmax", "kl_penalty", "count_bonus"], programs, strict=True):
+        assert (REPO / f"examples/extend/{name}.py").read_text().endswith(code)
+
+
+@pytest.mark.parametrize("algo", catalog.options("algo"))
+def test_the_architecture_page_leads_to_each_algorithms_file(algo):
+    module = config_of(f"algo={algo}").learner["_target_"].rpartition(".")[0]
+    link = f"(../src/{module.replace('.', '/')}.py)"
+    rows = [row.split("|") for row in (REPO / "docs/architecture.md").read_text().splitlines()]
+    assert any(f"`{algo}`" in row[1] and link in row[2] for row in rows if len(row) > 3)
 
 
 def test_the_config_reference_is_up_to_date():

@@ -1,4 +1,4 @@
-"""What rlrun's own start, length, sweeps and books cost in time and memory."""
+"""What rlrun's own start, length, sweeps and logging cost in time and memory."""
 
 import os
 import sys
@@ -43,7 +43,7 @@ def scaling() -> None:
         ("dqn", "", "train.steps=2e6"),
         ("dqn", "", "buffer.capacity=2e6"),
         ("ppo", "", "train.steps=5242880"),
-        ("hosted dqn", "train.steps=40000", "train.steps=400000"),
+        ("Gymnasium dqn", "train.steps=40000", "train.steps=400000"),
     ):
         lines = [f"{WORKLOADS[name]} {more}" for more in (base, change)]
         for line in lines:
@@ -54,14 +54,14 @@ def scaling() -> None:
         print(row(name, what, times, f"{a.peak_gb:.3f} GB to {b.peak_gb:.3f} GB"), flush=True)
 
 
-def books() -> None:
+def overhead() -> None:
     """What the default logging, evaluation and checkpoints cost in a run of about a minute.
 
     The machine's speed drifts by more than that, so each run is taken against its own training.
     """
     print(header("workload", "training", "the rest, without", "the rest, with defaults", "cost"))
     without = f"{BARE} log.every=0 log.tensorboard=false"
-    for name, steps in (("dqn", 3_000_000), ("hosted dqn", 600_000)):
+    for name, steps in (("dqn", 3_000_000), ("Gymnasium dqn", 600_000)):
         bare = min(_outside(train(f"{WORK[name]} {without} train.steps=2000")) for _ in range(3))
         full = train(f"{WORK[name]} train.steps={steps}")
         seconds = (f"{s:.1f} s" for s in (full.train_s, bare, _outside(full)))

@@ -32,7 +32,7 @@ WORK = {
     "pong": "env=pong algo=dqn train.steps=2400 train.warmup=400 buffer.capacity=10000 "
     "eval.max_steps=1",
 }
-WORK["hosted dqn"] = f"{WORK['dqn']} env.manager=base"
+WORK["Gymnasium dqn"] = f"{WORK['dqn']} env.manager=base"
 WORKLOADS = {name: f"{line} {BARE}" for name, line in WORK.items()}
 
 

@@ -24,7 +24,7 @@ PACKAGES = {
 DRIVERS = {SB3: "with_sb3", REJAX: "with_rejax", PLAIN: "plain_dqn"}
 ENTRANTS = {
     "dqn": ("rlrun", PLAIN, REJAX, SB3),
-    "hosted dqn": ("rlrun", SB3),
+    "Gymnasium dqn": ("rlrun", SB3),
     "ppo": ("rlrun", REJAX, SB3),
     "sac": ("rlrun", REJAX, SB3),
     "pong": ("rlrun", SB3),
@@ -47,7 +47,7 @@ def peers(
     ratios = ("rlrun's lead, command", "rlrun's lead, training")
     print(header("workload", "library", "first command", "second command", "training", *ratios))
     for workload, name in table:
-        first, second = timings(name, workload.removeprefix("hosted ") if name == SB3 else workload)
+        first, second = timings(name, workload.removeprefix("Gymnasium ") if name == SB3 else workload)
         ours = timings("rlrun", workload)[1]
         command = f"{second.seconds / ours.seconds:.1f}×"
         if name in (PLAIN, REJAX):

@@ -44,7 +44,7 @@ ENVS = {
     "minatar": ("MinAtar Breakout", "Published: 28 for gymnax's PPO at ten million steps."),
     "multimatch": (
         "18 action dimensions",
-        "A tenth of the return is the share of `multimatch`'s dimensions that are right.",
+        "A tenth of the return is the fraction of `multimatch`'s dimensions that are right.",
     ),
     "maze": (
         "Mazes",
@@ -70,7 +70,7 @@ The interval is a 95% bootstrap of the interquartile mean (IQM), as in
 `train_s` of a run, with {cores} runs side by side on the CPU of [performance](performance.md) and
 JAX {jax}. Another CPU or version rounds differently, which acts like other seeds. The curves show
 the training episodes, exploration included. Published figures come from other protocols and
-budgets: the presets for compiled envs spend steps freely, since those cost next to nothing.
+budgets: the presets for JAX envs spend steps freely, since those cost next to nothing.
 """
 
 
