@@ -47,7 +47,9 @@ def peers(
     ratios = ("rlrun's lead, command", "rlrun's lead, training")
     print(header("workload", "library", "first command", "second command", "training", *ratios))
     for workload, name in table:
-        first, second = timings(name, workload.removeprefix("Gymnasium ") if name == SB3 else workload)
+        first, second = timings(
+            name, workload.removeprefix("Gymnasium ") if name == SB3 else workload
+        )
         ours = timings("rlrun", workload)[1]
         command = f"{second.seconds / ours.seconds:.1f}×"
         if name in (PLAIN, REJAX):

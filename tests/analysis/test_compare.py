@@ -29,6 +29,13 @@ def compare(line="runs"):
     return result
 
 
+def test_a_group_is_named_also_by_a_default_that_the_first_release_had_no_key_for():
+    fake_runs("learner.optimizer=adam", [2])
+    fake_runs("learner.optimizer=sgd", [1])
+    labels = [group["overrides"] for group in json.loads(compare("runs --json").stdout)]
+    assert labels == [["learner.optimizer=adam"], ["learner.optimizer=sgd"]]
+
+
 def test_groups_are_ranked_by_iqm_and_unfinished_runs_count_in_nothing():
     fake_runs("learner.lr=0.1", [10, 20, 30, 40, 1000])
     fake_runs("learner.lr=0.2", [50, 60, 70, 80, 95])

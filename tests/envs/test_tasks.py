@@ -1,4 +1,4 @@
-"""The compiled envs."""
+"""The JAX envs that rlrun ships."""
 
 import gymnasium as gym
 import jax

@@ -1,4 +1,4 @@
-"""JAX envs whose true values are known. `env.manager=base` puts any of them on the hosted loop."""
+"""JAX envs whose true values are known. `env.manager=base` steps any of them from Python."""
 
 import jax
 import jax.numpy as jnp

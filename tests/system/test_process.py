@@ -9,7 +9,8 @@ NAME, VERSION = platform.libc_ver()
 TAKES_LARGE_THRESHOLDS = NAME == "glibc" and tuple(map(int, VERSION.split("."))) >= (2, 36)
 
 GIVES_BACK = """
-import contextlib, sys, psutil, rlrun.system.process as process, rlrun.training.preflight as preflight
+import contextlib, sys, psutil
+import rlrun.system.process as process, rlrun.training.preflight as preflight
 from support.helpers import TINY, config_of, gym_env
 images = gym_env("images") + " +env.kwargs={shape:[4,40,40],dtype:uint8}"
 with process.tuning_allowed() if sys.argv[1] == "True" else contextlib.nullcontext():

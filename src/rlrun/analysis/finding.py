@@ -39,7 +39,7 @@ def read_run(path: Path) -> Run:
         config = nested.flatten(
             comparable(yaml.load(folder.config_file.read_bytes(), yaml.CSafeLoader))
         )
-    except (yaml.YAMLError, AttributeError) as error:
+    except (yaml.YAMLError, AttributeError, TypeError) as error:
         raise UsageError(f"{folder.config_file} is not a run's config: {error}") from None
     ignored = (*WITHOUT_EFFECT, "seed", "run_dir")
     settings = {key: value for key, value in config.items() if not nested.is_under(key, ignored)}

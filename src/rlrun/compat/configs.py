@@ -38,12 +38,17 @@ def without_added_keys(group: str, section: Mapping[str, Any]) -> dict[str, Any]
     return {key: value for key, value in section.items() if added.get(key, ...) != value}
 
 
+def with_current_targets(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored config, with each part's `_target_` as it is today."""
+    return {
+        group: {**values, "_target_": current_target(values["_target_"])}
+        if isinstance(values, Mapping) and isinstance(values.get("_target_"), str)
+        else values
+        for group, values in config.items()
+    }
+
+
 def comparable(config: Mapping[str, Any]) -> dict[str, Any]:
     """A stored config, in a form that is equal for equal runs of any two releases."""
-
-    def section(group: str, values: Any) -> Any:
-        if not (isinstance(values, Mapping) and isinstance(values.get("_target_"), str)):
-            return values
-        return without_added_keys(group, values) | {"_target_": current_target(values["_target_"])}
-
-    return {group: section(group, values) for group, values in config.items()}
+    current = with_current_targets(config)
+    return current | {group: keys | current.get(group, {}) for group, keys in ADDED_KEYS.items()}

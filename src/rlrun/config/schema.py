@@ -54,6 +54,10 @@ class TrainConfig:
     warmup: Steps
     stop_return: float | None
 
+    def stops_at(self, score: float | None) -> bool:
+        """Whether an evaluation with this return ends the run early."""
+        return self.stop_return is not None and score is not None and score >= self.stop_return
+
 
 @dataclasses.dataclass(frozen=True)
 class EvalConfig:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlrun.config.build import Setup
+from rlrun.core.errors import UsageError
 from rlrun.core.protocols import DrawsPolicy
 from rlrun.core.spaces import Choices
 from rlrun.core.types import Obs
@@ -45,7 +46,8 @@ def draw_policy(run: LoadedRun) -> str | None:
     env, agent = run.setup.env, run.setup.agent
     if not (isinstance(env, JaxVectorEnv) and isinstance(env.env, DrawsPolicy)):
         return None
-    assert isinstance(agent.spaces.obs, Choices)
+    if not isinstance(agent.spaces.obs, Choices):
+        raise UsageError("An env with draw_policy needs a Discrete observation space.")
     every_state = Obs(jnp.arange(agent.spaces.obs.sizes[0])[:, None])
     actions = np.asarray(agent.predict(run.actor, every_state))
     return env.env.draw_policy(agent.spaces.action.decode(actions))

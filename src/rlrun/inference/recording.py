@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.clock import Step
-from rlrun.envs.datasets import Recording, stack
+from rlrun.envs.datasets.recording import Recording, stack
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.loading import LoadedRun
 from rlrun.loops.evaluation import EvalPolicy, EvalSettings, OnStep, eval_episode, play_python_envs

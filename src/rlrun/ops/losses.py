@@ -11,8 +11,8 @@ from rlrun.ops.shapes import assert_shapes
 
 @assert_shapes
 def td_error(
-    q: Float[Array, "batch dim"], target: Float[Array, "batch #dim"], joint: bool
-) -> Float[Array, "batch #dim"]:
+    q: Float[Array, "batch dim *atoms"], target: Float[Array, "batch #dim *atoms"], joint: bool
+) -> Float[Array, "batch ..."]:
     """target - Q for each head (Tavakoli et al. 2018) or, if `joint`, for the whole action.
 
     The value of a whole action is the mean of its heads' values (Seyde et al. 2023).

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from rlrun.config.build import gymnasium_factory
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError
-from rlrun.envs.datasets import Recording, write_dataset
+from rlrun.envs.datasets.minari import write_dataset
+from rlrun.envs.datasets.recording import Recording
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.loading import LoadedRun
 from rlrun.inference.recording import record_episode

@@ -14,7 +14,8 @@ from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.core.protocols import UsesExpert
 from rlrun.core.signature import Spaces
-from rlrun.envs.datasets import Recording, read_dataset
+from rlrun.envs.datasets.minari import read_dataset
+from rlrun.envs.datasets.recording import Recording
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.loading import LoadedRun, open_checkpoint, restore_actor
 from rlrun.inference.recording import record_episode

@@ -32,6 +32,7 @@ class Preflight:
         runtime.prepare()
         self.builder = Builder(cores or usable_cores())
         self.seen: set[Any] = set()
+        self.warned_of_warmup: set[int] = set()
         self.experts: dict[str, Ring] = {}
 
     def __call__(self, config: Config, folder: RunFolder | None = None) -> CheckedSetup:
@@ -50,12 +51,11 @@ class Preflight:
             setup = expert.with_expert(setup, self._expert(setup, folder))
         if (program := program_of(setup)) not in self.seen:
             checks.check_shapes(setup, devices[0])
-            if config.train.warmup >= config.total_steps:
-                log.warning(
-                    f"All steps are warm-up (train.warmup={config.train.warmup}), "
-                    "so nothing is learnt."
-                )
             self.seen.add(program)
+        warmup = config.train.warmup
+        if warmup >= config.total_steps and warmup not in self.warned_of_warmup:
+            log.warning(f"All steps are warm-up (train.warmup={warmup}), so nothing is learnt.")
+            self.warned_of_warmup.add(warmup)
         return CheckedSetup(setup, devices, threads)
 
     def _expert(self, setup: Setup, folder: RunFolder | None) -> Ring:

@@ -39,7 +39,7 @@ def amended_config(folder: RunFolder, changes: overrides.Job) -> Config:
 
 def is_finished(result: Result, config: Config) -> bool:
     return result.status == "finished" and (
-        result.steps >= config.total_steps or _reached_stop_return(result, config)
+        result.steps >= config.total_steps or config.train.stops_at(result.eval_return)
     )
 
 
@@ -69,13 +69,8 @@ def reopen(folder: RunFolder, checked: CheckedSetup, on_progress: OnProgress) ->
     return run
 
 
-def _reached_stop_return(result: Result, config: Config) -> bool:
-    wanted = config.train.stop_return
-    return wanted is not None and result.eval_return is not None and result.eval_return >= wanted
-
-
 def how_to_go_on(config: Config, folder: RunFolder) -> str:
-    if _reached_stop_return(folder.read_result(), config):
+    if config.train.stops_at(folder.read_result().eval_return):
         return "To continue past that return, add train.stop_return=null."
     return "To extend it, add a larger train.steps=N."
 

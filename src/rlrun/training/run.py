@@ -58,9 +58,7 @@ class TrainingRun:
 
     @property
     def is_complete(self) -> bool:
-        wanted, score = self.config.train.stop_return, self._score_now
-        reached = wanted is not None and score is not None and score >= wanted
-        return reached or self.step >= self.config.total_steps
+        return self.config.train.stops_at(self._score_now) or self.step >= self.config.total_steps
 
     def log_is_due(self) -> bool:
         return self._is_due(self.config.log.every) and self.counters.logged_step < self.step

@@ -27,11 +27,12 @@ class ActionLog:
     def __init__(self, seed: int, spaces: Spaces, envs: int, saved: SavedActionLog | None) -> None:
         self.seed, self.envs = seed, np.arange(envs)
         blank = spaces.blank_action()
-        self.numbers, self.lengths, self.actions = saved or SavedActionLog(
+        saved = saved or SavedActionLog(
             np.zeros(envs, np.int64),
             np.zeros(envs, np.int64),
             np.zeros((0, envs, len(blank)), blank.dtype),
         )
+        self.numbers, self.lengths, self.actions = saved.numbers, saved.lengths, saved.actions
 
     def append(self, actions: NDArray[Any], ended: NDArray[np.bool_]) -> None:
         if self.lengths.max() >= len(self.actions) and len(self.actions) < MAX_REPLAY_STEPS:
