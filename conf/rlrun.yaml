@@ -14,6 +14,9 @@ exp_name: null # null: `<env>_<algo>_seed<N>`, with the add-on before the algo i
 run_dir: null # null: a new folder under runs/, named after exp_name; a run is never overwritten
 seed: 0 # the seed of every random number in the run
 device: auto # auto: an accelerator if JAX finds one
+devices: 1 # how many of those devices share one run's envs and batches
+precision: default # of the networks' matrix products on an accelerator; highest: full float32, in place of TF32 or bfloat16
+deterministic: false # true: a GPU uses only kernels that repeat bit for bit, which can be slower
 threads: null # XLA's threads on a CPU; null: one for a small network, otherwise all
 
 env:
@@ -23,10 +26,11 @@ env:
   wrappers: [] # Gymnasium wrappers, innermost first: names, or {_target_: Name, argument: value}
   extra: null # the pip extra of rlrun that the env needs
   num_envs: 4 # envs that step in parallel
-  manager: auto # what steps the envs; auto: base for a trivial env, otherwise subprocess
+  manager: auto # what steps the envs; auto: subprocess if a timed step shows that workers are faster, otherwise base
   num_workers: null # null: one per core, and at most one per env
   shared_memory: true # workers pass observations through shared memory, not through pipes
   timeout: 120 # seconds after which a worker's step counts as hanging
+  in_loop: null # step a Python env from within the compiled loop, on XLA's thread; null: if its imports show that to be safe
   masks: true # obey the env's action masks
   check_bounds: true # refuse an env whose first observations lie outside its declared bounds
   action_bins: null # discretise a Box action into this many levels per dimension

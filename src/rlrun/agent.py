@@ -1,9 +1,11 @@
 """An agent: a policy, a buffer and a learner joined into pure functions. It never sees an env."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from rlrun.addons.normalizer import Normalizer, NormalizerState, ObsMoments
@@ -11,7 +13,7 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
-from rlrun.core.fields import TRACED
+from rlrun.core.fields import TRACED, Precision
 from rlrun.core.metrics import RESERVED, merge_metrics
 from rlrun.core.protocols import Addon, Buffer, Learner, Policy, StoresExtras
 from rlrun.core.signature import Spaces
@@ -26,7 +28,7 @@ from rlrun.core.types import (
     PyTree,
     Transition,
 )
-from rlrun.ops import choices
+from rlrun.ops import choices, control, sharding
 
 
 class Actor(NamedTuple):
@@ -70,6 +72,7 @@ class Agent:
     rollout: int
     updates: int
     warmup: int
+    precision: Precision = "default"
 
     @property
     def iteration_steps(self) -> int:
@@ -100,10 +103,19 @@ class Agent:
         )
         return trees.repeat(one, self.num_envs)
 
+    def matmul_precision(self) -> AbstractContextManager[Any]:
+        """The context in which the networks are traced. `default` leaves JAX's own setting."""
+        if self.precision == "default":
+            return nullcontext()
+        context: AbstractContextManager[Any] = jax.default_matmul_precision(self.precision)
+        return context
+
     # Acting.
 
     def output(self, actor: Actor, obs: Obs, key: Key | None = None) -> Any:
-        return self.learner.forward(actor.params, self.normalizer.obs(actor.obs_moments, obs), key)
+        obs = self.normalizer.obs(actor.obs_moments, sharding.shard(obs))
+        with self.matmul_precision():
+            return self.learner.forward(actor.params, obs, key)
 
     def predict(self, actor: Actor, obs: Obs) -> Action:
         """The greedy action."""
@@ -122,13 +134,13 @@ class Agent:
 
         if not self.warmup:
             return explore()
-        decision: Decision = jax.lax.cond(
+        return control.cond(
             step.reached(self.warmup), explore, lambda: self._to_store(self._at_random(obs, key))
         )
-        return decision
 
     def observe(self, state: AgentState, transitions: Transition) -> AgentState:
         """Store one transition of each env."""
+        transitions = sharding.replicate(transitions)  # Every device can then draw any of them.
         return state._replace(
             buffer=self.buffer.add(state.buffer, transitions),
             normalizer=self.normalizer.observe(state.normalizer, transitions),
@@ -136,13 +148,21 @@ class Agent:
 
     # Learning.
 
-    def update(self, state: AgentState, key: Key, step: Step) -> tuple[AgentState, Metrics]:
-        """Learn, if an iteration ends at `step` and the warm-up is over.
+    def learns_at(self, step: int) -> bool:
+        """Whether an iteration ends at `step`, and the warm-up is over."""
+        return step % self.iteration_steps == 0 and step > self.warmup
+
+    def update(
+        self, state: AgentState, key: Key, step: Step, learns: bool | None = None
+    ) -> tuple[AgentState, Metrics]:
+        """Learn, if `learns_at(step)`. A caller that knows says so, which fixes the trip count.
 
         Returns the number of `updates` made, and the parts' metrics summed over them.
         """
         iteration_ends = step.crossings(self.iteration_steps) > 0
-        count = jnp.where(iteration_ends & step.reached(self.warmup + 1), self.updates, 0)
+        count: Any = np.int32(self.updates * bool(learns))
+        if learns is None:
+            count = jnp.where(iteration_ends & step.reached(self.warmup + 1), self.updates, 0)
         # Jitted so that it is traced once, for its shapes and for the loop.
         once = jax.jit(lambda state, i: self._update_once(state, self.update_keys(key, step, i)))
 
@@ -150,8 +170,9 @@ class Agent:
             state, metrics = once(carry[0], index)
             return state, trees.each(jnp.add, carry[1], metrics)
 
-        zeros = trees.each(jnp.zeros_like, jax.eval_shape(once, state, count)[1])
-        state, metrics = jax.lax.fori_loop(0, count, accumulate, (state, zeros))
+        with self.matmul_precision():
+            zeros = trees.each(jnp.zeros_like, jax.eval_shape(once, state, count)[1])
+            state, metrics = jax.lax.fori_loop(np.int32(0), count, accumulate, (state, zeros))
         in_use = trees.select(iteration_ends, state.normalizer.running, state.normalizer.in_use)
         return state._replace(normalizer=state.normalizer._replace(in_use=in_use)), metrics
 
@@ -173,14 +194,14 @@ class Agent:
 
     def _update_once(self, state: AgentState, keys: UpdateKeys) -> tuple[AgentState, Metrics]:
         batch = self.buffer.sample(state.buffer, self.learner.window, keys.sample, keys.step)
-        batch = self.normalizer.batch(state.normalizer, batch)
+        batch = self.normalizer.batch(state.normalizer, sharding.shard(batch))
         addon_states, addon_metrics = [], []
         for name, addon, before in zip(self.addon_names, self.addons, state.addons, strict=True):
             after, batch, metrics = addon.rewrite(before, batch, keys.step)
             addon_states.append(after)
             addon_metrics.append((name, metrics))
         learner, feedback = self.learner.learn(state.learner, batch, keys.learn, keys.step)
-        buffer = self.buffer.reprioritize(state.buffer, batch, feedback)
+        buffer = self.buffer.reprioritize(state.buffer, *sharding.replicate((batch, feedback)))
 
         learner_metrics, taken = dict(feedback.metrics), {*RESERVED, *self.schedules(keys.step)}
         updates = jnp.float32(learner_metrics.pop("updates", 1))
@@ -188,7 +209,7 @@ class Agent:
         means |= merge_metrics(addon_metrics, {*taken, *means})
         sums = {name: updates * value for name, value in means.items()}
         state = state._replace(learner=learner, buffer=buffer, addons=tuple(addon_states))
-        return state, {**sums, "updates": updates}
+        return sharding.replicate(state), {**sums, "updates": updates}
 
     def _at_random(self, obs: Obs, key: Key) -> Decision:
         if self.spaces.discrete:

@@ -18,15 +18,16 @@ def test_after_a_million_updates_the_root_is_the_sum_and_no_empty_leaf_is_drawn(
 
     tree, _ = jax.lax.scan(update, sum_tree.empty(5000), jax.random.split(jax.random.key(0), 1000))
     assert sum_tree.total(tree) == approx(np.sum(np.asarray(tree[-1]), dtype=float), rel=1e-6)
-    drawn = sum_tree.find(
+    drawn, values = sum_tree.find(
         tree, jnp.concatenate([jnp.linspace(0, 1, 100_000), jnp.array([1 + 1e-6])])
     )
-    assert (sum_tree.get(tree, drawn) > 0).all()
+    assert (values > 0).all()
+    np.testing.assert_array_equal(values, sum_tree.get(tree, drawn))
 
 
 def test_leaves_are_found_by_their_share():
     tree = sum_tree.put(sum_tree.empty(300), jnp.array([5, 17, 299]), jnp.array([1.0, 2, 1]))
-    assert sum_tree.find(tree, jnp.array([0, 0.24, 0.25, 0.74, 0.75, 1])).tolist() == [
+    assert sum_tree.find(tree, jnp.array([0, 0.24, 0.25, 0.74, 0.75, 1]))[0].tolist() == [
         5,
         5,
         17,

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 
 import rlrun
+from rlrun.config import build
+from rlrun.config.build import workers_are_faster
 from support.helpers import (
     TINY,
     assert_same_run,
@@ -57,7 +59,24 @@ def test_even_a_hanging_worker_ends_when_its_parent_is_killed():
     wait_for(lambda: not env_processes())
 
 
-def test_workers_are_the_default_for_all_but_trivial_envs():
-    assert setup_of("env=gym env.id=CartPole-v1").env.manager == "base"
-    images = "env=gym env.id=support.gym_envs:images +env.kwargs={shape:[4,96,96],dtype:uint8}"
-    assert setup_of(images).env.manager == "subprocess"
+@pytest.mark.parametrize(
+    ("step_s", "envs", "cores", "faster"),
+    [
+        (10e-6, 4, 2, False),
+        (250e-6, 2, 2, False),  # The two envs would save 250 µs, which is less than a dispatch.
+        (1e-3, 4, 2, True),
+        (50e-6, 256, 8, True),
+        (1, 1, 8, False),
+        (1, 8, 1, False),
+    ],
+)
+def test_workers_must_save_more_than_they_cost(step_s, envs, cores, faster):
+    assert workers_are_faster(step_s, envs, cores) == faster
+
+
+def test_auto_takes_workers_for_a_slow_env_only(monkeypatch):
+    line = "env=gym env.id=support.gym_envs:images +env.kwargs={shape:[4,96,96],dtype:uint8}"
+    probe = build.probe.probe
+    for step_s, manager in ((20e-6, "base"), (5e-3, "subprocess")):
+        monkeypatch.setattr(build.probe, "probe", lambda *x, s=step_s: probe(*x)._replace(step_s=s))
+        assert setup_of(line).env.manager == manager

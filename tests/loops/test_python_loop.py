@@ -12,6 +12,8 @@ from rlrun.envs.python.vector import record_type
 from rlrun.envs.python.workers import SubprocessVectorEnv
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.records import as_bytes, read_bytes, read_obs, read_outcome
+from rlrun.loops.run_batch import RunBatch
+from rlrun.system.program import Program
 from support.helpers import TINY, setup_of
 
 PPO = (
@@ -22,30 +24,30 @@ PPO = (
 def opened(line):
     setup = setup_of(line)
     envs = setup.env.open(4)
-    return PythonLoop(jax.devices()[0], setup.agent, 0, envs, 0, None), closing(envs)
+    batch = RunBatch.on(1, jax.devices())
+    return PythonLoop(batch, setup.agent, 0, envs, 0, None, setup.env.in_loop), closing(envs)
 
 
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        (f"{TINY} env.manager=base", "act act"),
-        (f"{PPO} env.manager=subprocess", "send receive act send receive act"),
+        (f"{TINY} env.manager=base", "act"),
+        (f"{TINY} env.manager=base env.in_loop=false", "act act"),
+        (f"{PPO} env.manager=subprocess", "send receive act send receive"),
+        (f"{PPO} env.manager=subprocess env.in_loop=false", "send receive act send receive act"),
         (f"{TINY} env.manager=subprocess", "send receive act send learn receive act learn"),
     ],
 )
-def test_a_step_is_one_dispatch_unless_learning_can_overlap_the_workers(
-    monkeypatch, line, expected
-):
+def test_what_two_steps_dispatch(monkeypatch, line, expected):
     (loop, envs), events = opened(line), []
 
     def note(owner, name, word):
-        if original := getattr(owner, name):
-            monkeypatch.setattr(owner, name, lambda *args: events.append(word) or original(*args))
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *x: events.append(word(x[0])) or original(*x))
 
-    note(SubprocessVectorEnv, "_send", "send")
-    note(SubprocessVectorEnv, "_gather", "receive")
-    note(loop, "act", "act")
-    note(loop, "learn", "learn")
+    note(SubprocessVectorEnv, "_send", lambda _: "send")
+    note(SubprocessVectorEnv, "_gather", lambda _: "receive")
+    note(Program, "__call__", lambda program: "act" if program is loop.act[None][1] else "learn")
     monkeypatch.setattr("rlrun.loops.python_loop.PAUSE_EVERY_S", 1e3)
     with envs:
         loop.advance(8)

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import rlrun
 from rlrun import Box, Choices, Continuous, Outcome, Spaces
@@ -90,3 +91,22 @@ class Lottery:
 @rlrun.component
 class WrongShape(Count3):
     spaces = Spaces(Box((3,)), Choices.of(2))
+
+
+PRICES = np.ones(5000, np.float32)
+
+
+@rlrun.component
+class Priced(Count3):
+    """Pays one entry of a large table."""
+
+    def step(self, state, action, key):
+        state, outcome = super().step(state, action, key)
+        return state, outcome._replace(reward=jnp.asarray(PRICES)[2500 + action * 0])
+
+
+@rlrun.component
+class Chatty(Count3):
+    def step(self, state, action, key):
+        jax.debug.print("at {}", state)
+        return super().step(state, action, key)

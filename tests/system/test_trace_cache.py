@@ -11,7 +11,8 @@ import rlrun
 from rlrun.core.clock import Step
 from rlrun.policies.eps_greedy import EpsGreedy
 from rlrun.system import trace_cache
-from support.helpers import TINY, assert_same_run, setup_of, train
+from support import jax_envs
+from support.helpers import TINY, assert_same_run, jax_env, setup_of, train
 
 LINEAR = EpsGreedy(*np.float32([1, 0, 100]), "linear")
 
@@ -19,10 +20,8 @@ LINEAR = EpsGreedy(*np.float32([1, 0, 100]), "linear")
 @pytest.fixture
 def traced(tmp_path, monkeypatch):
     """The functions that are traced to be kept, in a folder that starts empty."""
-    path, trace, found = trace_cache._path, trace_cache._trace, []
-    monkeypatch.setattr(
-        trace_cache, "_path", lambda key: (p := path(key)) and tmp_path / "kept" / p.name
-    )
+    trace, found = trace_cache._trace, []
+    monkeypatch.setattr(trace_cache, "_folder", lambda: tmp_path / "kept")
     monkeypatch.setattr(trace_cache, "_trace", lambda *args: found.append(args[0]) or trace(*args))
     jax.clear_caches()
     return found
@@ -30,7 +29,7 @@ def traced(tmp_path, monkeypatch):
 
 def eps(policy):
     """As a new process would work it out."""
-    program = jax.jit(trace_cache.cached_trace(EpsGreedy.schedules, jax.devices("cpu")[0]))
+    program = jax.jit(trace_cache.cached_trace(EpsGreedy.schedules))
     return float(program(policy, Step.at(50))["eps"])
 
 
@@ -76,9 +75,9 @@ def test_a_users_code_is_traced_every_time(traced):
 
 
 @pytest.mark.extras
-def test_gymnaxs_code_is_not_kept_either():
-    assert trace_cache._path(jax.tree.structure(setup_of("env=cartpole").env))
-    assert not trace_cache._path(jax.tree.structure(setup_of("env=gymnax").env))
+def test_gymnaxs_code_counts_as_a_users():
+    assert trace_cache.is_own_code(setup_of("env=cartpole").env)
+    assert not trace_cache.is_own_code(setup_of("env=gymnax").env)
 
 
 @pytest.mark.parametrize("manager", ["jax", "base"])
@@ -90,5 +89,20 @@ def test_a_run_from_kept_traces_equals_one_that_keeps_none(traced, monkeypatch, 
     recalled = train(line).run_dir
     assert len(traced) == count > 0
     jax.clear_caches()
-    monkeypatch.setattr(trace_cache, "_path", lambda key: None)
+    monkeypatch.setattr(trace_cache, "_folder", lambda: None)
     assert_same_run(recalled, train(line).run_dir)
+
+
+def test_a_users_jax_env_is_kept_until_its_code_or_its_data_changes(traced, monkeypatch):
+    line = f"{jax_env('Priced')} {TINY}"
+    assert train(line).eval_return == 3
+    count = len(traced)
+    jax.clear_caches()
+    assert (train(line).eval_return, len(traced)) == (3, count)
+    monkeypatch.setattr(jax_envs, "PRICES", np.where(np.arange(5000) == 2500, 20, 1.0))
+    assert train(line).eval_return == 60
+
+
+def test_an_env_that_cannot_be_kept_still_trains(traced, capfd):
+    assert train(f"{jax_env('Chatty')} {TINY}").eval_return == 3
+    assert "at [12.]" in capfd.readouterr().out

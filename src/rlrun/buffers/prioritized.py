@@ -70,10 +70,9 @@ class PrioritizedReplay:
     def sample(self, state: Prioritized, window: int, key: Key, step: Step) -> Batch:
         ring, count = state.ring, self.batch_size
         # Stratified sampling: one draw from each of `count` equal parts of the total priority.
-        leaves = sum_tree.find(
+        leaves, priorities = sum_tree.find(
             state.tree, (jnp.arange(count) + jax.random.uniform(key, (count,))) / count
         )
-        priorities = sum_tree.get(state.tree, leaves)
         beta = linear(self.beta_start, 1.0, self.beta_steps, step)
         ages = (ring.head - 1 - leaves // ring.envs) % ring.slots
         batch = ring.windows(ages, leaves % ring.envs, window)

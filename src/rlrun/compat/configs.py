@@ -23,6 +23,10 @@ ADDED_KEYS = {
 """The keys that parts have gained since the first release, each with the value that it had then."""
 
 
+ADDED_RUN_KEYS: dict[str, Any] = {"precision": "default"}
+"""Likewise at the top of the config, for the keys that affect results."""
+
+
 def current_target(target: str) -> str:
     """Where the class that a `_target_` names is today."""
     return MOVED_TARGETS.get(target.replace(":", "."), target)
@@ -50,5 +54,5 @@ def with_current_targets(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def comparable(config: Mapping[str, Any]) -> dict[str, Any]:
     """A stored config, in a form that is equal for equal runs of any two releases."""
-    current = with_current_targets(config)
+    current = ADDED_RUN_KEYS | with_current_targets(config)
     return current | {group: keys | current.get(group, {}) for group, keys in ADDED_KEYS.items()}

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import logging
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,8 +42,8 @@ Env = JaxVectorEnv | PythonEnv
 
 PROTOCOLS = {"model": Model, "learner": Learner, "policy": Policy, "buffer": Buffer, "addon": Addon}
 
-MIN_STEP_S_FOR_WORKERS = 200e-6
-"""An env step shorter than this is faster than the round trip to a worker."""
+WORKERS_OVERHEAD_S, WORKER_MESSAGE_S = 600e-6, 100e-6
+"""What workers add to a step of all envs: two dispatches, and a round trip to each worker."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Builder:
         manager: Any = "base" if config.manager == "jax" else config.manager
         if manager == "envpool":
             factory = EnvPoolFactory.of(config.id or config.name, config.kwargs, config.wrappers)
-            spaces = factory.spaces()
+            spaces, any_thread = factory.spaces(), True
         else:
             factory = gymnasium_factory(config, prefer_gymnasium=config.manager != "jax")
             trial = functools.partial(probe.probe, factory, config.masks, config.check_bounds)
@@ -90,12 +91,11 @@ class Builder:
                     "The env does not repeat itself from a seed, so this run cannot be repeated or "
                     "resumed exactly. Call super().reset(seed=seed), and draw from self.np_random."
                 )
-            spaces = found.spaces
+            spaces, any_thread = found.spaces, found.fits_any_thread or manager == "subprocess"
             if manager == "auto":
                 # Both managers give the same results, so a timing may choose between them.
-                heavy = spaces.has_images or found.step_s > MIN_STEP_S_FOR_WORKERS
-                parallel = heavy and min(self.cores, config.num_envs) > 1
-                manager = "subprocess" if parallel or config.num_workers else "base"
+                faster = workers_are_faster(found.step_s, config.num_envs, self.cores)
+                manager = "subprocess" if faster or config.num_workers else "base"
         workers = config.num_workers or self.cores
         return PythonEnv(
             factory,
@@ -104,7 +104,14 @@ class Builder:
             workers,
             config.shared_memory,
             config.timeout,
+            any_thread if config.in_loop is None else config.in_loop,
         )
+
+
+def workers_are_faster(step_s: float, envs: int, cores: int) -> bool:
+    workers = min(envs, cores)
+    saved_s = step_s * (envs - math.ceil(envs / workers))
+    return saved_s > WORKERS_OVERHEAD_S + workers * WORKER_MESSAGE_S
 
 
 def needs_python_loop(config: Config) -> bool:
@@ -140,6 +147,7 @@ def build_agent(config: Config, spaces: Spaces) -> Agent:
         rollout=config.train.rollout,
         updates=config.train.updates,
         warmup=config.train.warmup,
+        precision=config.precision,
     )
     return with_array_leaves(agent)
 

@@ -1,7 +1,7 @@
 """Whether the parts of a setup can work together, found out without training."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -19,7 +19,8 @@ from rlrun.core.protocols import Checkable
 from rlrun.core.spaces import Continuous
 from rlrun.core.types import PyTree
 from rlrun.envs.jax.vector import JaxVectorEnv
-from rlrun.system import machine
+from rlrun.system import machine, runtime
+from rlrun.system.trace_cache import cached_shapes
 
 
 def check_parts(setup: Setup) -> None:
@@ -68,6 +69,18 @@ def check_parts(setup: Setup) -> None:
             part.check()
 
 
+def check_devices(setup: Setup, devices: Sequence[Any]) -> None:
+    wanted, envs = setup.config.devices, setup.config.env.num_envs
+    if wanted > len(devices):
+        advice = f" To try it on a CPU, set JAX_NUM_CPU_DEVICES={wanted}."
+        raise UsageError(
+            f"devices={wanted}, but JAX finds {len(devices)} here: {runtime.describe(devices[0])}."
+            + advice * runtime.is_cpu(devices[0])
+        )
+    if envs % wanted:
+        raise UsageError(f"env.num_envs ({envs}) must be a multiple of devices ({wanted}).")
+
+
 def check_shapes(setup: Setup, device: Any) -> None:
     """Compute the state's shapes, at which a part may raise, and check that it fits in memory."""
     for env in {id(env): env for env in (setup.env, setup.eval_env)}.values():
@@ -75,11 +88,16 @@ def check_shapes(setup: Setup, device: Any) -> None:
             env.check()
     agent = setup.agent
     state = state_shapes(agent)
-    buffer_device = jax.devices("cpu")[0] if agent.buffer.in_host_memory else device
+    buffer_device = runtime.host_device() if agent.buffer.in_host_memory else device
+    if buffer_device is None:
+        raise UsageError(
+            f"buffer={setup.config.buffer['name']} is kept by JAX's CPU, which JAX_PLATFORMS "
+            "leaves out. Add it after the accelerator, as in JAX_PLATFORMS=cuda,cpu."
+        )
     if (needed := size_of((state, agent))) > (free := machine.free_memory(buffer_device)):
         buffer = size_of(state.buffer)
         advice = "Lower buffer.capacity" + ", or use buffer=deque" * (
-            buffer_device.platform != "cpu"
+            not runtime.is_cpu(buffer_device)
         )
         raise UsageError(
             f"This run needs {decimal(needed)} of memory, of which the "
@@ -88,7 +106,7 @@ def check_shapes(setup: Setup, device: Any) -> None:
             f"{advice if 2 * buffer > needed else 'Use a smaller model'}."
         )
     with user_code("Storing a step"):
-        jax.eval_shape(lambda state: agent.observe(state, agent.blank_transitions()), state)
+        cached_shapes(_store_a_step, agent, state)
 
 
 def check_iteration(agent: Agent) -> None:
@@ -105,7 +123,7 @@ def check_iteration(agent: Agent) -> None:
 
 def state_shapes(agent: Agent) -> AgentState:
     with user_code("Setting up the agent"):
-        shapes: AgentState = jax.eval_shape(_initial_state, agent)
+        shapes: AgentState = cached_shapes(_initial_state, agent)
     return shapes
 
 
@@ -115,6 +133,10 @@ def size_of(shapes: PyTree) -> int:
 
 def _initial_state(agent: Agent) -> AgentState:
     return agent.init(jax.random.key(0))
+
+
+def _store_a_step(agent: Agent, state: AgentState) -> AgentState:
+    return agent.observe(state, agent.blank_transitions())
 
 
 def _algos_for(kind: str) -> list[str]:

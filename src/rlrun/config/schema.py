@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from rlrun.core.fields import Count, Positive, PositiveSteps, Steps
+from rlrun.core.fields import Count, Positive, PositiveSteps, Precision, Steps
 
 Text = Annotated[str, Meta(min_length=1)]
 Section = dict[str, Any]
@@ -18,8 +18,9 @@ ENV_IDENTITY = ("name", "id", "_target_", "kwargs", "wrappers", "manager", "extr
 """The keys of `env` that say which env it is, as opposed to how it is used."""
 
 WITHOUT_EFFECT = (
-    *("exp_name", "device", "threads", "log", "checkpoint", "eval.every", "eval.num_envs"),
-    *("env.num_workers", "env.shared_memory", "env.timeout", "env.check_bounds"),
+    *("exp_name", "device", "devices", "deterministic", "threads"),
+    *("log", "checkpoint", "eval.every", "eval.num_envs"),
+    *("env.num_workers", "env.shared_memory", "env.timeout", "env.in_loop", "env.check_bounds"),
 )
 """Keys that affect how a run is executed, but not its results apart from rounding."""
 
@@ -37,6 +38,7 @@ class EnvConfig:
     num_workers: Count | None
     shared_memory: bool
     timeout: Positive
+    in_loop: bool | None = dataclasses.field(default=None, kw_only=True)
     masks: bool
     check_bounds: bool
     action_bins: Annotated[int, Meta(ge=2, le=2**16)] | None
@@ -93,6 +95,9 @@ class Config:
     run_dir: Text | None
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)]
     device: Literal["auto", "cpu", "gpu", "tpu"]
+    devices: Count = dataclasses.field(default=1, kw_only=True)
+    precision: Precision = dataclasses.field(default="default", kw_only=True)
+    deterministic: bool = dataclasses.field(default=False, kw_only=True)
     threads: Count | None
     algo: Text
     preset: Text

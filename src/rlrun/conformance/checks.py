@@ -1,5 +1,6 @@
 """The checks. Each takes a fixture, and raises `RunError` with what went wrong."""
 
+import functools
 import signal
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from rlrun.config import yaml_files
+from rlrun.config.build import Setup
 from rlrun.config.request import Request
 from rlrun.conformance.fixture import Fixture
 from rlrun.core.clock import Step
@@ -18,7 +20,7 @@ from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.tasks.cue import BEST_RETURN, CUES, Cue
 from rlrun.inference.loading import open_checkpoint
 from rlrun.inference.trained_agent import TrainedAgent
-from rlrun.loops import jax_loop, python_loop
+from rlrun.loops import jax_loop, python_steps
 from rlrun.loops.run_batch import RunBatch
 from rlrun.pipelines.resume import resume
 from rlrun.pipelines.train import train
@@ -123,26 +125,27 @@ def stays_on_the_device(fixture: Fixture) -> None:
 
 
 def lowers_for_cuda_and_tpu(fixture: Fixture) -> None:
-    setup = Preflight()(fixture.request().config()).setup
+    lowered_for(["cuda", "tpu"], Preflight()(fixture.request().config()).setup)
+
+
+def lowered_for(platforms: list[str], setup: Setup) -> str:
+    """The StableHLO of the program with which an accelerator collects and learns."""
     agent, seed, step = setup.agent, np.uint32(0), Step.at(0)
     program: Any
     arguments: Any
     if isinstance(setup.env, JaxVectorEnv):
         run = jax_loop.RunSpec(agent, setup.env, seed)
         state = jax.eval_shape(jax_loop.initial_state, run)
-        program, arguments = (
-            jax_loop.train_chunk,
-            (jax_loop.IterationLimit(8), step, np.int32(1), run, state),
-        )
+        program = jax_loop.train_chunk
+        arguments = (jax_loop.Chunk(8, learns=True), step, np.int32(8), run, state)
     else:
         blank = agent.blank_transitions()
-        state = jax.eval_shape(python_loop.initial_state, agent, seed, step, blank.obs)
-        program, arguments = (
-            python_loop.train_step,
-            (agent, seed, step, state, blank.outcome, blank.obs),
-        )
+        state = jax.eval_shape(python_steps.initial_state, agent, seed, step, blank.obs)
+        program = functools.partial(python_steps.train_step, learns=True)
+        arguments = (agent, seed, step, state, blank.outcome, blank.obs)
     # JAX refuses to export a program with a callback, which would cross to the host at each step.
-    jax.export.export(jax.jit(program), platforms=["cuda", "tpu"])(*arguments)
+    exported = jax.export.export(jax.jit(program), platforms=platforms)(*arguments)
+    return str(exported.mlir_module())
 
 
 def _require(holds: Any, otherwise: str) -> None:

@@ -1,6 +1,6 @@
 """Annotations that give a hyperparameter its type and its valid range."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -32,6 +32,8 @@ Period = Annotated[int, Meta(ge=1, le=MAX_PERIOD)]
 """The steps between two events, such as target network updates."""
 Duration = Annotated[PositiveSteps, TRACED]
 """The env steps that a schedule lasts. It is traced, so changing it needs no recompilation."""
+Precision = Literal["default", "high", "highest", "bfloat16", "tensorfloat32", "float32"]
+"""The precision of matrix products, in the words of `jax.default_matmul_precision`."""
 
 
 class Required(NamedTuple):

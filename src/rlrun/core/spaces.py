@@ -4,6 +4,7 @@
 leading batch axes, and both take `xp=jax.numpy` to run inside a compiled program.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -83,7 +84,8 @@ class Choices(Struct, frozen=True, tag=True):
 
     def decode(self, action: Any, xp: Any = np) -> Any:
         """The agent's `action` of `[..., dim]` as the env takes it. The inverse of `encode`."""
-        return _restore(action + xp.asarray(self.starts), self.shape, self.dtype, xp)
+        values = action + xp.asarray(self.starts) if any(self.starts) else action
+        return _restore(values, self.shape, self.dtype, xp)
 
     def __str__(self) -> str:
         if not self.shape:
@@ -123,20 +125,21 @@ class Continuous(Struct, frozen=True, tag=True):
 
     def encode(self, values: Any, xp: Any = np) -> Any:
         """The env's `values` as rescaled `[..., dim]`. `xp` is `numpy` or `jax.numpy`."""
-        middle, radius = self._range()
+        middle, radius, _, _ = self._range()
         flat = _flatten(xp.asarray(values), self.shape)
         return ((flat - middle) / np.where(radius > 0, radius, 1)).astype(np.float32)
 
     def decode(self, action: Any, xp: Any = np) -> Any:
         """The agent's `action` of `[..., dim]` as the env takes it, clipped to the bounds."""
-        middle, radius = self._range()
-        values = xp.clip(middle + radius * action, np.array(self.low), np.array(self.high))
+        middle, radius, low, high = self._range()
+        values = xp.clip(middle + radius * action, low, high)
         return _restore(values, self.shape, self.dtype, xp)
 
-    def _range(self) -> tuple[NDArray[Any], NDArray[Any]]:
+    @functools.cache  # noqa: B019 - it takes longer than a cheap env's step
+    def _range(self) -> tuple[NDArray[Any], ...]:
         finite = np.isfinite(self.low) & np.isfinite(self.high)
         low, high = np.where(finite, self.low, -1), np.where(finite, self.high, 1)
-        return (low + high) / 2, (high - low) / 2
+        return (low + high) / 2, (high - low) / 2, np.array(self.low), np.array(self.high)
 
     def __str__(self) -> str:
         low, high = (b[0] if len(set(b)) == 1 else list(b) for b in (self.low, self.high))

@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from rlrun.agent import Actor
 from rlrun.config.build import Setup
 from rlrun.core.errors import UsageError
 from rlrun.core.protocols import DrawsPolicy
@@ -19,12 +20,15 @@ from rlrun.loops.run_batch import RunBatch
 
 
 def open_evaluator(
-    setups: Sequence[Setup], batch: RunBatch, heartbeat: Callable[[], None]
+    setups: Sequence[Setup], devices: Sequence[Any], actor: Actor, heartbeat: Callable[[], None]
 ) -> Evaluator:
+    """Of `actor` only the shapes matter. A run is evaluated on one device, however it trains."""
     first, wanted = setups[0], setups[0].config.eval
+    batch = RunBatch.on(len(setups), devices, deterministic=first.config.deterministic)
     settings = EvalSettings(wanted.episodes, wanted.max_steps, wanted.deterministic)
     if isinstance(first.eval_env, JaxVectorEnv):
-        return JaxEvaluator(batch, [run_spec(setup, setup.eval_env) for setup in setups], settings)
+        runs = [run_spec(setup, setup.eval_env) for setup in setups]
+        return JaxEvaluator(batch, runs, settings, actor)
     return PythonEvaluator(
         first.agent, first.config.seed, first.eval_env, settings, wanted.num_envs, heartbeat
     )

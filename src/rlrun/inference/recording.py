@@ -36,7 +36,7 @@ def record_episode(run: LoadedRun, envs: SyncVectorEnv, number: int) -> Recordin
             masks.append(mask[spaces.choices].astype(np.int8))
         if actions is not None:
             action = spaces.action.decode(actions[0])
-            steps.append((action, *(scalar.item() for scalar in adapter.scalars)))
+            steps.append((action, *adapter.record[["reward", "terminated", "truncated"]].item()))
 
     seed = play_episode(run, envs, number, record)
     actions, rewards, terminations, truncations = stack(steps)

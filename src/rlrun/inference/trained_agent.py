@@ -161,4 +161,5 @@ def _sample(agent: Agent, actor: Actor, obs: Obs, seed: Array, step: Step, draw:
 def _state_value(agent: Agent, actor: Actor, obs: Obs) -> Any:
     obs = agent.normalizer.obs(actor.obs_moments, obs)
     assert isinstance(agent.learner, HasStateValue)
-    return agent.learner.state_value(actor.params, obs)
+    with agent.matmul_precision():
+        return agent.learner.state_value(actor.params, obs)

@@ -16,6 +16,7 @@ from rlrun.core.protocols import Model
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Key, LearnerState, Metrics, PyTree
 from rlrun.learners.optimizer import GradientLearner, LearningRate
+from rlrun.ops import sharding
 from rlrun.ops.shuffle import permutation
 
 Loss = Callable[[PyTree, PyTree], tuple[Array, Metrics]]
@@ -70,10 +71,11 @@ class MinibatchLearner(GradientLearner):
         def update(state: LearnerState, indices: Array | None) -> tuple[LearnerState, Metrics]:
             minibatch = samples if indices is None else trees.each(lambda x: x[indices], samples)
             gradient = jax.value_and_grad(loss, has_aux=True, allow_int=True)
-            (value, metrics), grads = gradient(state.params, minibatch)
+            (value, metrics), grads = gradient(state.params, sharding.shard(minibatch))
             params, opt_state = self.apply_gradients(state.params, state.training, grads, step, lr)
             return LearnerState(params, opt_state), {"loss": value, **metrics}
 
+        samples = sharding.replicate(samples)  # Once, since each minibatch draws on them all.
         updates, indices = self.epochs * self.minibatches, None
         if self.minibatches > 1:
             indices = jax.vmap(shuffled)(jax.random.split(key, self.epochs)).reshape(updates, size)

@@ -3,7 +3,6 @@
 from dataclasses import KW_ONLY
 from typing import Annotated, ClassVar, Literal
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -20,7 +19,7 @@ from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Batch, Obs, PyTree
 from rlrun.learners.optimizer import GradientLearner
 from rlrun.models.state import weights_of, with_weights
-from rlrun.ops import returns, targets
+from rlrun.ops import control, returns, targets
 
 NStepCount = Annotated[int, Meta(ge=1, le=1000)]
 Tau = Annotated[float, Meta(gt=0, le=1)]
@@ -123,7 +122,7 @@ class OffPolicyLearner(GradientLearner):
             moved = optax.incremental_update(weights_of(params), weights_of(target), rate)
             return with_weights(params, moved)
 
-        return jax.lax.cond(periods > 0, polyak, lambda: target)
+        return control.cond(periods > 0, polyak, lambda: target)
 
 
 def count_update(updates: Array | None) -> Array | None:

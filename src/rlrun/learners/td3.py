@@ -16,7 +16,7 @@ from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Obs, Py
 from rlrun.learners.off_policy import NStepTransition
 from rlrun.learners.twin_critics import Critics, TwinCriticLearner
 from rlrun.models.heads import ActionNetwork
-from rlrun.ops import losses, targets
+from rlrun.ops import control, losses, targets
 
 
 class TD3Training(Record):
@@ -117,7 +117,7 @@ class TD3Learner(TwinCriticLearner):
 
         assert critics.updates is not None
         is_due = critics.updates % self.policy_delay == 0
-        params, opt_state = jax.lax.cond(
+        params, opt_state = control.cond(
             is_due, update_actor, lambda: (state.params, training.opt_state)
         )
         target_actor = self.update_target(training.target, params, step, critics.updates)

@@ -27,6 +27,7 @@ from rlrun.loops.jax_loop import RunSpec
 from rlrun.loops.records import read_obs, read_outcome
 from rlrun.loops.reports import find_faults
 from rlrun.loops.run_batch import RunBatch
+from rlrun.ops import control
 
 OnStep = Callable[[NDArray[Any] | None], None]
 """Called after the envs' reset with None, and after each step with the actions."""
@@ -96,7 +97,7 @@ def _run_episodes(
     while_loop: Callable[..., _EvalState],
     first_draw: int = 0,
 ) -> EpisodeStats:
-    """Play one episode in each env, with `lax.while_loop` or with its equivalent in Python."""
+    """Play one episode in each env, with a compiled `while_loop` or its equivalent in Python."""
 
     def keep_going(state: _EvalState) -> Any:
         return (state.time < policy.settings.max_steps) & state.stats.running.any()
@@ -121,7 +122,7 @@ def play_jax_envs(settings: EvalSettings, step: Step, run: RunSpec, actor: Actor
     stats = EpisodeStats.start(np.ones(settings.episodes, bool))
     policy = EvalPolicy(settings, run.agent, actor, run.seed, step)
     return _run_episodes(
-        policy, _EvalState(jnp.int32(0), envs, envs.obs, stats), step_envs, jax.lax.while_loop
+        policy, _EvalState(jnp.int32(0), envs, envs.obs, stats), step_envs, control.while_loop
     )
 
 
@@ -168,12 +169,17 @@ class Evaluator(Protocol):
 
 
 class JaxEvaluator:
-    def __init__(self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings) -> None:
+    """It takes the shapes of an `actor` at the start, so that it compiles while the runs train."""
+
+    def __init__(
+        self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings, actor: Actor
+    ) -> None:
         self.batch, self.runs, self.settings = batch, batch.stack(runs), settings
+        examples = (settings, Step.at(0), self.runs, batch.stacked_shapes(actor))
+        self.program = batch.compile(play_jax_envs, *examples, shared=2, digest=runs[0].digest())
 
     def __call__(self, actors: Sequence[Actor], step: int) -> list[EpisodeStats]:
-        program = self.batch.jit(play_jax_envs, shared=2)
-        stats = program(self.settings, Step.at(step), self.runs, self.batch.stack(actors))
+        stats = self.program(self.settings, Step.at(step), self.runs, self.batch.stack(actors))
         return self.batch.split(jax.device_get(stats))
 
     def close(self) -> None:

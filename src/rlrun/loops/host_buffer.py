@@ -21,6 +21,7 @@ from rlrun.core.component import component
 from rlrun.core.protocols import DataKind
 from rlrun.core.streams import Stream
 from rlrun.core.types import Batch, Feedback, Key, PyTree, Transition
+from rlrun.system import runtime
 
 
 class Staged(NamedTuple):
@@ -64,7 +65,7 @@ class HostBuffer:
     state: PyTree
 
     def __init__(self, agent: Agent, seed: int) -> None:
-        self.put = functools.partial(jax.device_put, device=jax.devices("cpu")[0])
+        self.put = functools.partial(jax.device_put, device=runtime.host_device())
         self.agent, self.seed = self.put(agent), np.uint32(seed)
 
     def begin(self) -> None:

@@ -21,6 +21,11 @@ from rlrun.envs.jax.vector import EnvState, JaxVectorEnv
 from rlrun.loops.common import PAUSE_EVERY_S, Restore, TrainState, init_train_state, record_step
 from rlrun.loops.reports import Reports, pack_metrics
 from rlrun.loops.run_batch import RunBatch
+from rlrun.ops import sharding
+from rlrun.system import trace_cache
+
+FIXED_CHUNK_STEPS = 32
+"""The steps of each env in one call on an accelerator. The host queues calls without waiting."""
 
 
 class RunSpec(NamedTuple):
@@ -30,6 +35,12 @@ class RunSpec(NamedTuple):
     env: JaxVectorEnv
     seed: Any
 
+    def digest(self) -> str | None:
+        """What lets the trace cache keep a program whose only foreign code is the env."""
+        if trace_cache.is_own_code(self.env) or not trace_cache.is_own_code(self.agent):
+            return None
+        return trace_cache.digest_of(JaxVectorEnv.reset_and_step, self.env, np.uint32(0))
+
 
 class State(NamedTuple):
     training: TrainState
@@ -38,10 +49,16 @@ class State(NamedTuple):
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class IterationLimit:
-    """The most iterations in one call of the compiled program."""
+class Chunk:
+    """The iterations of one call of the compiled program.
+
+    With `learns=None` the program is told their number and decides whether to learn, so one program
+    serves a whole run. A GPU waits for the host at each pass of such a loop. There a program runs
+    all its `iterations`, and all of them learn or none does.
+    """
 
     iterations: int
+    learns: bool | None = None
 
 
 def initial_state(run: RunSpec) -> State:
@@ -50,9 +67,9 @@ def initial_state(run: RunSpec) -> State:
 
 
 def train_chunk(
-    limit: IterationLimit, start: Step, count: Array, run: RunSpec, state: State
+    chunk: Chunk, start: Step, count: Array, run: RunSpec, state: State
 ) -> tuple[State, Packed]:
-    """Run `count` iterations. `count` is traced, so chunks of any length share one program."""
+    """Run `count` iterations from `start`. Returns the state, and a report of each iteration."""
     agent, streams = run.agent, (Stream.ACT, Stream.ENV, Stream.UPDATE)
 
     def keys_at(time: Array) -> Key:
@@ -60,14 +77,14 @@ def train_chunk(
         return jnp.stack([stream.key(run.seed, step) for stream in streams])
 
     # Derived all at once, which is much cheaper than one by one inside the loop.
-    keys = jax.vmap(keys_at)(jnp.arange(limit.iterations * agent.rollout))
+    keys = jax.vmap(keys_at)(jnp.arange(chunk.iterations * agent.rollout))
 
     def collect(state: State, time: Array) -> tuple[State, Metrics]:
         obs, step = state.envs.obs, start.after(time * agent.num_envs)
         decision = agent.act(state.training.agent, obs, keys[time, 0], step)
         envs, outcome = run.env.step(state.envs, decision.action, keys[time, 1])
         training, report = record_step(agent, state.training, obs, decision, outcome)
-        return State(training, envs), report
+        return State(training, sharding.shard(envs)), report
 
     @jax.jit  # Traced once, for its shapes and for the loop.
     def iterate(state: State, index: Array) -> tuple[State, Packed]:
@@ -75,18 +92,22 @@ def train_chunk(
         state, reports = jax.lax.scan(collect, state, times)
         report = {name: x.max() if name in FAULTS else x.sum() for name, x in reports.items()}
         end = start.after(index * agent.iteration_steps).after(agent.iteration_steps)
-        updated, metrics = agent.update(state.training.agent, keys[times[-1], 2], end)
+        updated, metrics = agent.update(state.training.agent, keys[times[-1], 2], end, chunk.learns)
         state = State(state.training._replace(agent=updated), state.envs)
         return state, pack_metrics(report | metrics)
 
     def body(index: Array, carry: tuple[State, Packed]) -> tuple[State, Packed]:
-        state, report = iterate(carry[0], index)
+        # XLA may unroll a loop of known length. Fusing its passes would change their rounding.
+        state = carry[0] if chunk.learns is None else jax.lax.optimization_barrier(carry[0])
+        state, report = iterate(state, index)
         put = jax.lax.dynamic_update_index_in_dim
         return state, trees.each(lambda rows, row: put(rows, row, index, 0), carry[1], report)
 
+    state = state._replace(envs=sharding.shard(state.envs))
     blank = trees.each(jnp.zeros_like, jax.eval_shape(iterate, state, count)[1])
+    end = count if chunk.learns is None else np.int32(chunk.iterations)
     state, reports = jax.lax.fori_loop(
-        0, count, body, (state, trees.repeat(blank, limit.iterations))
+        np.int32(0), end, body, (state, trees.repeat(blank, chunk.iterations))
     )
     return state, reports
 
@@ -101,26 +122,33 @@ class JaxLoop:
         self.batch, self.step, self.agent = batch, step, runs[0].agent
         self.report_steps = self.agent.iteration_steps
         self.runs = batch.stack(runs)
+        digest, self.iterations_per_pause = runs[0].digest(), 1
         if restores:
-            shapes = jax.eval_shape(initial_state, runs[0])._asdict()
-            self.state = batch.stack([State(**restore(shapes)) for restore in restores])
+            shapes = trace_cache.cached_shapes(initial_state, runs[0])._asdict()
+            state = self.state = batch.stack([State(**restore(shapes)) for restore in restores])
         else:
-            self.state = batch.jit(initial_state)(self.runs)
-        steps_per_env = min(2**10, 2**18 // batch.count, 2**30 // self.agent.num_envs)
-        self.limit = IterationLimit(max(steps_per_env // self.agent.rollout, 1))
-        self.program = batch.jit(train_chunk, shared=3, donate=(4,))
-        self.iterations_per_pause = 1
-        self._run(0)  # Compiles.
+            begin = batch.compile(initial_state, self.runs, digest=digest)
+            state = begin.results
+        examples = (Step.at(0), np.int32(0), self.runs, state)
+        self.programs = {
+            chunk: batch.compile(
+                train_chunk, chunk, *examples, shared=3, donate=(4,), digest=digest
+            )
+            for chunk in self._chunks()
+        }
+        if not restores:
+            self.state = begin(self.runs)
+        for program in self.programs.values():
+            program.wait()
+        self.states, self.reports = [], []
 
     def advance(self, until: int) -> None:
         warming_up = self.step + self.report_steps <= self.agent.warmup
         if warming_up:
             until = min(until, self.agent.warmup // self.report_steps * self.report_steps)
         remaining = (until - self.step) // self.report_steps
-        count, start_time = (
-            min(self.iterations_per_pause, self.limit.iterations, remaining),
-            time.perf_counter(),
-        )
+        count = min(self.iterations_per_pause, self._most_iterations, remaining)
+        start_time = time.perf_counter()
         self._run(count)
         self.iterations_per_pause = max(
             1, int(count * PAUSE_EVERY_S / (time.perf_counter() - start_time))
@@ -138,14 +166,43 @@ class JaxLoop:
         self.states = self.states or self.batch.split(self.state)
         return self.states[run]._asdict()
 
+    @property
+    def _most_iterations(self) -> int:
+        """Between two pauses. It bounds the memory of the keys and the reports."""
+        steps_per_env = min(2**10, 2**18 // self.batch.count, 2**30 // self.agent.num_envs)
+        return max(steps_per_env // self.agent.rollout, 1)
+
+    def _chunks(self) -> list[Chunk]:
+        """The programs that the rest of the run needs, the longest first."""
+        if self.batch.on_cpu:
+            return [Chunk(self._most_iterations)]
+        longest = min(max(FIXED_CHUNK_STEPS // self.agent.rollout, 1), self._most_iterations)
+        chunks = [Chunk(length, learns=True) for length in dict.fromkeys((longest, 1))]
+        warms_up = not self.agent.learns_at(self.step + self.report_steps)
+        return chunks + [Chunk(1, learns=False)] * warms_up
+
     def _run(self, count: int) -> None:
         self.states = []  # A view of the state would keep it from being donated.
-        self.reports = []
-        # Only the step count goes to the device, and only the reports come back.
-        start_and_count = self.batch.replicate((Step.at(self.step), np.int32(count)))
-        self.state, reports = self.program(self.limit, *start_and_count, self.runs, self.state)
-        self.reports = [
-            trees.each(lambda rows: rows[:count], packed).to_host()
-            for packed in self.batch.split(jax.device_get(reports))
+        self.reports, calls = [], []
+        while count:
+            learns = self.agent.learns_at(self.step + self.report_steps)
+            chunk = next(
+                chunk
+                for chunk in self.programs
+                if chunk.learns is None or (chunk.learns == learns and chunk.iterations <= count)
+            )
+            length = min(chunk.iterations, count)
+            # Only the step count goes to the device, and only the reports come back.
+            start_and_count = self.batch.replicate((Step.at(self.step), np.int32(length)))
+            self.state, reports = self.programs[chunk](
+                chunk, *start_and_count, self.runs, self.state
+            )
+            calls.append((length, reports))
+            self.step, count = self.step + length * self.report_steps, count - length
+        # The axes are `[run, iteration, metric]`, and a single run has only the last two.
+        parts = [
+            trees.each(lambda rows, length=length: rows[..., :length, :], reports)
+            for length, reports in jax.device_get(calls)
         ]
-        self.step += count * self.report_steps
+        joined = trees.each(lambda *rows: np.concatenate(rows, axis=-2), *parts)
+        self.reports = [packed.to_host() for packed in self.batch.split(joined)]

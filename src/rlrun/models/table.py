@@ -29,7 +29,9 @@ class Table:
         return Row(spaces)
 
     def head(self, width: int, name: str, gain: float = 1.0) -> nn.Module:
-        return nn.Dense(width, use_bias=False, kernel_init=nn.initializers.zeros, name=name)
+        # A lookup is a product with a one-hot row, which an accelerator would otherwise round.
+        zeros = nn.initializers.zeros
+        return nn.Dense(width, use_bias=False, kernel_init=zeros, precision="highest", name=name)
 
 
 class Row(nn.Module):

@@ -39,8 +39,8 @@ def put(tree: SumTree, index: Array, values: Array) -> SumTree:
     return tuple(reversed(levels))
 
 
-def find(tree: SumTree, fractions: Array) -> Array:
-    """The leaves at these fractions of the total. Rounding never selects one of priority 0."""
+def find(tree: SumTree, fractions: Array) -> tuple[Array, Array]:
+    """The leaves at these fractions of the total, and their values. No value is 0."""
     index, mass = jnp.zeros(len(fractions), int), fractions * total(tree)
     earlier = jnp.triu(jnp.ones((FAN_OUT, FAN_OUT), bool), 1)
     for level in tree:
@@ -49,4 +49,7 @@ def find(tree: SumTree, fractions: Array) -> Array:
         reached = (before <= mass[:, None]) & (children > 0)
         child = jnp.where(reached, jnp.arange(FAN_OUT), 0).max(axis=-1)
         index, mass = index * FAN_OUT + child, mass - before[jnp.arange(len(child)), child]
-    return index
+    # XLA copies the whole tree for a `put` unless it can see that every read comes first. So the
+    # values are read by a reduction, which it does not repeat later, and the index depends on them.
+    values = jnp.where(jnp.arange(FAN_OUT) == child[:, None], children, 0).sum(axis=-1)
+    return jnp.where(values > 0, index, 0), values

@@ -10,7 +10,6 @@ import numpy as np
 from rlrun.inference.evaluation import cut_notice, open_evaluator
 from rlrun.inference.loading import LoadedRun
 from rlrun.loops.reports import raise_fault
-from rlrun.loops.run_batch import RunBatch
 from rlrun.system import runtime
 
 log = logging.getLogger(__name__)
@@ -32,7 +31,7 @@ def evaluate(run: LoadedRun) -> Evaluation:
     setup, devices = run.setup, runtime.devices(run.setup.config.device)
     with (
         jax.default_device(devices[0]),
-        closing(open_evaluator([setup], RunBatch.on(1, devices), lambda: None)) as evaluator,
+        closing(open_evaluator([setup], devices, run.actor, lambda: None)) as evaluator,
     ):
         (stats,) = evaluator([run.actor], run.step)
     raise_fault(stats.faults, setup.agent.spaces.action_dims, "in the evaluation")

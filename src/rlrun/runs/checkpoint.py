@@ -17,6 +17,7 @@ from rlrun.core.signature import Spaces
 from rlrun.core.trees import is_key
 from rlrun.core.types import PyTree
 from rlrun.runs.files import FORMAT_VERSION, check_format, from_json, replacing, to_json
+from rlrun.system.runtime import host_device
 
 PIECE_BYTES = 2**26
 
@@ -87,7 +88,8 @@ class Checkpoint:
         with safe_open(self.path, "numpy", backend="pread") as file:
 
             def read(keys: Any, like: Any) -> Any:
-                if like is not ... and like.size * like.dtype.itemsize > PIECE_BYTES:
+                is_large = like is not ... and like.size * like.dtype.itemsize > PIECE_BYTES
+                if is_large and host_device():
                     return self._read_in_pieces(self._stored_name(keys), like)
                 tensor = file.get_tensor(self._stored_name(keys))
                 return (
@@ -103,7 +105,7 @@ class Checkpoint:
         """Read a tensor straight into a JAX array. Reading it whole takes twice the memory."""
         axis = int(np.argmax(like.shape))
         stride = max(like.shape[axis] * PIECE_BYTES // (like.size * like.dtype.itemsize), 1)
-        array = jnp.zeros(like.shape, like.dtype, device=jax.devices("cpu")[0])
+        array = jnp.zeros(like.shape, like.dtype, device=host_device())
         for start in range(0, like.shape[axis], stride):
             where = (*[slice(None)] * axis, slice(start, min(start + stride, like.shape[axis])))
             with safe_open(self.path, "numpy") as file:  # Closing it lets go of the pages read.

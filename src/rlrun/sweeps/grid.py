@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from rlrun.config import overrides, yaml_files
@@ -13,10 +12,8 @@ from rlrun.core.errors import UsageError
 from rlrun.runs import files
 from rlrun.runs.folder import RunFolder, claimed, locked
 from rlrun.runs.result import Result
-from rlrun.sweeps.launch import Launch
-from rlrun.sweeps.plan import SweepPlan, plan_sweep
-from rlrun.system.signals import StopRequest
-from rlrun.training.preflight import Preflight
+from rlrun.sweeps.launch import Launch, launching
+from rlrun.sweeps.plan import SweepPlan
 from rlrun.training.progress import OnProgress
 from rlrun.training.resuming import amended_config, is_finished
 
@@ -35,10 +32,11 @@ class SweepResult:
 def sweep(request: Request, on_progress: OnProgress, announce: Announce) -> SweepResult:
     choice = LauncherChoice(request.hydra, request.sources.config_dirs)
     jobs = list(overrides.jobs(request.overrides))
-    plan = plan_sweep(request, jobs, choice.batching.width, Preflight())
-    with claimed(*sweep_home(request, jobs[0], "sweep")) as folder:
-        plan.write(folder)
-        return _finish(folder, plan, choice, on_progress, announce)
+    with launching(choice, on_progress) as launch:
+        plan = launch.plan(request, jobs)
+        with claimed(*sweep_home(request, jobs[0], "sweep")) as folder:
+            plan.write(folder)
+            return _finish(folder, plan, launch, announce)
 
 
 def resume_sweep(
@@ -50,7 +48,8 @@ def resume_sweep(
         plan.make_missing_runs(folder)
         if changes := overrides.single_job(request.overrides):
             _amend_runs([RunFolder(folder / run.folder) for run in plan.runs], changes)
-        return _finish(folder, plan, choice, on_progress, announce)
+        with launching(choice, on_progress) as launch:
+            return _finish(folder, plan, launch, announce)
 
 
 def sweep_home(request: Request, job: overrides.Job, kind: str) -> tuple[str | None, str]:
@@ -80,16 +79,9 @@ def results_of(folder: Path, plan: SweepPlan) -> list[Result]:
     return [RunFolder(folder / run.folder).read_result() for run in plan.runs]
 
 
-def _finish(
-    folder: Path,
-    plan: SweepPlan,
-    choice: LauncherChoice,
-    on_progress: OnProgress,
-    announce: Announce,
-) -> SweepResult:
-    with StopRequest() as stop, closing(Launch(choice, folder, on_progress, stop)) as launch:
-        announce(folder, sum(result.status != "finished" for result in results_of(folder, plan)))
-        launch({folder: plan})
+def _finish(folder: Path, plan: SweepPlan, launch: Launch, announce: Announce) -> SweepResult:
+    announce(folder, sum(result.status != "finished" for result in results_of(folder, plan)))
+    launch(folder, {folder: plan})
     return SweepResult(folder, results_of(folder, plan))
 
 

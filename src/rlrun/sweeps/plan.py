@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import msgspec
 
 from rlrun.config import checks, resources, stored, yaml_files
@@ -125,22 +124,23 @@ def _batch_key(setup: Setup) -> Any:
         wanted.max_steps,
         wanted.deterministic,
         setup.config.total_steps,
+        setup.config.deterministic,
     )
 
 
 def _width(setup: Setup, runs: int, devices: Sequence[Any], wanted: int | None) -> int:
     if not (isinstance(setup.env, JaxVectorEnv) and isinstance(setup.eval_env, JaxVectorEnv)):
         return 1
+    if setup.config.devices > 1:  # The devices share one run, so they cannot share out runs.
+        return 1
     processes = 1
-    if wanted is None and devices[0].platform == "cpu" and len(devices) == 1:
+    if wanted is None and runtime.is_cpu(devices[0]) and len(devices) == 1:
         processes = usable_cores()
         rounds = runs // (CPU_WIDTH * processes)
         if not (rounds and resources.gains_from_vmap(setup)):
             return 1
         wanted = math.ceil(runs / (rounds * processes))  # So that no core idles in the last round.
-    free_bytes = min(
-        machine.free_memory(devices[0]) * len(devices), machine.free_memory(jax.devices("cpu")[0])
-    )
+    free_bytes = min(machine.free_memory(devices[0]) * len(devices), machine.free_host_memory())
     size = checks.size_of((checks.state_shapes(setup.agent), setup.agent))
     fitting = int(MEMORY_FRACTION * free_bytes / processes / size)
     return max(1, min(fitting, wanted or MAX_RUNS_PER_DEVICE * len(devices)))

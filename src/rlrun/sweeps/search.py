@@ -8,7 +8,6 @@ import functools
 import logging
 import statistics
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +29,8 @@ from rlrun.runs.folder import SEARCH_FILE, SWEEP_FILE, claimed, locked
 from rlrun.runs.result import Result
 from rlrun.sweeps import grid
 from rlrun.sweeps.grid import Announce, SweepResult
-from rlrun.sweeps.launch import Launch
-from rlrun.sweeps.plan import SweepPlan, plan_sweep
-from rlrun.system.signals import StopRequest
-from rlrun.training.preflight import Preflight
+from rlrun.sweeps.launch import Launch, launching
+from rlrun.sweeps.plan import SweepPlan
 from rlrun.training.progress import OnProgress
 
 log = logging.getLogger(__name__)
@@ -62,9 +59,10 @@ def search(request: Request, on_progress: OnProgress, announce: Announce) -> Swe
     study.base_overrides = request.sources.base_overrides
     searcher = Searcher(study)
     extremes = searcher.extreme_jobs()
-    plan_sweep(request, extremes, 1, searcher.preflight)
-    with claimed(*grid.sweep_home(request, extremes[0], "search")) as folder:
-        return searcher.run(folder, on_progress, announce)
+    with launching(searcher.choice, on_progress) as launch:
+        launch.plan(request, extremes)
+        with claimed(*grid.sweep_home(request, extremes[0], "search")) as folder:
+            return searcher.run(folder, launch, announce)
 
 
 def resume_search(
@@ -78,7 +76,9 @@ def resume_search(
     with locked(folder):
         study = files.read_struct(folder / SEARCH_FILE, Study)
         study.hydra = grid.launcher_settings(study.hydra, changes)
-        return Searcher(study).run(folder, on_progress, announce)
+        searcher = Searcher(study)
+        with launching(searcher.choice, on_progress) as launch:
+            return searcher.run(folder, launch, announce)
 
 
 class Searcher:
@@ -101,7 +101,7 @@ class Searcher:
         self.seed_jobs = list(overrides.jobs([o for o in parsed if o.key not in self.searched]))
         self.space = {key: _distribution(override) for key, override in self.searched.items()}
         self.settings = search_settings(study.hydra, has_ranges=True) or SearchSettings()
-        self.choice, self.preflight = LauncherChoice(study.hydra, dirs), Preflight()
+        self.choice = LauncherChoice(study.hydra, dirs)
 
     def extreme_jobs(self) -> list[Job]:
         """Jobs with both ends of each range and every choice, so that a mistake shows at once."""
@@ -115,31 +115,23 @@ class Searcher:
             for position in positions
         ]
 
-    def run(self, folder: Path, on_progress: OnProgress, announce: Announce) -> SweepResult:
+    def run(self, folder: Path, launch: Launch, announce: Announce) -> SweepResult:
         trials, settings = self.study.trials, self.settings
         count = max(settings.n_trials, len(trials))
         self._save(folder)
-        with (
-            StopRequest() as stop,
-            closing(Launch(self.choice, folder, on_progress, stop)) as launch,
-        ):
-            done = sum(
-                r.status == "finished" for n in range(len(trials)) for r in _results(folder, n)
-            )
-            announce(folder, count * len(self.seed_jobs) - done)
-            scores: list[float | None] = []
-            for first in range(0, count, settings.n_jobs):
-                stop.check()
-                numbers = range(first, min(first + settings.n_jobs, count))
-                for _ in numbers[len(trials) - first :]:
-                    trials.append(self._propose(scores))
-                self._save(folder)
-                plans = {
-                    _trial_folder(folder, number): self._plan(folder, number) for number in numbers
-                }
-                launch({path: plan for path, plan in plans.items() if plan})
-                scores += [_score(_results(folder, number)) for number in numbers]
-                best = self._write_best(folder, scores)
+        done = sum(r.status == "finished" for n in range(len(trials)) for r in _results(folder, n))
+        announce(folder, count * len(self.seed_jobs) - done)
+        scores: list[float | None] = []
+        for first in range(0, count, settings.n_jobs):
+            launch.stop.check()
+            numbers = range(first, min(first + settings.n_jobs, count))
+            for _ in numbers[len(trials) - first :]:
+                trials.append(self._propose(scores))
+            self._save(folder)
+            plans = {_trial_folder(folder, n): self._plan(folder, n, launch) for n in numbers}
+            launch(folder, {path: plan for path, plan in plans.items() if plan})
+            scores += [_score(_results(folder, number)) for number in numbers]
+            best = self._write_best(folder, scores)
         return SweepResult(
             folder, [r for number in range(count) for r in _results(folder, number)], best
         )
@@ -170,14 +162,12 @@ class Searcher:
             values[key] = choices.get(value, value)
         return [job | values for job in self.seed_jobs]
 
-    def _plan(self, folder: Path, number: int) -> SweepPlan | None:
+    def _plan(self, folder: Path, number: int, launch: Launch) -> SweepPlan | None:
         path = _trial_folder(folder, number)
         if (path / SWEEP_FILE).exists():
             return SweepPlan.read(path)
         try:
-            plan = plan_sweep(
-                self.request, self._jobs(number), self.choice.batching.width, self.preflight
-            )
+            plan = launch.plan(self.request, self._jobs(number))
         except UsageError as error:
             log.warning(f"Trial {number} cannot run, and counts as failed. {error}")
             return None

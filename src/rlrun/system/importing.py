@@ -26,9 +26,11 @@ EXTRAS = {
     "joblib": ("hydra_plugins.hydra_joblib_launcher",),
     "mujoco": ("mujoco",),
     "optuna": ("optuna",),
+    "playground": ("mujoco_playground",),
     "ray": ("hydra_plugins.hydra_ray_launcher",),
     "slurm": ("hydra_plugins.hydra_submitit_launcher",),
     "video": ("imageio", "imageio_ffmpeg", "pygame"),
+    "xland": ("xminigrid",),
 }
 """The modules that show that each extra is installed."""
 

@@ -18,6 +18,10 @@ def free_memory(device: Any) -> int:
     """In bytes, on one of JAX's devices."""
     if stats := device.memory_stats():
         return int(stats["bytes_limit"] - stats["bytes_in_use"])
+    return free_host_memory()
+
+
+def free_host_memory() -> int:
     # A container's limit does not show in the machine's figures.
     limit_file = Path("/sys/fs/cgroup/memory.max")
     limit = limit_file.read_text().strip() if limit_file.exists() else "max"

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
+from jax.extend.backend import backends
 
 from rlrun.core.errors import UsageError
 from rlrun.system import process
@@ -60,8 +61,17 @@ def devices(kind: str) -> list[Any]:
         ) from None
 
 
+def host_device() -> Any | None:
+    """JAX's CPU, or None if `JAX_PLATFORMS` leaves it out."""
+    return jax.local_devices(backend="cpu")[0] if "cpu" in backends() else None
+
+
+def is_cpu(device: Any) -> bool:
+    return device.client is backends().get("cpu")
+
+
 def describe(device: Any) -> str:
-    return "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
+    return "cpu" if is_cpu(device) else f"{device.platform} ({device.device_kind})"
 
 
 def _cache_settings() -> dict[str, Any]:

@@ -31,6 +31,7 @@ class Preflight:
     def __init__(self, cores: int | None = None) -> None:
         runtime.prepare()
         self.builder = Builder(cores or usable_cores())
+        self.most_threads = 1
         self.seen: set[Any] = set()
         self.warned_of_warmup: set[int] = set()
         self.experts: dict[str, Ring] = {}
@@ -44,8 +45,10 @@ class Preflight:
         threads = config.threads or (folder and folder.read_provenance().get("threads"))
         threads = threads or resources.threads_for(setup, self.builder.cores)
         devices = runtime.start(config.device, threads)
-        if devices[0].platform == "cpu" and setup.agent.spaces.has_images:
+        if runtime.is_cpu(devices[0]) and setup.agent.spaces.has_images:
             process.keep_freed_memory()
+        self.most_threads = max(self.most_threads, threads)
+        checks.check_devices(setup, devices)
         checks.check_parts(setup)
         if expert.wants_expert(setup):
             setup = expert.with_expert(setup, self._expert(setup, folder))
@@ -70,4 +73,9 @@ class Preflight:
 def program_of(setup: Setup) -> Any:
     """Equal for setups that differ only in seed and traced values, and so share a program."""
     leaves, structure = jax.tree.flatten((setup.agent, setup.env, setup.eval_env))
-    return structure, tuple(np.shape(leaf) for leaf in leaves), setup.config.device
+    return (
+        structure,
+        tuple(np.shape(leaf) for leaf in leaves),
+        setup.config.device,
+        setup.config.devices,
+    )

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from rlrun.config.build import Setup
+from rlrun.config.checks import state_shapes
 from rlrun.core.errors import Interrupted, RunError, UsageError, blame
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.inference.evaluation import open_evaluator, run_spec
@@ -43,14 +44,18 @@ def train_batch(
 
     How each run ended is left in its `result` and its `error`.
     """
-    batch = RunBatch.on(len(setups), devices)
+    config = setups[0].config
+    batch = RunBatch.on(len(setups), devices, config.devices, config.deterministic)
     try:
         for run in runs.values():
             run.begin(runtime.describe(devices[0]))
         with jax.default_device(devices[0]), contextlib.ExitStack() as stack:
-            loop = _open_loop(setups, runs, batch, stack)
-            evaluator = open_evaluator(setups, batch, stop.check)
-            _train(loop, stack.enter_context(contextlib.closing(evaluator)), runs, stop)
+            start_time, actor = time.perf_counter(), state_shapes(setups[0].agent).actor
+            evaluator = open_evaluator(setups, devices, actor, stop.check)
+            stack.callback(evaluator.close)
+            for run in runs.values():
+                run.result.compile_s += time.perf_counter() - start_time
+            _train(_open_loop(setups, runs, batch, stack), evaluator, runs, stop)
     except KeyboardInterrupt:
         for run in _running(runs).values():
             run.set_status("interrupted")
@@ -129,7 +134,7 @@ def _open_loop(
         start_time = time.perf_counter()
         restore = restores[0] if restores else None
         loop = PythonLoop(
-            batch.devices[0], first.agent, first.config.seed, envs, any_run.step, restore
+            batch, first.agent, first.config.seed, envs, any_run.step, restore, first.env.in_loop
         )
     for run in runs.values():
         run.result.compile_s += time.perf_counter() - start_time

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from rlrun.core import trees
@@ -12,6 +13,7 @@ from rlrun.core.errors import UsageError, user_code
 from rlrun.core.protocols import HasActionMask, JaxEnv
 from rlrun.core.signature import Leaf, Spaces
 from rlrun.core.types import Action, Key, Obs, Outcome, PyTree
+from rlrun.system.trace_cache import cached_shapes
 
 
 class EnvState(NamedTuple):
@@ -59,17 +61,19 @@ class JaxVectorEnv:
         reward = jnp.asarray(outcome.reward, jnp.float32).reshape(())
         return EnvState(inner, obs, age), Outcome(obs, reward, terminated, truncated)
 
+    def reset_and_step(self, seed: Array) -> tuple[EnvState, EnvState, Outcome]:
+        """A function that calls all of the env's code. It is for tracing, and is never run."""
+        key = jax.random.key(seed, impl="threefry2x32")
+        state = self.reset_one(key)
+        # A constant action would let the env's code take a shortcut that training does not.
+        action = jnp.asarray(self.spaces.blank_action()) + (seed > 0)
+        return state, *self.step_one(state, action, key)
+
     def check(self) -> None:
         """Refuse an env whose shapes differ from its declaration, without running it."""
-
-        def one_step(key: Key) -> tuple[PyTree, PyTree]:
-            state = self.reset_one(key)
-            action = jnp.asarray(self.spaces.blank_action())
-            return state.inner, self.step_one(state, action, key)[0].inner
-
         with user_code("The env"):
-            states = jax.eval_shape(one_step, jax.eval_shape(lambda: jax.random.key(0)))
-        first, second = (trees.each(lambda x: f"{x.dtype}{list(x.shape)}", s) for s in states)
+            *states, _ = cached_shapes(JaxVectorEnv.reset_and_step, self, np.uint32(0))
+        first, second = (trees.each(lambda x: f"{x.dtype}{list(x.shape)}", s.inner) for s in states)
         if first != second:
             raise UsageError(
                 f"The env's state is {first} after a reset, but {second} after a step."

@@ -25,7 +25,7 @@ class SavedActionLog(NamedTuple):
 
 class ActionLog:
     def __init__(self, seed: int, spaces: Spaces, envs: int, saved: SavedActionLog | None) -> None:
-        self.seed, self.envs = seed, np.arange(envs)
+        self.seed = seed
         blank = spaces.blank_action()
         saved = saved or SavedActionLog(
             np.zeros(envs, np.int64),
@@ -34,12 +34,19 @@ class ActionLog:
         )
         self.numbers, self.lengths, self.actions = saved.numbers, saved.lengths, saved.actions
 
-    def append(self, actions: NDArray[Any], ended: NDArray[np.bool_]) -> None:
-        if self.lengths.max() >= len(self.actions) and len(self.actions) < MAX_REPLAY_STEPS:
-            self.actions = np.pad(self.actions, ((0, len(self.actions) + 64), (0, 0), (0, 0)))
-        self.actions[np.minimum(self.lengths, len(self.actions) - 1), self.envs] = actions
-        self.lengths += 1
-        self.end_episodes(ended)
+    def extend(self, actions: NDArray[Any], ended: NDArray[np.bool_]) -> None:
+        """Log some steps: `actions` of `[time, env, dim]`, and `ended` of `[time, env]`."""
+        times = np.arange(len(ended))[:, None]
+        # When each env's current episode began. Negative: before these steps.
+        began = np.where(ended, times + 1, -self.lengths).max(axis=0)
+        self.numbers += ended.sum(axis=0)
+        self.lengths = len(ended) - began
+        if (needed := min(self.lengths.max(), MAX_REPLAY_STEPS)) > len(self.actions):
+            more = min(2 * needed, MAX_REPLAY_STEPS) - len(self.actions)
+            self.actions = np.pad(self.actions, ((0, more), (0, 0), (0, 0)))
+        places = times - began
+        time, env = np.nonzero((places >= 0) & (places < MAX_REPLAY_STEPS))
+        self.actions[places[time, env], env] = actions[time, env]
 
     def end_episodes(self, ended: NDArray[np.bool_]) -> None:
         self.numbers += ended

@@ -1,5 +1,7 @@
 """One Gymnasium env: checked against its declaration, and translated to the agent's form."""
 
+import functools
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +14,9 @@ from rlrun.core.spaces import Box
 from rlrun.envs.python.factory import Env
 from rlrun.envs.python.vector import Records, Start
 
-SCALARS = ("reward", "terminated", "truncated")
-STEP = ("observation", *SCALARS, "info")
+STEP = ("observation", "reward", "terminated", "truncated", "info")
+SCALARS = struct.Struct("f??")
+"""A record's reward and its two flags."""
 PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.bool_}
 
 
@@ -27,20 +30,22 @@ class EnvAdapter:
         """The last observation, as the env gave it."""
         self.info: dict[str, Any] = {}
         # Cached: looking up a field or checking a shape costs as much as a cheap env's step.
-        self.scalars = [record[name] for name in SCALARS]
+        offset = record.dtype.fields["reward"][1]  # type: ignore[index]
+        self.write_scalars = functools.partial(SCALARS.pack_into, _memory(record), offset)
         self.arrays = {
             field: [(leaf, record[field][f"value{leaf.name}"]) for leaf in spaces.leaves]
             for field in ("obs", "next_obs")
         }
-        self.obs_bytes, self.next_bytes = (
-            record[field][None].view(np.uint8) for field in self.arrays
-        )
+        self.obs_bytes, self.next_bytes = (_memory(record[field]) for field in self.arrays)
         self.checked_forms: set[Any] = set()
+        is_plain = isinstance(spaces.obs, Box) and not spaces.masked
+        self.plain_next_obs = record["next_obs"]["value"] if is_plain else None
+        self.plain_form: Any = None
+        """The shape and dtype with which a plain observation is written without another check."""
 
     def start(self, start: Start) -> None:
         self._reset(start)
-        for scalar in self.scalars:
-            scalar[()] = 0
+        self.write_scalars(0, False, False)
         if start.replay is not None:
             self._replay(start.replay)
 
@@ -81,12 +86,17 @@ class EnvAdapter:
             result = self.env.step(action)
         except (Exception, SystemExit) as error:
             raise blame(f"Env {self.index}, in step,", error) from error
-        self.observation, reward, terminated, truncated, self.info = unpack(result, "step", STEP)
-        self.scalars[0][()] = _one_number("reward", reward)
-        self.scalars[1][()] = terminated = _one_number("terminated", terminated)
-        self.scalars[2][()] = truncated = _one_number("truncated", truncated)
-        ended = bool(terminated or truncated)
-        self._write_obs("next_obs", ended)
+        observation, reward, terminated, truncated, self.info = unpack(result, "step", STEP)
+        if not {type(reward), type(terminated), type(truncated)} <= PLAIN_NUMBERS:
+            reward, terminated, truncated = map(_one_number, STEP[1:4], result[1:4])
+        self.write_scalars(reward, terminated, truncated)
+        self.observation, ended = observation, bool(terminated or truncated)
+        form = (observation.shape, observation.dtype) if type(observation) is np.ndarray else ()
+        if form == self.plain_form and self.plain_next_obs is not None:
+            self.plain_next_obs[...] = observation
+        else:
+            self._write_obs("next_obs", ended)
+            self.plain_form = form or None  # It has passed the checks.
         return ended
 
     def _write_obs(self, field: str, ended: bool) -> None:
@@ -117,9 +127,11 @@ class EnvAdapter:
         return self.spaces.never_empty(mask)
 
 
+def _memory(record: Records) -> memoryview:
+    return record[None].view(np.uint8).data
+
+
 def _one_number(name: str, value: Any) -> Any:
-    if type(value) in PLAIN_NUMBERS:
-        return value
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise UsageError(f"The env's {name} must be one number, not {value!r}.")

@@ -19,6 +19,8 @@ class PythonEnv:
     num_workers: int
     shared_memory: bool
     timeout: float
+    in_loop: bool
+    """Whether a compiled loop may step it, which happens on another thread than the main one."""
 
     def open(self, envs: int) -> VectorEnv:
         workers = min(self.num_workers, envs)

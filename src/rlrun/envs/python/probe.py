@@ -15,6 +15,7 @@ from rlrun.core.streams import Stream
 from rlrun.envs.python.adapter import EnvAdapter, find_mask, unpack
 from rlrun.envs.python.factory import Env, EnvFactory
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
+from rlrun.envs.python.threads import fits_any_thread
 from rlrun.envs.python.vector import Episode, Start, record_type
 from rlrun.envs.python.workers import START_UP_S, WORKER_ENVIRON, receive
 from rlrun.system.child import Child
@@ -27,6 +28,7 @@ class ProbeResult(NamedTuple):
     step_s: float
     repeats: bool
     """Whether the same seed and actions gave the same observations and rewards."""
+    fits_any_thread: bool
 
 
 def probe(factory: EnvFactory, use_masks: bool, check_bounds: bool) -> ProbeResult:
@@ -36,7 +38,8 @@ def probe(factory: EnvFactory, use_masks: bool, check_bounds: bool) -> ProbeResu
         adapter = EnvAdapter(env, 0, spaces, np.zeros((), record_type(spaces)))
         timings: list[float] = []
         first, second = (list(_play(adapter, use_masks, check_bounds, timings)) for _ in range(2))
-        return ProbeResult(spaces, min(timings), repeats=first == second)
+        any_thread = not spaces.has_images and fits_any_thread(env, factory)  # Images may be drawn.
+        return ProbeResult(spaces, min(timings), first == second, any_thread)
     finally:
         with contextlib.suppress(Exception):
             env.close()

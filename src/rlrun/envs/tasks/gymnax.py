@@ -14,16 +14,13 @@ from rlrun.core.errors import UsageError, unknown_name
 from rlrun.core.signature import Spaces
 from rlrun.core.spaces import Box, Choices, Continuous
 from rlrun.core.types import Key, Outcome, PyTree
+from rlrun.envs.tasks.options import Options, frozen
 from rlrun.system.importing import import_module
-
-Options = tuple[tuple[str, Any], ...]
 
 
 def gymnax_env(id: str, **kwargs: Any) -> "GymnaxEnv":
     """Each of `kwargs` is a field of the env's params, or else an argument of its class."""
-    return GymnaxEnv(
-        id, tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in kwargs.items())
-    )
+    return GymnaxEnv(id, frozen(kwargs))
 
 
 @component

@@ -1,0 +1,73 @@
+"""Whether an env can be stepped on another thread than the one that made it.
+
+The compiled loop steps envs on XLA's thread. An env that uses JAX would wait for that very thread,
+and signal handlers, SQLite and OpenGL work only on their own. So an env qualifies only if all the
+code that it imports is known not to care. A wrong "no" only costs speed.
+"""
+
+import ast
+import functools
+import inspect
+import sys
+from collections.abc import Iterator
+from importlib.util import resolve_name
+from types import ModuleType
+
+import gymnasium as gym
+
+from rlrun.envs.python.factory import Env, EnvFactory
+
+BOUND_TO_A_THREAD = {
+    *("asyncio", "ctypes", "dbm", "importlib", "pdb", "shelve", "signal", "sqlite3", "threading"),
+    *("tkinter", "turtle", "jax", "rlrun", "tensorflow", "torch"),
+}
+FIT_FOR_ANY_THREAD = {
+    *sys.stdlib_module_names,
+    *("gymnasium", "numpy", "scipy", "pandas", "networkx", "numba", "yaml", "typing_extensions"),
+    *("Box2D", "mujoco", "cv2", "PIL", "imageio"),
+    *("pygame", "matplotlib"),  # They open a window only to render.
+} - BOUND_TO_A_THREAD
+MAX_MODULES = 50
+
+
+def fits_any_thread(env: Env, factory: EnvFactory) -> bool:
+    if env.render_mode is not None:
+        return False
+    layers = [env]
+    while isinstance(layers[-1], gym.Wrapper):
+        layers.append(layers[-1].env)
+    makers = [factory.spec.entry_point, *factory.wrappers]
+    functions = [f.func if isinstance(f, functools.partial) else f for f in makers if callable(f)]
+    classes = [cls for layer in layers for cls in type(layer).__mro__]
+    names = {getattr(thing, "__module__", "") for thing in (*functions, *classes)}
+    if isinstance(factory.spec.entry_point, str):
+        names.add(factory.spec.entry_point.partition(":")[0])
+    # Some of Gymnasium's envs use JAX or OpenGL, so the env's own module is always read.
+    waiting = [type(env.unwrapped).__module__, *(name for name in names if not _is_fit(name))]
+    seen = set(waiting)
+    while waiting:
+        name = waiting.pop()
+        if name.partition(".")[0] in BOUND_TO_A_THREAD or len(seen) > MAX_MODULES:
+            return False
+        try:
+            imported = {other for other in _imports(sys.modules[name]) if not _is_fit(other)}
+        except (KeyError, OSError, TypeError, ImportError):  # Not loaded, or without source.
+            return False
+        waiting += imported - seen
+        seen |= imported
+    return True
+
+
+def _is_fit(module: str) -> bool:
+    return module.partition(".")[0] in FIT_FOR_ANY_THREAD and "jax" not in module
+
+
+def _imports(module: ModuleType) -> Iterator[str]:
+    """The modules that it imports anywhere, also within functions."""
+    for node in ast.walk(ast.parse(inspect.getsource(module))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = resolve_name("." * node.level + (node.module or ""), module.__package__)
+            yield base
+            yield from {f"{base}.{alias.name}" for alias in node.names} & sys.modules.keys()

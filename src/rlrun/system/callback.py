@@ -1,0 +1,170 @@
+"""Calling Python from within a compiled loop on a CPU, for a few microseconds a call.
+
+JAX's own callbacks either cost more than a dispatch (`io_callback`) or keep the program out of the
+caches (`buffer_callback`). This one is a handler for XLA's foreign function interface, whose
+structs are declared in `xla/ffi/api/c_api.h`, under `jax.ffi.include_dir()`.
+"""
+
+import atexit
+import contextvars
+import ctypes
+import functools
+import itertools
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from ctypes import POINTER, c_int, c_int64, c_size_t, c_void_p
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+TARGET = "rlrun_exchange"
+API_VERSION = (0, 3)
+METADATA_EXTENSION = 1
+GRACE_S = 1.0
+"""How long an interrupted callback gets to return."""
+
+
+def exchange(handle: Array, message: Array, reply: Array) -> tuple[Array, Array]:
+    """Within a program that `serve` runs: send a float32 vector, and get bytes shaped like `reply`.
+
+    Returns whether to go on, and those bytes.
+    """
+    results = jax.ShapeDtypeStruct((), np.bool_), jax.ShapeDtypeStruct(reply.shape, np.uint8)
+    go_on, reply = jax.ffi.ffi_call(TARGET, results)(handle, message)
+    return go_on, reply
+
+
+def serve(
+    program: Callable[[np.int32], T], answer: Callable[[bytes], bool], reply: NDArray[np.uint8]
+) -> tuple[T, BaseException | None]:
+    """Run `program(handle)`, and answer each of its exchanges.
+
+    Args:
+        program: A compiled program. It must end when it is told not to go on.
+        answer: Gets a message, fills `reply` and says whether to go on. It runs on XLA's thread,
+            so it must not use JAX.
+        reply: A contiguous array.
+
+    Returns:
+        The program's results, and the error that stopped it if `answer` raised one.
+    """
+    handle, results = next(_handles), list[Any]()
+    call = _calls[handle] = _Call(answer, reply)
+
+    def run() -> None:
+        try:
+            results.append(jax.block_until_ready(program(np.int32(handle))))
+        except Exception as error:
+            call.error = error
+        finally:
+            del _calls[handle]
+            call.ended.set()
+
+    # Only a main thread that is not inside XLA can handle a signal.
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        call.ended.wait()
+    except BaseException:
+        call.abandon()
+        raise
+    if call.error and not results:
+        raise call.error
+    return results[0], call.error
+
+
+@functools.cache
+def register() -> bool:
+    """Make the handler known to XLA, before a program is compiled. False if XLA refuses it."""
+    try:
+        jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(_handler), platform="cpu")
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+class _Call:
+    """One run of a program. To `answer`, XLA's thread is made to look like the caller's."""
+
+    def __init__(self, answer: Callable[[bytes], bool], reply: NDArray[np.uint8]) -> None:
+        self.answer, self.reply, self.reply_address = answer, reply, reply.ctypes.data
+        self.context = contextvars.copy_context()  # NumPy's error settings, among others.
+        # XLA's threads round subnormal floats to zero, which would change an env's results.
+        self.our_floats, self.xla_floats = (ctypes.create_string_buffer(64) for _ in range(2))
+        _libc.fegetenv(self.our_floats)
+        self.error: BaseException | None = None
+        self.thread: int | None = None
+        """The thread that is inside `answer`."""
+        self.abandoned, self.ended = False, threading.Event()
+
+    def __call__(self, message: bytes, reply_address: int) -> bool:
+        _libc.fegetenv(self.xla_floats)
+        _libc.fesetenv(self.our_floats)
+        try:
+            self.thread = threading.get_ident()
+            go_on = not self.abandoned and self.context.run(self.answer, message)
+            self.thread = None
+        except BaseException as error:
+            self.thread, self.error, go_on = None, error, False
+        _libc.fesetenv(self.xla_floats)
+        ctypes.memmove(reply_address, self.reply_address, self.reply.nbytes)
+        return go_on
+
+    def abandon(self) -> None:
+        """Stop the program at once, also where `answer` hangs."""
+        self.abandoned = True
+        if not self.ended.wait(GRACE_S / 10) and (thread := self.thread):
+            interrupt = ctypes.py_object(KeyboardInterrupt)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), interrupt)
+        if not self.ended.wait(GRACE_S):
+            atexit.register(self._exit_if_hanging)
+
+    def _exit_if_hanging(self) -> None:
+        if not self.ended.is_set():  # XLA would wait for its thread for ever.
+            sys.stdout.flush()
+            os._exit(128 + signal.SIGINT)
+
+
+def _struct(**fields: Any) -> Any:
+    return type("Struct", (ctypes.Structure,), {"_fields_": list(fields.items())})
+
+
+_HEAD = {"struct_size": c_size_t, "extension": c_void_p}
+_Buffer = _struct(**_HEAD, dtype=c_int, data=c_void_p, rank=c_int64, dims=POINTER(c_int64))
+_Buffers = _struct(**_HEAD, size=c_int64, types=c_void_p, items=POINTER(POINTER(_Buffer)))
+_Frame = _struct(**_HEAD, api=c_void_p, ctx=c_void_p, stage=c_int, args=_Buffers, rets=_Buffers)
+_Metadata = _struct(struct_size=c_size_t, version=_struct(**_HEAD, major=c_int, minor=c_int))
+_Extension = _struct(struct_size=c_size_t, type=c_int, next=c_void_p, metadata=POINTER(_Metadata))
+
+_libc = ctypes.PyDLL(None)  # Keeps the GIL, which is faster for such short calls.
+_calls: dict[int, _Call] = {}
+_handles = itertools.count()
+_this_thread = threading.local()
+
+
+def _handle(address: int) -> None:
+    frame = _Frame.from_address(address)
+    asked = frame.extension and _Extension.from_address(frame.extension)
+    if asked and asked.type == METADATA_EXTENSION:
+        version = asked.metadata[0].version
+        version.major, version.minor = API_VERSION
+        return
+    if not _this_thread.__dict__:
+        # Never released, or Python would make and drop this thread's state at every call.
+        _this_thread.state = ctypes.pythonapi.PyGILState_Ensure()
+    arguments, results = frame.args.items, frame.rets.items
+    go_on = ctypes.c_bool.from_address(results[0][0].data)
+    go_on.value = False
+    call, message = _calls[ctypes.c_int32.from_address(arguments[0][0].data).value], arguments[1][0]
+    size = message.dims[0] * ctypes.sizeof(ctypes.c_float)
+    go_on.value = call(ctypes.string_at(message.data, size), results[1][0].data)
+
+
+_handler = ctypes.CFUNCTYPE(c_void_p, c_void_p)(_handle)  # It returns no error: a null pointer.
