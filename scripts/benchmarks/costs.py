@@ -1,9 +1,7 @@
 """What rlrun's own start, length, sweeps and logging cost in time and memory."""
 
-import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.measure import BARE, RLRUN, WORK, WORKLOADS, header, median, rlrun, row, run, train
@@ -96,26 +94,25 @@ def atari_memory(steps: int = 2000) -> None:
             print(f"{command.split()[0]}: at most {peak:.2f} GB; checkpoint {size:.2f} GB")
 
 
-def priorities() -> None:
-    """Drawing 64 leaves of a sum tree and updating them, by capacity."""
-    os.environ["PJRT_NPROC"] = "1"
-    import jax
-
-    from rlrun.ops import sum_tree
-
-    def draw_and_update(tree, shares):
-        return sum_tree.put(tree, sum_tree.find(tree, shares), shares + 0.1), None
-
-    repeat = jax.jit(lambda tree, shares: jax.lax.scan(draw_and_update, tree, shares)[0])
-    shares = jax.random.uniform(jax.random.key(0), (5000, 64))
-    for capacity in (10**3, 10**4, 10**5, 10**6):
-        tree = repeat(
-            sum_tree.put(sum_tree.empty(capacity), jax.numpy.arange(capacity), 1.0), shares
-        )
-        jax.block_until_ready(tree)
-        began = time.perf_counter()
-        jax.block_until_ready(repeat(tree, shares))
-        print(f"{capacity:>9,}: {(time.perf_counter() - began) / len(shares) * 1e6:.0f} µs")
+def buffers() -> None:
+    """The training time of 100,000 steps of the dqn workload with each buffer, by its capacity."""
+    capacities = (10**3, 10**5, 10**7)
+    print(header("buffer", "env", *(f"{capacity:,}" for capacity in capacities)))
+    with tempfile.TemporaryDirectory() as expert:
+        rlrun(f"train {DQN} train.steps=20000 run_dir={expert}", Path(expert))
+        sqil = f"algo=sqil expert.model_path={expert} expert.episodes=5"
+        for buffer, manager, more in (
+            ("uniform", "jax", ""),
+            ("uniform", "base", ""),
+            ("prioritized", "jax", ""),
+            ("prioritized", "base", ""),
+            ("mixture", "jax", sqil),
+            ("deque", "base", "train.steps=20000"),
+        ):
+            line = f"{DQN} train.steps=100000 {more} buffer={buffer} env.manager={manager}"
+            seconds = [train(f"{line} buffer.capacity={each}").train_s for each in capacities]
+            env = "JAX" if manager == "jax" else "Gymnasium"
+            print(row(buffer, env, *(f"{s:.1f} s" for s in seconds)), flush=True)
 
 
 def _outside(measured) -> float:

@@ -32,7 +32,7 @@ WORK = {
     "pong": "env=pong algo=dqn train.steps=2400 train.warmup=400 buffer.capacity=10000 "
     "eval.max_steps=1",
 }
-WORK["Gymnasium dqn"] = f"{WORK['dqn']} env.manager=base"
+WORK |= {f"Gymnasium {name}": f"{WORK[name]} env.manager=base" for name in ("dqn", "ppo")}
 WORKLOADS = {name: f"{line} {BARE}" for name, line in WORK.items()}
 
 

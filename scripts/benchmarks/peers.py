@@ -26,6 +26,7 @@ ENTRANTS = {
     "dqn": ("rlrun", PLAIN, REJAX, SB3),
     "Gymnasium dqn": ("rlrun", SB3),
     "ppo": ("rlrun", REJAX, SB3),
+    "Gymnasium ppo": ("rlrun", SB3),
     "sac": ("rlrun", REJAX, SB3),
     "pong": ("rlrun", SB3),
 }

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -80,3 +82,8 @@ def test_auto_takes_workers_for_a_slow_env_only(monkeypatch):
     for step_s, manager in ((20e-6, "base"), (5e-3, "subprocess")):
         monkeypatch.setattr(build.probe, "probe", lambda *x, s=step_s: probe(*x)._replace(step_s=s))
         assert setup_of(line).env.manager == manager
+
+
+def test_a_worker_does_not_import_jax():
+    code = "import sys, rlrun.system.child, rlrun.envs.python.probe; print('jax' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

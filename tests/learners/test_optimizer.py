@@ -12,7 +12,7 @@ import pytest
 import rlrun
 from rlrun import parts
 from rlrun.core.clock import Step
-from rlrun.system.trace_cache import is_own_code
+from rlrun.system.cache import is_own_code
 from rlrun.training.preflight import program_of
 from support.batches import batch_of, learner_of, trajectory
 from support.helpers import TINY, approx, assert_same_state, cli, setup_of, train, train_until

@@ -54,6 +54,11 @@ class Normalizer:
             state.in_use, running, state.returns.add(discounted), next_discounted
         )
 
+    def truncate(self, state: NormalizerState, envs: Array) -> NormalizerState:
+        if state.discounted is None:
+            return state
+        return state._replace(discounted=jnp.where(envs, 0, state.discounted))
+
     def obs(self, moments: ObsMoments, obs: Obs) -> Obs:
         def array_for(leaf: Leaf) -> Array:
             if leaf.name not in moments or not isinstance(leaf.space, Box):

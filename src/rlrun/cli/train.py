@@ -8,6 +8,7 @@ import typer
 from rlrun.cli import completion
 from rlrun.cli.console import Streams, reporting
 from rlrun.cli.options import ConfigDirs, ConfigFile, Overrides
+from rlrun.system.process import lasting_imports
 
 if TYPE_CHECKING:
     from rlrun.sweeps.grid import SweepResult
@@ -29,9 +30,11 @@ def train(
 ) -> None:
     """Train an agent, or a sweep of them."""
     with reporting() as streams:
-        from rlrun.cli import summary
-        from rlrun.cli.display import Display
-        from rlrun.config.request import Request
+        with lasting_imports():
+            from rlrun.cli import summary
+            from rlrun.cli.display import Display
+            from rlrun.config.request import Request
+            from rlrun.pipelines.train import train
 
         request = Request.of(overrides or [], config, config_dir or [])
         if cfg:
@@ -43,8 +46,6 @@ def train(
                 finished = sweep.start(request, display, display.announce)
             _close_sweep(streams, finished)
         else:
-            from rlrun.pipelines.train import train
-
             with Display(streams, quiet) as display:
                 result = train(request, display)
             summary.show_run(streams, result, quiet)
@@ -64,9 +65,11 @@ def resume(
 ) -> None:
     """Continue a run, or every unfinished run of a sweep, exactly where it stopped."""
     with reporting() as streams:
-        from rlrun.cli import summary
-        from rlrun.cli.display import Display
-        from rlrun.runs.folder import holds_sweep
+        with lasting_imports():
+            from rlrun.cli import summary
+            from rlrun.cli.display import Display
+            from rlrun.pipelines.resume import resume
+            from rlrun.runs.folder import holds_sweep
 
         if holds_sweep(folder):
             from rlrun.pipelines import sweep
@@ -75,8 +78,6 @@ def resume(
                 finished = sweep.resume(folder, overrides or [], display, display.announce)
             _close_sweep(streams, finished)
         else:
-            from rlrun.pipelines.resume import resume
-
             with Display(streams, quiet) as display:
                 result = resume(folder, overrides or [], display)
             summary.show_run(streams, result, quiet or not display.runs)

@@ -20,7 +20,7 @@ from rlrun.core.spaces import Continuous
 from rlrun.core.types import PyTree
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.system import machine, runtime
-from rlrun.system.trace_cache import cached_shapes
+from rlrun.system.cache import cached_shapes
 
 
 def check_parts(setup: Setup) -> None:

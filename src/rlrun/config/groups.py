@@ -1,11 +1,15 @@
 """Composing one option of each config group, with Hydra."""
 
+import contextlib
 import copy
 import functools
+import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import hydra
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
@@ -15,6 +19,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from rlrun.config import addons, catalog, nested
 from rlrun.core.errors import UsageError, unknown_name
+from rlrun.system import cache
+
+MAX_CACHED_FOLDERS = 200
 
 Option = str | tuple[str, ...]
 """One option of a group. Only `addon` takes several."""
@@ -105,16 +112,39 @@ def _compose(selection: Selection, config_dirs: Sequence[Path]) -> Composed:
 
 
 def _with_hydra(selection: Mapping[str, str], config_dirs: Sequence[Path]) -> Composed:
-    # A sweep composes the same options for each job, so do it once for as long as no file changes.
-    files = [file for folder in config_dirs for file in folder.glob("*/*.yaml")]
-    stamps = tuple((file.resolve(), file.stat().st_mtime_ns) for file in files)
-    return copy.deepcopy(_compose_once(tuple(selection.items()), tuple(config_dirs), stamps))
+    """Hydra takes a tenth of a short command, so its result is kept until a file changes."""
+    chosen, folders = tuple(selection.items()), tuple(catalog.search_path(config_dirs))
+    stamps = tuple(_stamp(folder) for folder in folders)
+    if None in stamps:
+        return _compose_anew(chosen, config_dirs)
+    return copy.deepcopy(_compose_once(chosen, folders[:-1], stamps))
+
+
+def _stamp(folder: Path) -> str | None:
+    """A hash of its config files. None if there are too many, or if they depend on more."""
+    digest = hashlib.sha256()
+    for count, (parent, children, names) in enumerate(os.walk(folder, followlinks=True)):
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        for file in sorted(Path(parent, name) for name in names if name.endswith(".yaml")):
+            with contextlib.suppress(OSError):
+                content = file.read_bytes()
+                if b"oc.env" in content or b"searchpath" in content:
+                    return None
+                digest.update(repr((str(file), content)).encode())
+        if count > MAX_CACHED_FOLDERS:
+            return None
+    return digest.hexdigest()
 
 
 @functools.cache
 def _compose_once(
-    selection: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], _: Any
+    selection: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], stamps: Any
 ) -> Composed:
+    key = cache.key_of((selection, stamps, hydra.__version__))
+    return cache.remembered(key, lambda: _compose_anew(selection, config_dirs))
+
+
+def _compose_anew(selection: tuple[tuple[str, str], ...], config_dirs: Sequence[Path]) -> Composed:
     overrides = [
         f"{'+' * (group not in catalog.GROUPS)}{group}='{name}'" for group, name in selection
     ]

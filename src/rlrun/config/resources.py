@@ -3,7 +3,7 @@
 import math
 
 from rlrun.config.build import Setup
-from rlrun.system.trace_cache import is_own_code
+from rlrun.system.cache import is_own_code
 
 SMALL_UPDATE = 1e7
 """With fewer multiplications than this in a batch's widest layer, one thread is fastest."""

@@ -22,7 +22,7 @@ from rlrun.loops.common import PAUSE_EVERY_S, Restore, TrainState, init_train_st
 from rlrun.loops.reports import Reports, pack_metrics
 from rlrun.loops.run_batch import RunBatch
 from rlrun.ops import sharding
-from rlrun.system import trace_cache
+from rlrun.system import cache
 
 FIXED_CHUNK_STEPS = 32
 """The steps of each env in one call on an accelerator. The host queues calls without waiting."""
@@ -36,10 +36,10 @@ class RunSpec(NamedTuple):
     seed: Any
 
     def digest(self) -> str | None:
-        """What lets the trace cache keep a program whose only foreign code is the env."""
-        if trace_cache.is_own_code(self.env) or not trace_cache.is_own_code(self.agent):
+        """What lets the cache keep a program whose only foreign code is the env."""
+        if cache.is_own_code(self.env) or not cache.is_own_code(self.agent):
             return None
-        return trace_cache.digest_of(JaxVectorEnv.reset_and_step, self.env, np.uint32(0))
+        return cache.digest_of(JaxVectorEnv.reset_and_step, self.env, np.uint32(0))
 
 
 class State(NamedTuple):
@@ -124,7 +124,7 @@ class JaxLoop:
         self.runs = batch.stack(runs)
         digest, self.iterations_per_pause = runs[0].digest(), 1
         if restores:
-            shapes = trace_cache.cached_shapes(initial_state, runs[0])._asdict()
+            shapes = cache.cached_shapes(initial_state, runs[0])._asdict()
             state = self.state = batch.stack([State(**restore(shapes)) for restore in restores])
         else:
             begin = batch.compile(initial_state, self.runs, digest=digest)

@@ -26,8 +26,8 @@ from rlrun.loops.records import as_bytes, read_obs, read_outcome
 from rlrun.loops.reports import Reports
 from rlrun.loops.run_batch import RunBatch
 from rlrun.system import callback
+from rlrun.system.cache import cached_shapes
 from rlrun.system.program import Program
-from rlrun.system.trace_cache import cached_shapes
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceShardin
 
 from rlrun.core import trees
 from rlrun.ops.sharding import DATA_AXIS
-from rlrun.system import runtime
-from rlrun.system.program import Program
-from rlrun.system.trace_cache import cached_trace
+from rlrun.system import cache, runtime
+from rlrun.system.program import Program, compile_jitted, load_or_compile
 
 T = TypeVar("T")
 
@@ -88,7 +87,7 @@ class RunBatch:
             arguments: Those of the whole batch, or their shapes.
             shared: How many of the first arguments are the same for all runs.
             donate: The arguments whose memory the results may take over.
-            digest: As for `cached_trace`.
+            digest: The `cache.digest_of` all of a user's code in the arguments, if it is known.
         """
 
         def shapes(index: int) -> Any:
@@ -97,16 +96,22 @@ class RunBatch:
                 lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), arguments[index]
             )
 
-        jitted = self._jit(function, shared, donate, digest)
-        return Program(jitted, *map(shapes, range(len(arguments))))
+        all_shapes = tuple(map(shapes, range(len(arguments))))
+        is_kept = (
+            self.on_cpu and len(self.devices) == 1 and not jax.config.values["jax_disable_jit"]
+        )
+        name = (function, shared, self.count > 1)
+        if is_kept and (key := cache.key_of(name, *all_shapes, digest=digest)):
+            mapped = self._mapped(function, shared)
+            return load_or_compile(mapped, self._options(donate), all_shapes, key)
+        return compile_jitted(self._jit(function, shared, donate, digest), all_shapes)
 
     @functools.cache  # noqa: B019 - the programs are meant to outlive their first run
     def _jit(
         self, function: Callable[..., Any], shared: int, donate: tuple[int, ...], digest: str | None
     ) -> Any:
-        def mapped(*arguments: Any) -> Any:
-            over_runs = jax.vmap(functools.partial(function, *arguments[:shared]))
-            return over_runs(*arguments[shared:])
+        """With another `digest` the function is traced anew."""
+        mapped = self._mapped(function, shared)
 
         def runs_sharded(*arguments: Any) -> Any:
             same, split = PartitionSpec(), PartitionSpec(RUN_AXIS)
@@ -119,16 +124,22 @@ class RunBatch:
             with jax.sharding.use_abstract_mesh(self._mesh().abstract_mesh):
                 return function(*arguments)
 
-        options: dict[str, Any] = {"donate_argnums": donate}
-        if self.deterministic:
-            options["compiler_options"] = DETERMINISTIC
-        if len(self.devices) > 1:
-            program = runs_sharded if self.count > 1 else data_sharded
-            return jax.jit(program, out_shardings=self._sharding(per_run=True), **options)
-        on_one = mapped if self.count > 1 else function
-        if self.on_cpu:
-            on_one = cached_trace(on_one, (function, shared, self.count > 1), digest)
-        return jax.jit(on_one, **options)
+        if len(self.devices) == 1:
+            return jax.jit(mapped, **self._options(donate))
+        program = runs_sharded if self.count > 1 else data_sharded
+        return jax.jit(program, out_shardings=self._sharding(per_run=True), **self._options(donate))
+
+    def _mapped(self, function: Callable[..., Any], shared: int) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def mapped(*arguments: Any) -> Any:
+            for_one = functools.partial(function, *arguments[:shared])
+            return (jax.vmap(for_one) if self.count > 1 else for_one)(*arguments[shared:])
+
+        return mapped
+
+    def _options(self, donate: tuple[int, ...]) -> dict[str, Any]:
+        compiler_options = DETERMINISTIC if self.deterministic else None
+        return {"donate_argnums": donate, "compiler_options": compiler_options}
 
     @property
     def _padded_count(self) -> int:

@@ -20,6 +20,8 @@ from typing import Any
 
 import cloudpickle
 
+from rlrun.system.process import lasting_imports
+
 
 class Child:
     """Runs `function(connection, *arguments)`. The other end of that is `self.connection`."""
@@ -96,8 +98,9 @@ def _main(descriptor: int, parent: int) -> None:
     connection = Connection(descriptor)
     with contextlib.suppress(EOFError, ConnectionError):
         sys.path, thresholds, work = connection.recv()
-        gc.set_threshold(*thresholds)  # Before the imports, which they speed up.
-        function, arguments = pickle.loads(work)
+        gc.set_threshold(*thresholds)
+        with lasting_imports():
+            function, arguments = pickle.loads(work)
         function(connection, *arguments)
 
 

@@ -9,6 +9,7 @@ import gc
 import os
 import platform
 import resource
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -45,6 +46,20 @@ def rare_garbage_collection() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Around large imports: the garbage collector skips what they make, now and later."""
+    was_enabled, modules = gc.isenabled(), len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def keep_freed_memory() -> None:

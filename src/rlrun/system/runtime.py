@@ -74,13 +74,23 @@ def describe(device: Any) -> str:
     return "cpu" if is_cpu(device) else f"{device.platform} ({device.device_kind})"
 
 
+def cache_folder() -> str | None:
+    """Where compiled programs are kept. None if the cache is turned off or cannot be made."""
+    settings = jax.config.values
+    if not settings["jax_enable_compilation_cache"]:
+        return None
+    if (folder := settings["jax_compilation_cache_dir"]) is not None:
+        return str(folder)
+    with contextlib.suppress(OSError):
+        return str(platformdirs.user_cache_path("rlrun", ensure_exists=True) / "compiled")
+    return None
+
+
 def _cache_settings() -> dict[str, Any]:
     """The compilation cache's settings, except those that the user has set."""
     settings: dict[str, Any] = {}
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        with contextlib.suppress(OSError):
-            folder = platformdirs.user_cache_path("rlrun", ensure_exists=True)
-            settings["jax_compilation_cache_dir"] = str(folder / "compiled")
+        settings["jax_compilation_cache_dir"] = cache_folder()
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         settings["jax_persistent_cache_min_compile_time_secs"] = 0
     return settings

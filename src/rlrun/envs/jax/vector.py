@@ -13,7 +13,7 @@ from rlrun.core.errors import UsageError, user_code
 from rlrun.core.protocols import HasActionMask, JaxEnv
 from rlrun.core.signature import Leaf, Spaces
 from rlrun.core.types import Action, Key, Obs, Outcome, PyTree
-from rlrun.system.trace_cache import cached_shapes
+from rlrun.system.cache import cached_shapes
 
 
 class EnvState(NamedTuple):
