@@ -9,6 +9,7 @@ defaults:
   - addon: none
   - algo: dqn
   - preset: none
+  - override hydra/launcher: batched
 
 exp_name: null # null: `<env>_<algo>_seed<N>`, with the add-on before the algo if there is one
 run_dir: null # null: a new folder under runs/, named after exp_name; a run is never overwritten
@@ -38,6 +39,7 @@ env:
   normalize_obs: false # by a running mean and variance, clipped to ±10; saved, and frozen outside training
   normalize_reward: false # divide what the learner sees by the running standard deviation of discounted returns
   clip_reward: null # the largest absolute reward that the learner sees, after normalising
+  fire_on_reset: false # EnvPool's Atari games press FIRE at each reset, which Gymnasium's never do
 
 expert:
   model_path: null # for sqil and bc: a run or a checkpoint, which is run in this env to collect the expert's data
@@ -50,10 +52,11 @@ train:
   updates: 1 # batches drawn in one iteration
   warmup: 1000 # steps of random legal actions before learning starts
   stop_return: null # stop once an evaluation reaches this
+  distinct_keys: true # false: an add-on and noisy layers share random keys with other parts, as in the first release
 
 eval:
   every: ${share_of_steps:0.1,5000} # steps between evaluations, rounded to the end of an iteration; 0: only at the end
-  episodes: 10 # episodes in one evaluation
+  episodes: 10 # episodes in one evaluation; 0: never evaluate
   max_steps: 27_000 # cuts an episode that does not end; as long as an Atari game can last
   deterministic: true # false: act as in training
   num_envs: 16 # the most Python envs at once; up to that, each episode has its own

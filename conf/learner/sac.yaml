@@ -3,6 +3,7 @@ defaults: [parts/bootstrap, _self_]
 _target_: rlrun.learners.sac.SACLearner
 lr: 3e-4
 target_every: 1
+target_unit: updates
 tau: 0.005
 initial_alpha: 1.0 # the first temperature
 tune_alpha: true # move the temperature towards target_entropy

@@ -7,4 +7,5 @@ activation: relu # after each layer
 init: lecun # the weight initialisation
 layer_norm: false # before each activation
 dueling: false # action values as a state value plus advantages
+dueling_streams: true # with dueling, the value and the advantages each have their own last hidden layer
 noisy: false # dense layers with learnt noise, for value learners with a replay

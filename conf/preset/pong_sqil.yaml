@@ -13,7 +13,7 @@ train:
   stop_return: 20.0
 model:
   conv: [[128, 8, 4], [128, 4, 2], [512, 3, 1]]
-  hidden: [512] # the source has one more layer in each dueling head
+  hidden: [512, 512] # the last is in each dueling stream
   dueling: true
 policy:
   eps_decay_steps: 250_000

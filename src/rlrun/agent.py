@@ -73,14 +73,14 @@ class Agent:
     updates: int
     warmup: int
     precision: Precision = "default"
+    distinct_keys: bool = False
 
     @property
     def iteration_steps(self) -> int:
         return self.num_envs * self.rollout
 
     def init(self, key: Key) -> AgentState:
-        # Changing these numbers changes each seed's results. The stride avoids any split's keys.
-        addon_keys = (jax.random.fold_in(key, 1 + 2**16 * n) for n in range(len(self.addons)))
+        addon_keys = (self._other_key(key, n) for n in range(len(self.addons)))
         return AgentState(
             self.learner.init(key),
             self.buffer.init(self.blank_transitions()),
@@ -123,7 +123,7 @@ class Agent:
 
     def sample(self, actor: Actor, obs: Obs, key: Key, step: Step) -> Decision:
         """The exploring action."""
-        output = self.output(actor, obs, jax.random.fold_in(key, 1))
+        output = self.output(actor, obs, self._other_key(key))
         return self.policy.sample(output, self._legal(obs), key, step)
 
     def act(self, state: AgentState, obs: Obs, key: Key, step: Step) -> Decision:
@@ -210,6 +210,11 @@ class Agent:
         sums = {name: updates * value for name, value in means.items()}
         state = state._replace(learner=learner, buffer=buffer, addons=tuple(addon_states))
         return sharding.replicate(state), {**sums, "updates": updates}
+
+    def _other_key(self, key: Key, index: int = 0) -> Key:
+        """A key for a second user of `key`. `fold_in(key, n)` is `split(key, n + 1)[n]`."""
+        beyond_any_split = 2**31 * self.distinct_keys
+        return jax.random.fold_in(key, np.uint32(beyond_any_split + 2**16 * index + 1))
 
     def _at_random(self, obs: Obs, key: Key) -> Decision:
         if self.spaces.discrete:

@@ -16,6 +16,7 @@ from rlrun.runs.result import Result
 from rlrun.system import process, runtime
 from rlrun.system.importing import restoring_import_path
 from rlrun.training.progress import ignore_progress
+from rlrun.training.resuming import Consent
 
 Overrides = Sequence[str] | Mapping[str, Any]
 PathLike = str | os.PathLike[str]
@@ -51,28 +52,41 @@ def train(
         return train_pipeline(request, ignore_progress)
 
 
-def resume(run_dir: PathLike, overrides: Overrides = (), *, tune_process: bool = False) -> Result:
+def resume(
+    run_dir: PathLike,
+    overrides: Overrides = (),
+    *,
+    tune_process: bool = False,
+    trust: bool = False,
+    allow_gaps: bool = False,
+) -> Result:
     """Continue one run, as `rlrun resume` does. It returns and raises as `train` does.
 
     Args:
         run_dir: The run's folder.
         overrides: Changes that leave the steps already trained as they are, such as `train.steps`.
         tune_process: As for `train`.
+        trust: As for `load`.
+        allow_gaps: Go on although `metrics.jsonl` has lost lines.
     """
     with _in_callers_process(tune_process):
-        return resume_pipeline(Path(run_dir), _split(overrides), ignore_progress)
+        consent = Consent(trust, allow_gaps)
+        return resume_pipeline(Path(run_dir), _split(overrides), ignore_progress, consent)
 
 
-def load(path: PathLike, checkpoint: str = "last", *, seed: int | None = None) -> TrainedAgent:
+def load(
+    path: PathLike, checkpoint: str = "last", *, seed: int | None = None, trust: bool = False
+) -> TrainedAgent:
     """Load a trained agent, which needs no env.
 
     Args:
         path: A run's folder, or a checkpoint's own file.
         checkpoint: Which of a folder's checkpoints: `last` or `best`.
         seed: For the agent's `sample`. By default it is the run's.
+        trust: Run whatever code it names, though it is someone else's. This is remembered.
     """
     with restoring_import_path():
-        return TrainedAgent(open_checkpoint(Path(path), checkpoint), seed)
+        return TrainedAgent(open_checkpoint(Path(path), checkpoint, trust, env=False), seed)
 
 
 @contextmanager

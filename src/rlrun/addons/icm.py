@@ -1,10 +1,12 @@
 """The intrinsic curiosity module (Pathak et al. 2017): a reward for what is hard to predict."""
 
+import logging
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -19,6 +21,8 @@ from rlrun.models.heads import Head
 from rlrun.models.inputs import one_hot
 from rlrun.models.state import weights_of, with_weights
 from rlrun.ops.distributions import Categorical
+
+log = logging.getLogger(__name__)
 
 
 class Dynamics(Head):
@@ -63,7 +67,7 @@ class ICM:
     Attributes:
         scale: The weight of the bonus.
         lr: The learning rate of its own Adam.
-        forward_share: The forward model's weight in the loss. The inverse model has the rest.
+        forward_share: Deprecated. The two models share no weight, so Adam cancels this one.
         features: The size of the embedding that both models work on.
         hidden: The width of both models.
         updates: The gradient steps on each batch.
@@ -77,6 +81,13 @@ class ICM:
     features: Count = 32
     hidden: Count = 64
     updates: Count = 1
+
+    def check(self) -> None:
+        if not np.isclose(self.forward_share, ICM.forward_share):
+            log.warning(
+                "addon.forward_share is deprecated. The forward and the inverse model share no "
+                "weight, so any value between 0 and 1 trains alike. To weigh the bonus, set scale."
+            )
 
     @property
     def network(self) -> Dynamics:

@@ -1,7 +1,7 @@
 """Grouping runs that differ only in seed, and ranking the groups."""
 
 import dataclasses
-import json
+import itertools
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,12 +15,16 @@ from rlrun.runs.result import Result
 
 log = logging.getLogger(__name__)
 
+TASK = ("env.kwargs", "env.wrappers", "eval.env", "eval.max_steps")
+"""The keys, besides the env's name, that make another task of it."""
+
 
 @dataclasses.dataclass
 class Group:
     overrides: list[str]
     """What sets it apart from the other groups."""
     env: str
+    """Its task: the env, with any arguments in which the runs on that env differ."""
     finished: list[Result]
     unfinished: dict[str, int]
     """How many runs have each other status. They count in no statistic."""
@@ -35,6 +39,14 @@ class Group:
         return " ".join(self.overrides) or "all runs"
 
     @property
+    def method(self) -> str:
+        """Its label, less what only says which task it is on."""
+        task = (*TASK, "env.id", "preset")
+        keys = (text.partition("=")[0] for text in self.overrides)
+        is_own = (key != "env" and not nested.is_under(key, task) for key in keys)
+        return " ".join(itertools.compress(self.overrides, is_own))
+
+    @property
     def scores(self) -> list[float]:
         return [result.eval_return for result in self.finished if result.eval_return is not None]
 
@@ -43,9 +55,13 @@ def group_runs(runs: Iterable[Run]) -> list[Group]:
     """Runs that differ only in seed form a group. The best group comes first."""
     by_settings: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        by_settings[json.dumps(run.settings, sort_keys=True)].append(run)
-    keys = _distinguishing_keys([alike[0].settings for alike in by_settings.values()])
-    groups = [_summarise(alike, keys) for alike in by_settings.values()]
+        by_settings[_canonical(run.settings)].append(run)
+    settings = [alike[0].settings for alike in by_settings.values()]
+    keys = _distinguishing_keys(settings)
+    groups = [
+        _summarise(alike, keys, _task_keys(alike[0].settings, settings))
+        for alike in by_settings.values()
+    ]
     return sorted(groups, key=lambda group: (group.iqm is None, -(group.iqm or 0)))
 
 
@@ -60,8 +76,17 @@ def judge(groups: Sequence[Group]) -> str:
             other.p_best_better = statistics.probability_of_improvement(best.scores, other.scores)
     if len(by_env) > 1:
         lines = [f"On {env}: {_verdict(ranked)}" for env, ranked in by_env.items()]
-        return "\n".join(["Returns on different envs cannot be compared.", *lines])
-    return _verdict(next(iter(by_env.values()))) if by_env else "No run has finished."
+        return "\n".join(
+            [
+                "Returns on different envs cannot be compared, nor on one env with other arguments.",
+                *lines,
+            ]
+        )
+    return (
+        _verdict(next(iter(by_env.values())))
+        if by_env
+        else "No run has finished with an evaluation."
+    )
 
 
 def _distinguishing_keys(settings: Sequence[nested.Tree]) -> list[str]:
@@ -84,9 +109,27 @@ def _distinguishing_keys(settings: Sequence[nested.Tree]) -> list[str]:
     return distinguishing
 
 
-def _summarise(runs: Sequence[Run], keys: Sequence[str]) -> Group:
+def _canonical(value: Any) -> str:
+    if isinstance(value, dict):
+        return repr(sorted((repr(key), _canonical(entry)) for key, entry in value.items()))
+    return repr([_canonical(entry) for entry in value] if isinstance(value, list) else value)
+
+
+def _env_name(settings: nested.Tree) -> str:
+    return str(settings.get("env.id") or settings.get("env.name"))
+
+
+def _task_keys(own: nested.Tree, settings: Sequence[nested.Tree]) -> list[str]:
+    """Its keys that change what a return means, and in which runs on the same env differ."""
+    peers = [each for each in settings if _env_name(each) == _env_name(own)]
+    keys = (key for key in own if nested.is_under(key, TASK) and own[key] not in ({}, []))
+    return [key for key in keys if any(peer.get(key, ...) != own[key] for peer in peers)]
+
+
+def _summarise(runs: Sequence[Run], keys: Sequence[str], task_keys: Sequence[str]) -> Group:
     settings: dict[str, Any] = runs[0].settings
-    shown = [key for key in keys if key in settings and settings[key] != {}]
+    wanted = dict.fromkeys([*keys, *task_keys])
+    shown = [key for key in wanted if key in settings and settings[key] != {}]
     by_seed: dict[int, Result] = {}
     for run in runs:
         result = run.result
@@ -100,7 +143,7 @@ def _summarise(runs: Sequence[Run], keys: Sequence[str]) -> Group:
             )
     group = Group(
         [as_text(key.removesuffix(".name"), settings[key]) for key in shown],
-        str(settings.get("env.id") or settings.get("env.name")),
+        " ".join([_env_name(settings), *(as_text(key, settings[key]) for key in task_keys)]),
         list(by_seed.values()),
         dict(Counter(run.result.status for run in runs if run.result.status != "finished")),
     )

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from rlrun.analysis import statistics
 from rlrun.analysis.groups import Group
-from rlrun.core.errors import UsageError
+from rlrun.core.errors import UsageError, warn_once
+from rlrun.core.text import printable
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import curve, read_metrics
 
@@ -41,13 +42,17 @@ def plot(groups: Sequence[Group], path: Path) -> None:
             raise UsageError(
                 f"A plot's name must end in .png, .pdf or .svg, which {path} does not."
             )
+        panels = {env: [g for g in groups if g.env == env and g.scores] for env in envs}
+        shown = (group for ranked in panels.values() for group in ranked[: len(COLOURS)])
+        methods = sorted({group.method for group in shown})
         for env, axes in zip(envs, figure.subplots(1, len(envs), squeeze=False)[0], strict=True):
-            _draw_panel(axes, env, [group for group in groups if group.env == env and group.scores])
+            _draw_panel(axes, env, panels[env], methods)
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, dpi=200, bbox_inches="tight")
 
 
-def _draw_panel(axes: Axes, env: str, groups: Sequence[Group]) -> None:
+def _draw_panel(axes: Axes, env: str, groups: Sequence[Group], methods: list[str]) -> None:
+    """A group's place among `methods` gives its style, so that it is the same in each panel."""
     shown = groups[: len(COLOURS)]
     logs = [
         [read_metrics(RunFolder(r.run_dir).metrics_file) for r in group.finished] for group in shown
@@ -58,21 +63,24 @@ def _draw_panel(axes: Axes, env: str, groups: Sequence[Group]) -> None:
 
     kind = "train" if fewest_points("eval/return") < 3 <= fewest_points("train/return") else "eval"
     for rank, (group, runs) in enumerate(zip(shown, logs, strict=True)):
-        steps, values = _on_common_steps([curve(log, f"{kind}/return") for log in runs])
-        style: Any = {
-            "color": COLOURS[rank],
-            "linestyle": DASHES[rank % len(DASHES)],
-            "linewidth": 1.6,
-        }
-        label = f"{group.label} (n = {len(runs)})"
+        curves = [each for log in runs if (each := curve(log, f"{kind}/return"))[0]]
+        if not curves:
+            warn_once(f"{group.label} has no metrics to draw.")
+            continue
+        steps, values = _on_common_steps(curves)
+        turn, place = divmod(methods.index(group.method), len(COLOURS))
+        twins = sum(other.method == group.method for other in shown[:rank])
+        dashes = DASHES[(place + turn + twins) % len(DASHES)]
+        style: Any = {"color": COLOURS[place], "linestyle": dashes, "linewidth": 1.6}
+        label = f"{printable(group.label)} (n = {len(curves)})"
         axes.plot(
             steps, statistics.iqm(values), label=label, marker="o" * (len(steps) < 3), **style
         )
-        if len(runs) > 1:
+        if len(curves) > 1:
             low, high = statistics.iqm_interval(values, resamples=1000)
-            axes.fill_between(steps, low, high, color=COLOURS[rank], alpha=0.18, linewidth=0)
+            axes.fill_between(steps, low, high, color=COLOURS[place], alpha=0.18, linewidth=0)
     source = "Training" if kind == "train" else "Evaluation"
-    title = env + f" (best {len(shown)} of {len(groups)})" * (len(groups) > len(shown))
+    title = printable(env) + f" (best {len(shown)} of {len(groups)})" * (len(groups) > len(shown))
     axes.set(
         title=title,
         xlabel="Environment steps",

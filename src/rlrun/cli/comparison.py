@@ -15,15 +15,17 @@ from rlrun.pipelines.compare import Comparison
 
 
 def show_table(streams: Streams, comparison: Comparison) -> None:
-    labels = ("runs", "IQM return", "95% bootstrap\ninterval", "P(best beats it)")
-    columns = (Column(label, justify="right") for label in labels)
+    # A program that reads the table needs each row on one line, however long.
+    gap = "\n" if streams.out.is_terminal else " "
+    labels = ("runs", "IQM return", f"95% bootstrap{gap}interval", "P(best beats it)")
+    columns = (Column(label, justify="right", no_wrap=True) for label in labels)
     table = Table(
         Column("settings", overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False
     )
     for group in comparison.groups:
         table.add_row(
-            text("\n".join(group.overrides) or group.label),
-            "\n".join(
+            text(gap.join(group.overrides).replace("\n", gap) or group.label),
+            gap.join(
                 [
                     str(len(group.scores)),
                     *(f"+{count} {status}" for status, count in group.unfinished.items()),
@@ -33,6 +35,8 @@ def show_table(streams: Streams, comparison: Comparison) -> None:
             "-" if group.ci_low is None else f"{number(group.ci_low)} to {number(group.ci_high)}",
             "-" if group.p_best_better is None else f"{group.p_best_better:.2f}",
         )
+    if not streams.out.is_terminal:
+        streams.out.width = 10**6
     streams.out.print(table)
     streams.say(comparison.verdict, "bold")
 

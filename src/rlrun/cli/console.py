@@ -3,28 +3,33 @@
 import io
 import logging
 import os
-import re
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 
 import typer
 from rich.console import Console
 from rich.text import Text
 
 from rlrun.core.errors import Interrupted, RunError, UsageError
+from rlrun.core.text import printable
 from rlrun.system import process
 
 
 def text(value: object, style: str = "") -> Text:
     """Any value as text, with control characters escaped so that the terminal ignores them."""
-    controls = r"[\x00-\x09\x0b-\x1f\x7f-\x9f]"
-    return Text(re.sub(controls, lambda match: repr(match[0])[1:-1], str(value)), style)
+    return Text(printable(str(value)), style)
 
 
 def command(*arguments: object) -> str:
-    return shlex.join([os.environ.get("RLRUN_COMMAND", "rlrun"), *map(str, arguments)])
+    return shlex.join([os.environ.get("RLRUN_COMMAND", "rlrun"), *map(argument, arguments)])
+
+
+def argument(value: object) -> str:
+    """A path that begins with a dash would be read as a flag."""
+    return "./" * (isinstance(value, Path) and str(value).startswith("-")) + str(value)
 
 
 class Streams:

@@ -9,7 +9,7 @@ import typer
 
 from rlrun.cli import completion
 from rlrun.cli.console import reporting
-from rlrun.cli.options import AsJson, ConfigDirs
+from rlrun.cli.options import AsJson, ConfigDirs, Trust
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
 EvalOverrides = Annotated[
@@ -34,6 +34,7 @@ def evaluate(
     ] = None,
     as_json: AsJson = False,
     config_dir: ConfigDirs = None,
+    trust: Trust = False,
 ) -> None:
     """Evaluate a checkpoint."""
     with reporting() as streams:
@@ -45,7 +46,9 @@ def evaluate(
 
         if video:
             check_video_path(video)
-        run = load_run(folder, checkpoint, _with_episodes(overrides, episodes), config_dir or [])
+        run = load_run(
+            folder, checkpoint, _with_episodes(overrides, episodes), config_dir or [], trust
+        )
         if video:
             record_video(run, video)
             streams.tell(f"Wrote {video}")
@@ -70,6 +73,7 @@ def collect(
     checkpoint: Which = "last",
     episodes: Episodes = None,
     config_dir: ConfigDirs = None,
+    trust: Trust = False,
 ) -> None:
     """Record a trained agent's episodes as a Minari dataset."""
     with reporting() as streams:
@@ -77,7 +81,9 @@ def collect(
         from rlrun.inference.loading import load_run
         from rlrun.pipelines.collect import collect
 
-        run = load_run(folder, checkpoint, _with_episodes(overrides, episodes), config_dir or [])
+        run = load_run(
+            folder, checkpoint, _with_episodes(overrides, episodes), config_dir or [], trust
+        )
         collected = collect(run, out)
         returns, lengths = collected.returns, collected.lengths
         streams.say(

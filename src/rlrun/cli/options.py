@@ -23,3 +23,6 @@ ConfigDirs = Annotated[
     list[Path] | None, typer.Option("--config-dir", help="A folder with more group files.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Run whatever code someone else's run names, from now on.")
+]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import plotille
 
-from rlrun.cli.console import Streams, command
+from rlrun.cli.console import Streams, argument, command
 from rlrun.cli.display import number
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import curve, read_metrics
@@ -36,14 +36,12 @@ def show_run(streams: Streams, result: Result, quiet: bool) -> None:
         f"({result.train_s:.1f} s training, "
         f"{result.compile_s:.1f} s compiling) on {result.device}."
     )
-    streams.say(
-        f"Evaluation return: {number(result.eval_return)} (best {number(result.best_eval_return)})",
-        "bold",
-    )
+    scores = f"{number(result.eval_return)} (best {number(result.best_eval_return)})"
+    streams.say(f"Evaluation return: {'none' if result.eval_return is None else scores}", "bold")
     streams.say(f"Run folder: {folder}", "bold")
     if not quiet:
         has_board = (folder / "tensorboard").is_dir()
-        boards = [f"tensorboard --logdir {shlex.quote(str(folder))}"] * has_board
+        boards = [f"tensorboard --logdir {shlex.quote(argument(folder))}"] * has_board
         seeds = command("train", "--config", folder / "config.yaml", "-m", "seed=1,2,3,4")
         _show_next(streams, [command("eval", folder, "--episodes", 100), seeds, *boards])
 

@@ -7,7 +7,7 @@ import typer
 
 from rlrun.cli import completion
 from rlrun.cli.console import Streams, reporting
-from rlrun.cli.options import ConfigDirs, ConfigFile, Overrides
+from rlrun.cli.options import ConfigDirs, ConfigFile, Overrides, Trust
 from rlrun.system.process import lasting_imports
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def train(
             from rlrun.pipelines.train import train
 
         request = Request.of(overrides or [], config, config_dir or [])
+        if multirun := multirun or request.wants_multirun:
+            request = request.for_sweep()
         if cfg:
             streams.write(request.as_yaml(multirun))
         elif multirun:
@@ -62,6 +64,10 @@ def resume(
         ),
     ] = None,
     quiet: Quiet = False,
+    trust: Trust = False,
+    allow_gaps: Annotated[
+        bool, typer.Option("--allow-gaps", help="Go on although metrics.jsonl has lost lines.")
+    ] = False,
 ) -> None:
     """Continue a run, or every unfinished run of a sweep, exactly where it stopped."""
     with reporting() as streams:
@@ -70,16 +76,18 @@ def resume(
             from rlrun.cli.display import Display
             from rlrun.pipelines.resume import resume
             from rlrun.runs.folder import holds_sweep
+            from rlrun.training.resuming import Consent
 
+        consent = Consent(trust, allow_gaps)
         if holds_sweep(folder):
             from rlrun.pipelines import sweep
 
             with Display(streams, quiet) as display:
-                finished = sweep.resume(folder, overrides or [], display, display.announce)
+                finished = sweep.resume(folder, overrides or [], display, display.announce, consent)
             _close_sweep(streams, finished)
         else:
             with Display(streams, quiet) as display:
-                result = resume(folder, overrides or [], display)
+                result = resume(folder, overrides or [], display, consent)
             summary.show_run(streams, result, quiet or not display.runs)
 
 

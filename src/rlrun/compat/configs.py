@@ -1,6 +1,6 @@
 """Configs of earlier releases."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 MOVED_TARGETS = {
@@ -17,14 +17,24 @@ MOVED_TARGETS = {
     "rlrun.learners.twin_critics.Td3": "rlrun.learners.td3.TD3Learner",
 }
 
-ADDED_KEYS = {
-    "learner": {"optimizer": "adam", "target_unit": "steps", "critic_lr": None, "alpha_lr": None}
+ADDED_KEYS: dict[str, dict[str, Any]] = {
+    "learner": {
+        "optimizer": "adam",
+        "target_unit": "steps",
+        "critic_lr": None,
+        "alpha_lr": None,
+        "average_errors": False,
+    },
+    "model": {"dueling_streams": False},
 }
 """The keys that parts have gained since the first release, each with the value that it had then."""
 
-
-ADDED_RUN_KEYS: dict[str, Any] = {"precision": "default"}
-"""Likewise at the top of the config, for the keys that affect results."""
+ADDED_RUN_KEYS: dict[str, Any] = {
+    "precision": "default",
+    "env": {"fire_on_reset": True},
+    "train": {"distinct_keys": False},
+}
+"""Likewise for the rest of the config, where the key affects results."""
 
 
 def current_target(target: str) -> str:
@@ -32,14 +42,27 @@ def current_target(target: str) -> str:
     return MOVED_TARGETS.get(target.replace(":", "."), target)
 
 
-def without_added_keys(group: str, section: Mapping[str, Any]) -> dict[str, Any]:
-    """A part's config, less the added keys that are at their old values.
+def without_added_keys(
+    group: str, section: Mapping[str, Any], fields: Container[str]
+) -> dict[str, Any]:
+    """A part's config, less the added keys that are at their old values or are not its `fields`.
 
     A plug-in whose config builds on rlrun's may lack those keys or have its own meaning for them,
-    and rlrun's own parts have those values as their defaults.
+    and rlrun's own parts have the old values as their defaults.
     """
     added = ADDED_KEYS.get(group, {})
-    return {key: value for key, value in section.items() if added.get(key, ...) != value}
+    return {
+        key: value
+        for key, value in section.items()
+        if key not in added or (key in fields and value != added[key])
+    }
+
+
+def is_of_first_release(config: Mapping[str, Any]) -> bool:
+    """Whether a file is a whole config as the first release stored it, and not a few settings."""
+    parts = (config.get(group) for group in ("model", "policy", "buffer", "learner"))
+    is_whole = all(isinstance(part, Mapping) and "_target_" in part for part in parts)
+    return is_whole and "checkpoint" in config and "precision" not in config
 
 
 def with_current_targets(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,5 +77,16 @@ def with_current_targets(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def comparable(config: Mapping[str, Any]) -> dict[str, Any]:
     """A stored config, in a form that is equal for equal runs of any two releases."""
-    current = ADDED_RUN_KEYS | with_current_targets(config)
-    return current | {group: keys | current.get(group, {}) for group, keys in ADDED_KEYS.items()}
+    current = with_current_targets(config)
+    for name, old in (ADDED_RUN_KEYS | ADDED_KEYS).items():
+        current[name] = (
+            old | current.get(name, {}) if isinstance(old, dict) else current.get(name, old)
+        )
+    # Where a key has no effect, its value must not set two runs apart.
+    if not current["model"].get("dueling"):
+        del current["model"]["dueling_streams"]
+    if current["env"].get("manager") != "envpool":
+        del current["env"]["fire_on_reset"]
+    if not current["model"].get("noisy") and current.get("addon", {}).get("name") == "none":
+        del current["train"]["distinct_keys"]
+    return current

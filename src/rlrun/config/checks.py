@@ -1,11 +1,11 @@
 """Whether the parts of a setup can work together, found out without training."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from rich.filesize import decimal
 
 from rlrun.agent import Agent, AgentState
 from rlrun.compat.parts import refuse_ignored_overrides
@@ -19,8 +19,12 @@ from rlrun.core.protocols import Checkable
 from rlrun.core.spaces import Continuous
 from rlrun.core.types import PyTree
 from rlrun.envs.jax.vector import JaxVectorEnv
-from rlrun.system import machine, runtime
+from rlrun.learners.sac import SACLearner
+from rlrun.learners.sql import SoftQLearner
+from rlrun.system import runtime
 from rlrun.system.cache import cached_shapes
+
+log = logging.getLogger(__name__)
 
 
 def check_parts(setup: Setup) -> None:
@@ -63,15 +67,18 @@ def check_parts(setup: Setup) -> None:
         raise UsageError(
             "env.normalize_reward does not apply to buffer=mixture, which sets its own rewards."
         )
+    if isinstance(learner, SoftQLearner | SACLearner) and learner.n_step > 1:
+        log.warning("An n-step soft target leaves out the entropy of the steps between its ends.")
     refuse_ignored_overrides(learner)
     for part in (learner, agent.policy, agent.buffer, *agent.addons):
         if isinstance(part, Checkable):
             part.check()
 
 
-def check_devices(setup: Setup, devices: Sequence[Any]) -> None:
+def check_devices(setup: Setup, devices: Sequence[Any] | None) -> None:
+    """`devices` is None if they are those of another machine."""
     wanted, envs = setup.config.devices, setup.config.env.num_envs
-    if wanted > len(devices):
+    if devices and wanted > len(devices):
         advice = f" To try it on a CPU, set JAX_NUM_CPU_DEVICES={wanted}."
         raise UsageError(
             f"devices={wanted}, but JAX finds {len(devices)} here: {runtime.describe(devices[0])}."
@@ -81,30 +88,13 @@ def check_devices(setup: Setup, devices: Sequence[Any]) -> None:
         raise UsageError(f"env.num_envs ({envs}) must be a multiple of devices ({wanted}).")
 
 
-def check_shapes(setup: Setup, device: Any) -> None:
-    """Compute the state's shapes, at which a part may raise, and check that it fits in memory."""
+def check_shapes(setup: Setup) -> None:
+    """Compute the shapes of the envs and of the state, at which an env or a part may raise."""
     for env in {id(env): env for env in (setup.env, setup.eval_env)}.values():
         if isinstance(env, JaxVectorEnv):
             env.check()
     agent = setup.agent
     state = state_shapes(agent)
-    buffer_device = runtime.host_device() if agent.buffer.in_host_memory else device
-    if buffer_device is None:
-        raise UsageError(
-            f"buffer={setup.config.buffer['name']} is kept by JAX's CPU, which JAX_PLATFORMS "
-            "leaves out. Add it after the accelerator, as in JAX_PLATFORMS=cuda,cpu."
-        )
-    if (needed := size_of((state, agent))) > (free := machine.free_memory(buffer_device)):
-        buffer = size_of(state.buffer)
-        advice = "Lower buffer.capacity" + ", or use buffer=deque" * (
-            not runtime.is_cpu(buffer_device)
-        )
-        raise UsageError(
-            f"This run needs {decimal(needed)} of memory, of which the "
-            f"buffer takes {decimal(buffer)}, "
-            f"but the {buffer_device.platform} has {decimal(free)} free. "
-            f"{advice if 2 * buffer > needed else 'Use a smaller model'}."
-        )
     with user_code("Storing a step"):
         cached_shapes(_store_a_step, agent, state)
 

@@ -1,17 +1,23 @@
 """From what the user gave to a checked config: groups, then a file, then overrides."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
-from rlrun.compat.configs import current_target, without_added_keys
-from rlrun.config import addons, catalog, nested, stored, yaml_files
+from rlrun.compat.configs import (
+    ADDED_KEYS,
+    ADDED_RUN_KEYS,
+    current_target,
+    is_of_first_release,
+    without_added_keys,
+)
+from rlrun.config import addons, catalog, interpolation, nested, stored, yaml_files
 from rlrun.config.groups import Composed, Option, Selection, compose_groups, stem
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job
 from rlrun.config.schema import ENV_IDENTITY, Config
-from rlrun.config.validate import LABELS, known_keys, validate
+from rlrun.config.validate import LABELS, known_keys, part_class, settable, validate
 from rlrun.core.errors import UsageError, unknown_name
 
 
@@ -27,7 +33,10 @@ def compose(job: Job, sources: Sources) -> Config:
     given = nested.merge(
         *(_with_addon_keys(v, names["addon"]) for v in (file.without_default_name(), shell.values))
     )
-    values = nested.merge(_defaults_that_fit(composed, selection, given, dirs), given)
+    defaults = _defaults_that_fit(composed, selection, given, dirs)
+    if is_of_first_release(sources.base):
+        defaults = _as_first_released(defaults, names, Layer.of(sources.base, dirs).selection)
+    values = nested.merge(defaults, given)
     values |= {"algo": names["algo"], "preset": names["preset"]}
     for key, default in composed.values.items():
         if isinstance(default, dict) and not isinstance(values[key], dict):
@@ -37,9 +46,10 @@ def compose(job: Job, sources: Sources) -> Config:
     for group in ("env", *catalog.PARTS):
         values[group] = {"name": names[group], **values[group]}
     if values.get("exp_name") is not None:
-        return validate(yaml_files.resolve(_with_eval_env(values, dirs)))
+        return validate(interpolation.resolve(_with_eval_env(values, dirs), sources.now))
     # Named after the checked seed, in which 1e3 has become 1000.
-    config = validate(yaml_files.resolve(_with_eval_env(values | {"exp_name": "-"}, dirs)))
+    values = _with_eval_env(values | {"exp_name": "-"}, dirs)
+    config = validate(interpolation.resolve(values, sources.now))
     return dataclasses.replace(config, exp_name=f"{stem(names)}_seed{config.seed}")
 
 
@@ -49,12 +59,12 @@ def amend(saved: Mapping[str, Any], job: Job, config_dirs: tuple[Path, ...] = ()
     values = nested.merge(saved, changes)
     if "eval.env.name" in job:
         values["eval"]["env"] = changes["eval"]["env"]
-    return validate(yaml_files.resolve(values))
+    return validate(interpolation.resolve(values))
 
 
 def reread(saved: Mapping[str, Any], job: Job | None = None, dirs: tuple[Path, ...] = ()) -> Config:
     """`amend` for a checkpoint's config, whose interpolations have been resolved already."""
-    return amend(yaml_files.escape(saved), job or {}, dirs)
+    return amend(interpolation.escape(saved), job or {}, dirs)
 
 
 def _with_addon_keys(values: nested.Tree, addon: Option) -> nested.Tree:
@@ -86,7 +96,7 @@ def _defaults_that_fit(
     """Drop what a recipe or preset says about a part that the user has swapped for another."""
 
     def fitted(group: str, option: str, defaults: nested.Tree, section: Any) -> nested.Tree:
-        defaults = without_added_keys(group, defaults)
+        defaults = without_added_keys(group, defaults, _fields(group, defaults, section))
         target = current_target(str(defaults["_target_"]))
         if (
             isinstance(section, dict)
@@ -106,6 +116,19 @@ def _defaults_that_fit(
         elif isinstance(section, dict):
             values[group] = {n: fitted(group, n, values[group][n], section.get(n)) for n in option}
     return values
+
+
+def _fields(group: str, defaults: nested.Tree, given: Any) -> Container[str]:
+    named = given if isinstance(given, dict) and "_target_" in given else defaults
+    return settable(part_class(group, named))
+
+
+def _as_first_released(defaults: nested.Tree, names: Selection, stored: Selection) -> nested.Tree:
+    """A stored config keeps its behaviour: a key that it lacks takes the value that it had then."""
+    for group, added in ADDED_KEYS.items():
+        if names[group] == stored.get(group):
+            defaults[group] = {k: v for k, v in defaults[group].items() if k not in added}
+    return nested.merge(defaults, ADDED_RUN_KEYS)
 
 
 def _with_eval_env(values: nested.Tree, dirs: tuple[Path, ...]) -> nested.Tree:

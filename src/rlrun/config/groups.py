@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import hashlib
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rlrun.config import addons, catalog, nested
+from rlrun.config import addons, catalog, nested, yaml_files
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.system import cache
 
@@ -32,6 +33,8 @@ Selection = Mapping[str, Option]
 class Composed(NamedTuple):
     values: nested.Tree
     choices: dict[str, Option]
+    hydra: nested.Tree
+    """What the files change under `hydra`, by the keys that a command line would give."""
 
 
 def loader(config_dirs: Sequence[Path] = ()) -> ConfigLoaderImpl:
@@ -108,7 +111,8 @@ def _compose(selection: Selection, config_dirs: Sequence[Path]) -> Composed:
             )
             for name in names
         }
-    return Composed(composed.values | {"addon": sections}, composed.choices | {"addon": names})
+    values, choices = composed.values | {"addon": sections}, composed.choices | {"addon": names}
+    return Composed(values, choices, composed.hydra)
 
 
 def _with_hydra(selection: Mapping[str, str], config_dirs: Sequence[Path]) -> Composed:
@@ -149,6 +153,10 @@ def _compose_anew(selection: tuple[tuple[str, str], ...], config_dirs: Sequence[
         f"{'+' * (group not in catalog.GROUPS)}{group}='{name}'" for group, name in selection
     ]
     source = loader(config_dirs)
+    for folder, group in itertools.product(config_dirs, {*catalog.GROUPS, *dict(selection)}):
+        for file in (folder / group).rglob("*.yaml"):
+            with contextlib.suppress(OSError, yaml.YAMLError):  # Hydra says so, if it needs it.
+                yaml_files.read_within_limits(file)
     composed = load(source, "rlrun", overrides)
     picked = composed.hydra.runtime.choices
     choices: dict[str, Option] = {g: str(picked[g]) for g in catalog.GROUPS if g in picked}
@@ -158,9 +166,28 @@ def _compose_anew(selection: tuple[tuple[str, str], ...], config_dirs: Sequence[
         names = [path.removeprefix("addon/") for path in paths if path.startswith("addon/")]
         choices["addon"] = addons.selected(names)
     values: Any = OmegaConf.to_container(composed)
-    del values["hydra"]
+    hydra_settings = _changes_to_hydra(values.pop("hydra"), source) if config_dirs else {}
     for group in dict.fromkeys(["algo", "preset", *dict(selection)]):
         if group not in ("env", *catalog.PARTS):
             # Where the keys of a file without the `@package _global_` header have landed.
             values = nested.merge(values, values.pop(group, {}))
-    return Composed(values, choices)
+    return Composed(values, choices, hydra_settings)
+
+
+def _changes_to_hydra(found: nested.Tree, source: ConfigLoaderImpl) -> nested.Tree:
+    picked, usual = (
+        found["runtime"]["choices"],
+        {"hydra/launcher": "batched", "hydra/sweeper": "basic"},
+    )
+    plain = load(source, None, [f"{group}={picked[group]}" for group in usual])
+    changes = nested.differences({"hydra": found}, OmegaConf.to_container(plain))  # type: ignore[arg-type]
+    automatic = (
+        "hydra.runtime",
+        "hydra.overrides",
+        "hydra.job.config_name",
+        "hydra.job.override_dirname",
+    )
+    usual["hydra/sweeper/sampler"] = "tpe"
+    return {
+        group: picked[group] for group, name in usual.items() if picked.get(group, name) != name
+    } | {key: value for key, value in changes.items() if not nested.is_under(key, automatic)}

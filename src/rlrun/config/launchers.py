@@ -21,6 +21,9 @@ from rlrun.core.fields import Count
 from rlrun.system.importing import require_extra
 
 DEFAULT_LAUNCHER = "batched"
+SAMPLER = "hydra/sweeper/sampler"
+GROUPS = ("hydra/launcher", "hydra/sweeper", SAMPLER)
+ON_THIS_MACHINE = (DEFAULT_LAUNCHER, "basic", "joblib", "submitit_local")
 EXTRA_FOR_LAUNCHER = {
     "ray": "ray",
     "joblib": "joblib",
@@ -42,6 +45,10 @@ class SearchSettings:
     """Trials that train at the same time."""
     sampler: Literal["tpe", "random"] = "tpe"
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
+    n_startup_trials: Annotated[int, Meta(ge=0)] = 10
+    direction: Literal["maximize", "minimize"] = "maximize"
+    storage: str | None = None
+    study_name: str | None = None
 
 
 def search_settings(hydra: Mapping[str, Any], has_ranges: bool) -> SearchSettings | None:
@@ -50,6 +57,13 @@ def search_settings(hydra: Mapping[str, Any], has_ranges: bool) -> SearchSetting
     if name not in ("basic", "optuna"):
         raise unknown_name("sweeper", str(name), ("basic", "optuna"))
     settings = _section(hydra, "hydra.sweeper.")
+    # Hydra's Optuna sweeper has a group for the sampler, and keeps the seed in its section.
+    if isinstance(settings.get("sampler"), dict):
+        settings |= settings.pop("sampler")
+    if target := settings.pop("_target_", None):
+        settings["sampler"] = str(target).rpartition(".")[2].lower().removesuffix("sampler")
+    if SAMPLER in hydra:
+        settings["sampler"] = hydra[SAMPLER]
     if name == "basic":
         if has_ranges or settings:
             raise UsageError("interval() and hydra.sweeper settings need hydra/sweeper=optuna.")
@@ -63,11 +77,9 @@ class LauncherChoice:
 
     def __init__(self, hydra: Mapping[str, Any], config_dirs: tuple[Path, ...] = ()) -> None:
         for key in hydra:
-            if not key.startswith(("hydra.launcher.", "hydra.sweeper.")) and key not in (
-                "hydra/launcher",
-                "hydra/sweeper",
-            ):
-                raise unknown_name("key", key, ("hydra/launcher", "hydra/sweeper"))
+            if not key.startswith(("hydra.launcher.", "hydra.sweeper.")) and key not in GROUPS:
+                raise unknown_name("key", key, GROUPS)
+        self.hydra, self.config_dirs = hydra, config_dirs
         self.name = str(hydra.get("hydra/launcher", DEFAULT_LAUNCHER))
         self.settings = _section(hydra, "hydra.launcher.")
         if self.is_default:
@@ -89,6 +101,11 @@ class LauncherChoice:
     @property
     def is_default(self) -> bool:
         return self.name == DEFAULT_LAUNCHER
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its jobs may run on other machines."""
+        return self.name not in ON_THIS_MACHINE
 
     def launch(self, task: Callable[[Any], None], jobs: int, folder: Path) -> None:
         """Have Hydra call `task` with `{"batch": n}` for each job. Its files go into `folder`."""

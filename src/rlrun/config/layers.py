@@ -1,6 +1,7 @@
 """The sources of a config, each as the options that it selects and the values that it sets."""
 
 import dataclasses
+import datetime
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ class Sources:
     config_dirs: tuple[Path, ...] = ()
     base_overrides: Job | None = None
     """If that file is a run's config, the overrides that the run stored."""
+    now: datetime.datetime = dataclasses.field(default_factory=datetime.datetime.now)
 
 
 @dataclasses.dataclass(frozen=True)

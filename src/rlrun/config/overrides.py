@@ -19,12 +19,11 @@ from hydra.core.override_parser.types import (
 from hydra.errors import HydraException
 
 from rlrun.config import catalog, nested
+from rlrun.config.interpolation import WHOLE_TEXT_KEYS
+from rlrun.core import limits
 from rlrun.core.errors import UsageError
 
 MAX_JOBS = 100_000
-
-WHOLE_TEXT_KEYS = ("exp_name", "run_dir", "expert.model_path", "expert.data_path")
-"""Their value is taken as typed: `007` is no number here, and a comma makes no sweep."""
 
 Given = Sequence[str] | Mapping[str, Any]
 """`key=value` texts, or a dict of values."""
@@ -52,6 +51,7 @@ class Override:
 def parse(given: Given, config_dirs: Sequence[Path] = ()) -> list[Override]:
     """Of two overrides of one key, the later wins."""
     if isinstance(given, Mapping):
+        limits.check_tree("The dict of overrides", given)
         parsed = [_of_value(*item) for item in nested.flatten_config(given).items()]
     else:
         parsed = [_parse_one(text, config_dirs) for text in given]
@@ -119,6 +119,7 @@ def _parse_one(text: str, config_dirs: Sequence[Path]) -> Override:
     if not value.isascii() and not re.search(r"""[][{}()'"]""", value):
         words = tuple(value.split(","))  # Hydra's grammar takes only ASCII outside quotes.
         return Override(key, words, is_sweep=len(words) > 1)
+    limits.check_size(f"The value of {key}", 0, key.count(".") + limits.bracket_depth(value))
     try:
         parsed = OverridesParser.create().parse_overrides([f"key={value}"])[0]
     except HydraException as error:

@@ -1,16 +1,25 @@
 """What the user asked for, from the command line or from Python."""
 
+import contextlib
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import overrides, stored, yaml_files
+from rlrun.config import nested, overrides, stored, yaml_files
 from rlrun.config.compose import compose
-from rlrun.config.layers import Sources
+from rlrun.config.groups import compose_groups
+from rlrun.config.interpolation import escape, resolve
+from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Given, Job, Override
 from rlrun.config.schema import Config
 from rlrun.core.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+PARAMS = "hydra.sweeper.params."
+USED = ("hydra/launcher", "hydra/sweeper", "hydra.launcher.", "hydra.sweeper.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +33,8 @@ class Request:
     """The arguments that stand for `sources` on a command line."""
     texts: Sequence[str]
     """The overrides, as a command line would have them."""
+    hydra_of_config: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """What `--config` sets under `hydra`."""
 
     @staticmethod
     def of(
@@ -38,26 +49,71 @@ class Request:
         if any(override.is_sweep for override in hydra_overrides):
             raise UsageError("The settings of the launcher and the sweeper cannot be swept.")
         options = [f"--config-dir={folder}" for folder in config_dirs]
-        sources = Sources(config_dirs=tuple(config_dirs))
+        sources, from_file = Sources(config_dirs=tuple(config_dirs)), {}
         if config_file:
             options.append(f"--config={config_file}")
             content, known = yaml_files.read(config_file), stored.stored_overrides(config_file)
+            from_file = nested.flatten(
+                {key: content.pop(key) for key in list(content) if key.split("/")[0] == "hydra"}
+            )
             sources = dataclasses.replace(sources, base=content, base_overrides=known)
         if isinstance(given, Mapping):
             given = [overrides.as_text(override.key, override.values[0]) for override in parsed]
         config_overrides = [override for override in parsed if override not in hydra_overrides]
-        return Request(
-            config_overrides, overrides.single_job(hydra_overrides), sources, options, list(given)
+        hydra = overrides.single_job(hydra_overrides)
+        return Request(config_overrides, hydra, sources, options, list(given), from_file)
+
+    @property
+    def wants_multirun(self) -> bool:
+        """Whether `hydra.mode` asks for a sweep."""
+        mode = (self._hydra_of_files() | dict(self.hydra)).get("hydra.mode")
+        return str(mode).upper().endswith("MULTIRUN")
+
+    def for_sweep(self) -> "Request":
+        """With the launcher, the sweeper and the swept values that its files set."""
+        in_files = self._hydra_of_files()
+        for group in ("launcher", "sweeper"):
+            chosen = in_files.get(f"hydra/{group}")
+            if chosen and self.hydra.get(f"hydra/{group}", chosen) != chosen:
+                own = (f"hydra.{group}",)  # The settings of an option that is not used.
+                in_files = {
+                    k: v
+                    for k, v in in_files.items()
+                    if k.startswith(PARAMS) or not nested.is_under(k, own)
+                }
+        hydra = {key: value for key, value in in_files.items() if key != "hydra.run.dir"}
+        hydra |= nested.flatten(self.hydra)
+        hydra.pop("hydra.mode", None)
+        texts = [
+            f"{key.removeprefix(PARAMS)}={hydra.pop(key)}"
+            for key in list(hydra)
+            if key.startswith(PARAMS)
+        ]
+        swept = self._after(texts)
+        resolved = swept._resolved(hydra)
+        folder = (
+            [f"run_dir={resolved.pop('hydra.sweep.dir')}"] if "hydra.sweep.dir" in hydra else []
         )
+        for key in [key for key in resolved if key not in self.hydra and not key.startswith(USED)]:
+            log.warning(f"{key} is one of Hydra's settings that rlrun does not use.")
+            del resolved[key]
+        return dataclasses.replace(swept._after(folder), hydra=resolved)
 
     def job(self) -> Job:
         """The overrides of a request for a single run."""
-        if self.hydra:
-            raise UsageError(f"{next(iter(self.hydra))} applies to sweeps. Add --multirun.")
-        return overrides.single_job(self.overrides)
+        for key in self.hydra.keys() - {"hydra.mode"}:
+            raise UsageError(f"{key} applies to sweeps. Add --multirun.")
+        if self.wants_multirun:
+            raise UsageError("hydra.mode=MULTIRUN asks for a sweep, which only rlrun train starts.")
+        folder = (
+            {"run_dir": found} if (found := self._hydra_of_files().get("hydra.run.dir")) else {}
+        )
+        return folder | overrides.single_job(self.overrides)
 
     def config(self) -> Config:
         """The config of a request for a single run."""
+        if unused := [key for key in self._hydra_of_files() if key.startswith(USED)]:
+            log.warning(f"{unused[0]} applies to sweeps, so this run is local. See --multirun.")
         return compose(self.job(), self.sources)
 
     def as_yaml(self, multirun: bool) -> str:
@@ -67,3 +123,31 @@ class Request:
         jobs = overrides.jobs(self.overrides) if multirun else [self.job()]
         configs = (compose(job, self.sources) for job in jobs)
         return "---\n".join(yaml_files.dump(c.to_dict() | {"run_dir": c.run_dir}) for c in configs)
+
+    def _first_job(self) -> Job:
+        return {o.key: o.interval.low if o.interval else o.values[0] for o in self.overrides}
+
+    def _hydra_of_files(self) -> dict[str, Any]:
+        """What the selected options set under `hydra`, and then what `--config` does."""
+        dirs, of_options = self.sources.config_dirs, {}
+        if dirs:  # rlrun's own options set nothing there.
+            selection = Layer.of(self.sources.base, dirs).selection
+            selection |= Layer.of(self._first_job(), dirs).selection
+            with contextlib.suppress(UsageError):  # Composing the config says what is wrong.
+                of_options = compose_groups(selection, dirs).hydra
+        return of_options | dict(self.hydra_of_config)
+
+    def _after(self, texts: list[str]) -> "Request":
+        """With more overrides, over which its own win."""
+        more = {o.key: o for o in overrides.parse(texts, self.sources.config_dirs)}
+        both = more | {override.key: override for override in self.overrides}
+        return dataclasses.replace(self, overrides=[*both.values()], texts=[*texts, *self.texts])
+
+    def _resolved(self, hydra: dict[str, Any]) -> dict[str, Any]:
+        """Hydra resolves what refers to its own keys, but it does not see the job's config."""
+        ours = [k for k, v in hydra.items() if "${" in str(v) and "${hydra" not in str(v)]
+        if not ours:
+            return hydra
+        config = escape(compose(self._first_job(), self.sources).to_dict())
+        values = resolve(config | {"hydra": [hydra[key] for key in ours]}, self.sources.now)
+        return hydra | dict(zip(ours, values["hydra"], strict=True))

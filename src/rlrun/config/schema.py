@@ -46,6 +46,7 @@ class EnvConfig:
     normalize_obs: bool
     normalize_reward: bool
     clip_reward: Positive | None
+    fire_on_reset: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +56,7 @@ class TrainConfig:
     updates: Annotated[int, Meta(ge=1, le=2**20)]
     warmup: Steps
     stop_return: float | None
+    distinct_keys: bool = False
 
     def stops_at(self, score: float | None) -> bool:
         """Whether an evaluation with this return ends the run early."""
@@ -64,7 +66,7 @@ class TrainConfig:
 @dataclasses.dataclass(frozen=True)
 class EvalConfig:
     every: Steps
-    episodes: Annotated[int, Meta(ge=1, le=10**6)]
+    episodes: Annotated[int, Meta(ge=0, le=10**6)]
     max_steps: Count
     deterministic: bool
     num_envs: Count

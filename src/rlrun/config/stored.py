@@ -7,7 +7,7 @@ import contextlib
 from pathlib import Path
 
 from rlrun.compat.configs import with_current_targets
-from rlrun.config import addons, nested, yaml_files
+from rlrun.config import addons, interpolation, nested
 from rlrun.config.groups import compose_groups
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job
@@ -68,7 +68,7 @@ def _overrides_of_file(sources: Sources) -> Layer:
     )
     if "addon" in values:
         values["addon"] = addons.with_single_lifted(values["addon"], defaults.choices["addon"])
-    expected = yaml_files.resolve(nested.merge(defaults.values, values))
+    expected = interpolation.resolve(nested.merge(defaults.values, values))
     edits = nested.differences(file.without_default_name(), expected)
     return Layer(selection, nested.merge(values, nested.nest(edits)))
 

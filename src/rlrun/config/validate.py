@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import functools
+import inspect
 import math
 import types
 import typing
@@ -14,6 +15,7 @@ import msgspec
 from rlrun.compat.configs import current_target
 from rlrun.config import addons, nested, optimizers
 from rlrun.config.catalog import GROUPS, PARTS
+from rlrun.config.other_names import our_name
 from rlrun.config.schema import ENV_IDENTITY, Config, EnvConfig, Section
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.core.fields import OPTIMIZER, Required
@@ -40,6 +42,8 @@ def validate(values: Mapping[str, Any]) -> Config:
         if key in config.eval.env:
             raise UsageError(f"eval.env.{key} cannot differ from env.{key}. See eval.num_envs.")
     eval_env(config)
+    if config.train.stop_return is not None and not config.eval.episodes:
+        raise UsageError("train.stop_return needs evaluations, but eval.episodes is 0.")
     if config.iteration_steps > 2**24:
         raise UsageError("env.num_envs times train.rollout must be at most 16,777,216.")
     if (config.env.num_workers or 1) > config.env.num_envs:
@@ -64,6 +68,20 @@ def part_class(group: str, section: Mapping[str, Any]) -> type | None:
     if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
         raise UsageError(f"{group}._target_ {target} must be a class made with @rlrun.component.")
     return cls
+
+
+def require_members(part: Any, protocol: type, name: str) -> None:
+    """Of a class it asks only the methods, so that a wrong target is refused before it is called."""
+    members = {m for m, value in vars(protocol).items() if inspect.isfunction(value)}
+    if isinstance(part, type):
+        members -= {field.name for field in dataclasses.fields(part)}
+    else:
+        members |= {*vars(protocol), *inspect.get_annotations(protocol)}
+    public = (member for member in members if not member.startswith("_"))
+    # Without running a property.
+    if lacking := sorted(m for m in public if inspect.getattr_static(part, m, ...) is ...):
+        contract = f"rlrun.parts.{protocol.__name__}"
+        raise UsageError(f"{name} lacks {', '.join(lacking)}. See {contract} for what it needs.")
 
 
 def settable(cls: type | None) -> dict[str, Any]:
@@ -179,6 +197,8 @@ def _unknown_key(
 ) -> UsageError:
     """Offers a key of the same section, or else one of another that has this name or a near one."""
     name = next(iter(given))
+    if ours := our_name(prefix + name, {*other_keys, *(prefix + key for key in valid)}):
+        return unknown_name("key", prefix + name, [], nearest=ours)
     here = {prefix + key for key in valid}
     elsewhere = set(other_keys) - {prefix + key for key in given} - here
     head, dot, rest = name.partition(".")

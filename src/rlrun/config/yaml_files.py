@@ -1,7 +1,6 @@
-"""Configs as YAML text, and the interpolations within them."""
+"""Configs as YAML text."""
 
-import math
-import re
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,19 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlrun.config import nested
+from rlrun.config.interpolation import escape
+from rlrun.core import limits
 from rlrun.core.errors import UsageError
 
 
 def read(path: Path) -> nested.Tree:
     try:
-        with path.open("rb") as file:
-            loaded = OmegaConf.load(file)
+        loaded = OmegaConf.load(io.BytesIO(read_within_limits(path)))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror or 'it holds no keys'}.") from None
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{path} is not UTF-8 text, at position {error.position}.") from None
-    except (yaml.YAMLError, OmegaConfBaseException) as error:
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
         raise UsageError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(loaded, DictConfig) or not loaded:
         raise UsageError(
@@ -31,36 +31,32 @@ def read(path: Path) -> nested.Tree:
     return nested.nest(OmegaConf.to_container(loaded))  # type: ignore[arg-type]
 
 
+def read_within_limits(path: Path) -> bytes:
+    """The file's content, once it is known not to be too large with its aliases spelt out."""
+    content = limits.read_bytes(path, limits.MAX_CONFIG_BYTES)
+    # Of each collection that has not ended: its anchor, the values before it, and its depth.
+    values, opened = 0, list[tuple[str | None, int, int]]()
+    anchors: dict[str | None, tuple[int, int]] = {}
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        size, depth = 1, 0
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, 1))
+            anchors[event.anchor] = (limits.MAX_VALUES, 0)  # Used within itself, it never ends.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, depth = opened.pop()
+            size, anchors[anchor] = 0, (values - before, depth)
+        elif isinstance(event, yaml.ScalarEvent):
+            size += len(event.value) // 100
+            depth = limits.bracket_depth(event.value) if "${" in event.value else 0
+            anchors[event.anchor] = (size, depth)
+        elif isinstance(event, yaml.AliasEvent):
+            size, depth = anchors.get(event.anchor, (1, 0))
+        if opened:
+            opened[-1] = (*opened[-1][:2], max(opened[-1][2], depth + 1))
+        values += size
+        limits.check_size(path, values, len(opened) + depth)
+    return content
+
+
 def dump(values: Mapping[str, Any]) -> str:
     return OmegaConf.to_yaml(escape(values))
-
-
-def escape(value: Any) -> Any:
-    """Keep resolved text that looks like an interpolation from being resolved again."""
-    if isinstance(value, Mapping):
-        return {key: escape(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [escape(entry) for entry in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
-
-
-def resolve(values: Mapping[str, Any]) -> nested.Tree:
-    try:
-        return OmegaConf.to_container(
-            OmegaConf.create(dict(values)), resolve=True, throw_on_missing=True
-        )  # type: ignore[return-value]
-    except OmegaConfBaseException as error:
-        reason = (
-            "it needs a value" if "Missing mandatory" in str(error) else str(error).splitlines()[0]
-        )
-        raise UsageError(f"Cannot resolve {error.full_key}: {reason}.") from None
-
-
-def _share_of_steps(fraction: float, at_least: int = 1, *, _root_: DictConfig) -> int:
-    try:
-        return max(math.ceil(fraction * float(_root_.train.steps)), at_least)
-    except (AttributeError, TypeError, ValueError, OverflowError):
-        return at_least  # The check of train.steps itself says what is wrong.
-
-
-OmegaConf.register_new_resolver("share_of_steps", _share_of_steps, replace=True)

@@ -1,6 +1,8 @@
 """The three ways in which a command can end early."""
 
 import difflib
+import functools
+import logging
 import signal
 import traceback
 from collections.abc import Iterable, Iterator
@@ -46,6 +48,11 @@ def unknown_name(kind: str, name: str, valid: Iterable[str], nearest: str = "") 
     return UsageError(f"Unknown {kind} '{name}'. Valid: {shown or 'none'}.")
 
 
+@functools.lru_cache(maxsize=64)
+def warn_once(message: str) -> None:
+    logging.getLogger("rlrun").warning(message)
+
+
 @contextmanager
 def user_code(doing: str) -> Iterator[None]:
     """Turn what a user's code raises into a `RunError` that keeps their traceback."""
@@ -61,4 +68,6 @@ def blame(doing: str, error: BaseException) -> RunError:
     """The error to raise for an exception from a user's code."""
     # The text, unlike the exception, can be sent from a worker.
     trace = "".join(traceback.format_exception(error))
-    return RunError(f"{doing} raised {type(error).__name__}: {error}", trace)
+    frames = traceback.extract_tb(error.__traceback__)
+    cause = str(error) or (f"at `{frames[-1].line}`" if frames else "")  # As for a bare assert.
+    return RunError(f"{doing} raised {type(error).__name__}: {cause}", trace)

@@ -8,7 +8,8 @@ from rlrun.core.types import Metrics
 EPISODE_METRICS = ("return", "length")
 """Averaged over episodes. Every other metric is averaged over updates."""
 
-FAULTS = ("bad_obs", "bad_reward", "empty_mask")
+OUTSIDE = "obs_outside_space"
+FAULTS = ("bad_obs", "bad_reward", "empty_mask", OUTSIDE)
 
 RESERVED = (*EPISODE_METRICS, *FAULTS, "episodes", "updates")
 """The metric names that the training loop itself uses."""

@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from rlrun.core import masks
 from rlrun.core.errors import UsageError
 from rlrun.core.spaces import (
     ActionSpace,
@@ -47,11 +48,26 @@ class Leaf(NamedTuple):
             raise UsageError(f"The observation lacks its declared part {self.name}.") from None
 
     def encode(self, array: NDArray[Any]) -> Any:
-        """Encode with NumPy, and raise for a discrete value outside its space."""
-        value = self.space.encode(array)
-        if isinstance(self.space, Choices) and ((value < 0) | (value >= self.space.sizes)).any():
-            raise UsageError(f"The observation{self.name} {array} lies outside {self.space}.")
-        return value
+        """Encode with NumPy, and raise for a value that the agent's form cannot hold."""
+        if (outside := self.outside(array, np)) is not None and outside.any():
+            place = np.argwhere(outside)[0]
+            entry = f" at {place.tolist()}" * bool(len(place))
+            raise UsageError(
+                f"The observation{self.name} holds {array[tuple(place)]}{entry}, which lies "
+                f"outside {self.space}"
+                + (" and its dtype." if isinstance(self.space, Box) else ".")
+            )
+        return self.space.encode(array)
+
+    def outside(self, array: Any, xp: Any) -> Any:
+        """Where `array` has no choice of the space, or would wrap round as a byte. None: nowhere."""
+        if isinstance(self.space, Choices):
+            first = np.reshape(self.space.starts, self.space.shape)
+            last = first + np.reshape(self.space.sizes, self.space.shape) - 1
+            return (array < first) | (array > last)
+        if self.space.dtype in ("uint8", "bool") and array.dtype not in (np.uint8, np.bool_):
+            return ~((array >= 0) & (array.astype(xp.float32) <= 255) & (array == xp.round(array)))
+        return None
 
     def check_form(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         """Raise if an observed array's shape or dtype does not match the declared space."""
@@ -140,7 +156,8 @@ class Spaces(Struct, frozen=True, dict=True):
         """Convert an env's action mask to the agent's form.
 
         Args:
-            mask: One array per action dimension, or those arrays joined. Non-zero means legal.
+            mask: One array per action dimension, or those arrays joined, or stacked and padded.
+                Non-zero means legal. For a Discrete action it may be the set of legal ones.
             xp: `numpy`, or `jax.numpy` inside a compiled program.
 
         Returns:
@@ -148,13 +165,17 @@ class Spaces(Struct, frozen=True, dict=True):
         """
         sizes = self.action.sizes
         try:
-            flat = _join(mask, self.action, xp)
+            flat = masks.flatten(mask, self.action, xp)
         except (ValueError, TypeError, KeyError, IndexError) as error:
             raise UsageError(f"The action mask does not fit {self.action}: {error}") from None
         if flat.shape[-1:] != (sum(sizes),):
             raise UsageError(
                 f"An action mask for {self.action} needs {sum(sizes)} entries, one per choice of "
                 f"each dimension, but has the shape {list(flat.shape)}."
+            )
+        if xp is np and (flat.dtype.kind not in "biuf" or not (flat >= 0).all()):
+            raise UsageError(
+                f"An action mask holds 1 for a legal choice and 0 for any other, not {flat}."
             )
         positions = np.cumsum(self.choices).reshape(self.choices.shape) - 1
         return (flat[..., positions] != 0) & self.choices
@@ -172,7 +193,11 @@ class Spaces(Struct, frozen=True, dict=True):
 
         def convert(space: ObsSpace, value: Any) -> Any:
             if not isinstance(space, Parts):
-                return np.array(value, space.dtype).reshape(space.shape)
+                array = np.array(value).reshape(space.shape)
+                declared = array.astype(space.dtype)
+                if declared.dtype.kind != "f" and (declared != array).any():
+                    raise UsageError(f"The observation {value} does not fit its dtype, in {space}.")
+                return declared
             parts = {key: convert(part, value[key]) for key, part in space.items()}
             return parts if space.keys else tuple(parts.values())
 
@@ -224,26 +249,3 @@ def _leaves(space: ObsSpace, path: tuple[str | int, ...]) -> Iterator[Leaf]:
             yield from _leaves(part, (*path, key))
     else:
         yield Leaf(path, space)
-
-
-def _join(mask: Any, space: Any, xp: Any) -> Any:
-    if isinstance(space, Parts) and (
-        isinstance(mask, dict) or (isinstance(mask, tuple) and len(mask) == len(space.parts))
-    ):
-        keys: Any = space.keys if isinstance(mask, dict) else range(len(mask))
-        pairs = zip(keys or (), space.parts, strict=True)
-        return xp.concatenate([_join(mask[key], part, xp) for key, part in pairs], axis=-1)
-    arrays = list(_arrays(mask))
-    lengths = tuple(np.shape(array)[-1] for array in arrays)
-    if len(arrays) > 1 and lengths != space.sizes:
-        raise ValueError(f"its arrays have the lengths {list(lengths)}")
-    return xp.concatenate([xp.asarray(array) for array in arrays], axis=-1)
-
-
-def _arrays(mask: Any) -> Iterator[Any]:
-    """The arrays within nested tuples. A sequence of plain numbers counts as an array."""
-    if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
-        for entry in mask:
-            yield from _arrays(entry)
-    else:
-        yield mask

@@ -1,7 +1,7 @@
 """Evaluating a setup's agent, during training or from a checkpoint."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +13,7 @@ from rlrun.core.protocols import DrawsPolicy
 from rlrun.core.spaces import Choices
 from rlrun.core.types import Obs
 from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.envs.python.manager import PythonEnv
 from rlrun.inference.loading import LoadedRun
 from rlrun.loops.evaluation import EvalSettings, Evaluator, JaxEvaluator, PythonEvaluator
 from rlrun.loops.jax_loop import RunSpec
@@ -26,11 +27,16 @@ def open_evaluator(
     first, wanted = setups[0], setups[0].config.eval
     batch = RunBatch.on(len(setups), devices, deterministic=first.config.deterministic)
     settings = EvalSettings(wanted.episodes, wanted.max_steps, wanted.deterministic)
-    if isinstance(first.eval_env, JaxVectorEnv):
+    if isinstance(first.eval_env, JaxVectorEnv) and wanted.episodes:
         runs = [run_spec(setup, setup.eval_env) for setup in setups]
         return JaxEvaluator(batch, runs, settings, actor)
-    return PythonEvaluator(
-        first.agent, first.config.seed, first.eval_env, settings, wanted.num_envs, heartbeat
+    return PythonEvaluator(  # It opens nothing until it is called.
+        first.agent,
+        first.config.seed,
+        cast(PythonEnv, first.eval_env),
+        settings,
+        wanted.num_envs,
+        heartbeat,
     )
 
 

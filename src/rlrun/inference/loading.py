@@ -1,21 +1,31 @@
 """Loading a saved agent from a checkpoint."""
 
-from collections.abc import Sequence
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlrun.agent import Actor, Agent
-from rlrun.config import overrides, resources
+from rlrun.config import overrides, resources, trust, yaml_files
 from rlrun.config.build import Builder, Setup, build_agent
 from rlrun.config.checks import state_shapes
 from rlrun.config.compose import reread
+from rlrun.config.interpolation import escape
 from rlrun.config.validate import eval_env
-from rlrun.core.errors import UsageError
+from rlrun.core.errors import RunError, UsageError
+from rlrun.envs.python.manager import PythonEnv
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder
 from rlrun.system import runtime
-from rlrun.system.importing import add_to_import_path
 from rlrun.system.machine import usable_cores
+
+log = logging.getLogger(__name__)
+
+EPISODES = 10
+"""For a run that was trained with no evaluation."""
 
 
 class LoadedRun(NamedTuple):
@@ -27,22 +37,34 @@ class LoadedRun(NamedTuple):
 
 
 def load_run(
-    path: Path, checkpoint: str, texts: Sequence[str], config_dirs: Sequence[Path] = ()
+    path: Path,
+    checkpoint: str,
+    texts: Sequence[str],
+    config_dirs: Sequence[Path] = (),
+    trusted: bool = False,
 ) -> LoadedRun:
     runtime.prepare()
-    saved = open_checkpoint(path, checkpoint)
+    saved = open_checkpoint(path, checkpoint, trusted)
     job = {
         _for_evaluation(key): value
         for key, value in overrides.single_job(overrides.parse(texts)).items()
     }
     # The device that a run was trained on need not be the one that evaluates it.
-    config = reread(saved.header.config, {"device": "auto"} | job, tuple(config_dirs))
+    defaults: overrides.Job = {"device": "auto"}
+    if not reread(saved.header.config).eval.episodes:
+        defaults["eval.episodes"] = EPISODES
+    config = reread(saved.header.config, defaults | job, tuple(config_dirs))
     for key in job:
         if key.partition(".")[0] not in ("eval", "seed", "device", "threads"):
             raise UsageError(
                 f"{key} belongs to training. An evaluation takes env, eval, seed and device."
             )
-    env = Builder(usable_cores()).env(eval_env(config))
+    if not config.eval.episodes:
+        raise UsageError("An evaluation needs at least one episode.")
+    with naming_working_dir(_folder_of(saved.path)):
+        env = Builder(usable_cores()).env(eval_env(config))
+    for reason in env.refusals if isinstance(env, PythonEnv) else ():
+        log.warning(reason)
     saved.header.spaces.require_fit(env.spaces, "agent")
     agent, actor = restore_actor(saved)
     setup = Setup(config, agent, env, env)
@@ -50,12 +72,15 @@ def load_run(
     return LoadedRun(setup, actor, saved.header.step)
 
 
-def open_checkpoint(path: Path, which: str) -> Checkpoint:
-    if path.is_file():
-        return Checkpoint(path)
-    folder = RunFolder.existing(path)
-    find_user_code(folder)
-    return Checkpoint(folder.checkpoint(which))
+def open_checkpoint(path: Path, which: str, trusted: bool = False, env: bool = True) -> Checkpoint:
+    """A checkpoint whose config has passed the rule of trust. Without `env`, that is not asked."""
+    saved = Checkpoint(path if path.is_file() else RunFolder.existing(path).checkpoint(which))
+    folder, config = _folder_of(saved.path), saved.header.config
+    if saved.version == 1 and folder:
+        config = saved.header.config = _with_keys_as_stored(config, folder)
+    used = {key: value for key, value in config.items() if env or key not in ("env", "eval")}
+    trust.check(escape(used), saved.path, folder, trusted)
+    return saved
 
 
 def restore_actor(saved: Checkpoint) -> tuple[Agent, Actor]:
@@ -63,10 +88,31 @@ def restore_actor(saved: Checkpoint) -> tuple[Agent, Actor]:
     return agent, saved.fill({"actor": state_shapes(agent).actor})["actor"]
 
 
-def find_user_code(folder: RunFolder) -> None:
-    """A user's module is also looked for where the run was started."""
-    if started_in := folder.read_provenance().get("working_dir"):
-        add_to_import_path(started_in, first=False)
+@contextlib.contextmanager
+def naming_working_dir(folder: RunFolder | None) -> Iterator[None]:
+    """An env that fails in another folder may be reading a file by a relative path."""
+    try:
+        yield
+    except RunError as error:
+        if not folder or folder.working_dir in (None, os.getcwd()):
+            raise
+        hint = f"The run was started in {folder.working_dir}. A relative path may need that folder."
+        raise RunError(f"{error}\n{hint}", error.trace) from None
+
+
+def _folder_of(checkpoint: Path) -> RunFolder | None:
+    folder = RunFolder(checkpoint.absolute().parent.parent)
+    return folder if checkpoint.absolute().parent.name == "checkpoints" else None
+
+
+def _with_keys_as_stored(config: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
+    """A header of format 1 turned every dict's keys into text. The run's YAML has kept them."""
+    with contextlib.suppress(UsageError, TypeError):
+        typed = yaml_files.read(folder.config_file)
+        for key in config.keys() & typed.keys():
+            if json.loads(json.dumps(typed[key])) == config[key]:
+                config = config | {key: typed[key]}
+    return config
 
 
 def _for_evaluation(key: str) -> str:

@@ -1,5 +1,6 @@
 """A trained agent that needs no env."""
 
+import warnings
 from typing import Any
 
 import jax
@@ -30,7 +31,7 @@ class TrainedAgent:
         self._agent, self._actor = jax.device_put(restore_actor(saved))
         self._spaces, self._step = saved.header.spaces, Step.at(saved.header.step)
         self._seed = np.uint32(saved.header.config["seed"] if seed is None else seed)
-        self._draws = 0
+        self._draws, self._has_warned = 0, False
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action.
@@ -120,6 +121,13 @@ class TrainedAgent:
 
         value = spaces.build(array_for)
         mask = spaces.mask_within(obs) if mask is None and spaces.masked else mask
+        if use_mask and mask is None and spaces.masked and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                "This agent was trained with action masks, and without one it may choose an "
+                "illegal action. Pass it, as in agent.predict(obs, mask=info['action_mask']).",
+                stacklevel=3,
+            )
         legal = self._legal(mask, count) if use_mask and mask is not None else None
         return Obs(value, legal), slice(None) if batched else 0
 
@@ -138,7 +146,7 @@ class TrainedAgent:
         # A list with a whole mask for each observation, unless it reads as one array per dimension.
         one_each = isinstance(mask, list) and len(mask) == count and not np.isscalar(mask[0])
         if one_each and (
-            isinstance(mask[0], tuple | dict) or np.size(mask[0]) == sum(spaces.action.sizes)
+            isinstance(mask[0], tuple | dict | set) or np.size(mask[0]) == sum(spaces.action.sizes)
         ):
             legal = np.stack([spaces.encode_mask(entry) for entry in mask])
         else:

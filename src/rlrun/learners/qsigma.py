@@ -14,10 +14,11 @@ from rlrun.core.component import component
 from rlrun.core.fields import Fraction
 from rlrun.core.protocols import ActionKind, DataKind, Model, OutputKind
 from rlrun.core.signature import Spaces
-from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
+from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree, Transition
 from rlrun.learners.off_policy import NStepCount
 from rlrun.models.heads import QNetwork
 from rlrun.models.state import weights_of, with_weights
+from rlrun.models.table import Table
 from rlrun.ops import choices, returns
 
 
@@ -31,6 +32,7 @@ class QSigmaLearner:
         n_step: The steps before the bootstrap.
         sigma: 0 is tree backup and 1 is Sarsa. `random` draws one of them for each step.
         target_eps: The ε of the target policy.
+        average_errors: Move an entry by the mean of its errors in a batch, and not by their sum.
     """
 
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
@@ -46,6 +48,7 @@ class QSigmaLearner:
     n_step: NStepCount = 3
     sigma: Fraction | Literal["random"] = 0.5
     target_eps: Fraction = 0.1
+    average_errors: bool = False
 
     @property
     def window(self) -> int:
@@ -105,9 +108,23 @@ class QSigmaLearner:
 
         # For a table, this gradient step is Q(S, A) += lr * (G - Q(S, A)).
         total, grads = jax.value_and_grad(loss, allow_int=True)(state.params)
-        weights = optax.tree.add_scale(weights_of(state.params), -self.lr, weights_of(grads))
+        grads = weights_of(grads)
+        if self.average_errors:
+            grads = trees.each(jnp.divide, grads, self.visits(state.params, first, batch.valid))
+        weights = optax.tree.add_scale(weights_of(state.params), -self.lr, grads)
         params = self.network.update_state(with_weights(state.params, weights), first.obs)
         return LearnerState(params, None), Feedback({"loss": total / target.size})
+
+    def visits(self, params: PyTree, steps: Transition, valid: Array) -> PyTree:
+        """How many steps of a batch bear on each weight, and at least 1."""
+        if not isinstance(self.model, Table):
+            return trees.each(lambda _: jnp.maximum(valid[:, 0].sum(), 1), weights_of(params))
+
+        def total(table: PyTree) -> Array:
+            q = choices.gather(self.forward(table, steps.obs), steps.action)
+            return jnp.sum(q, where=valid[:, :1])
+
+        return trees.each(lambda count: jnp.maximum(count, 1), jax.grad(total)(params))
 
     def schedules(self, step: Step) -> Metrics:
         return {}

@@ -36,6 +36,9 @@ class Loop(Protocol):
     def snapshot(self, run: int) -> dict[str, Any]:
         """One run's whole state. Its arrays are only valid until the next `advance`."""
 
+    def close_envs(self) -> None:
+        """After the last `advance`."""
+
 
 class TrainState(NamedTuple):
     agent: AgentState

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from rlrun.agent import Actor, Agent
 from rlrun.core import trees
 from rlrun.core.clock import Step
+from rlrun.core.errors import RunError
 from rlrun.core.metrics import FAULTS
 from rlrun.core.streams import Stream
 from rlrun.core.types import Action, Metrics, Obs, Outcome, PyTree
@@ -203,7 +204,11 @@ class PythonEvaluator:
         self.envs: VectorEnv | None = None
 
     def __call__(self, actors: Sequence[Actor], step: int) -> list[EpisodeStats]:
-        envs = self.envs = self.envs or self.env.open(self.num_envs)
+        try:
+            envs = self.envs = self.envs or self.env.open(self.num_envs)
+        except RunError as error:
+            advice = "If only one of this env can exist, set env.num_envs=1 eval.num_envs=1 eval.every=0."
+            raise RunError(f"{error}\nThat was for the evaluation. {advice}", error.trace) from None
         policy = EvalPolicy(
             self.settings, self.agent, actors[0], np.uint32(self.seed), Step.at(step)
         )

@@ -15,6 +15,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from rlrun.agent import Agent
+from rlrun.buffers.ring import RingBuffer
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
@@ -27,6 +28,8 @@ from rlrun.system import runtime
 class Staged(NamedTuple):
     batches: Batch
     used: Array
+    errors: Array
+    """`[update, batch]`: the learner's errors, for the host's priorities. NaN if it gave none."""
 
 
 @component
@@ -55,6 +58,8 @@ class StagedBuffer:
         return trees.each(lambda batches: batches[state.used], state.batches)
 
     def reprioritize(self, state: Staged, batch: Batch, feedback: Feedback) -> Staged:
+        if feedback.errors is not None:
+            state = state._replace(errors=state.errors.at[state.used].set(feedback.errors))
         return state._replace(used=state.used + 1)
 
     def truncate(self, state: Staged, envs: Array) -> Staged:
@@ -67,6 +72,8 @@ class HostBuffer:
     def __init__(self, agent: Agent, seed: int) -> None:
         self.put = functools.partial(jax.device_put, device=runtime.host_device())
         self.agent, self.seed = self.put(agent), np.uint32(seed)
+        self.has_priorities = type(agent.buffer).reprioritize is not RingBuffer.reprioritize
+        self.awaits_errors = False
 
     def begin(self) -> None:
         self.state = _begin(self.agent)
@@ -80,10 +87,17 @@ class HostBuffer:
     def add_and_draw(self, transitions: Transition, step: int) -> Staged | None:
         """Store the step that began at `step`. If the agent learns after it, draw its batches."""
         self.state = _add(self.agent, self.state, self.put(transitions))
-        end = step + self.agent.num_envs
-        if end % self.agent.iteration_steps or end <= self.agent.warmup:
+        if not self.agent.learns_at(step + self.agent.num_envs):
             return None
+        self.awaits_errors = self.has_priorities
         return _draw(self.agent, self.seed, Step.at(step), self.state)  # type: ignore[no-any-return]
+
+    def reprioritize(self, staged: Staged) -> None:
+        """Pass on the errors of the batches that were drawn last, once they have been learnt."""
+        if self.awaits_errors:
+            errors = None if np.isnan(staged.errors).all() else staged.errors
+            self.state = _reprioritize(self.agent, self.state, *self.put((staged.batches, errors)))
+            self.awaits_errors = False
 
 
 @functools.partial(jax.jit, keep_unused=True)  # The agent's arrays say which device this runs on.
@@ -101,10 +115,19 @@ def _truncate(agent: Agent, state: PyTree, envs: Array) -> PyTree:
     return agent.buffer.truncate(state, envs)
 
 
+@functools.partial(jax.jit, donate_argnums=1)
+def _reprioritize(agent: Agent, state: PyTree, batches: Batch, errors: Array | None) -> PyTree:
+    def one(state: PyTree, update: tuple[Batch, Array | None]) -> tuple[PyTree, None]:
+        return agent.buffer.reprioritize(state, update[0], Feedback({}, update[1])), None
+
+    return jax.lax.scan(one, state, (batches, errors))[0]
+
+
 @jax.jit
 def _draw(agent: Agent, seed: Array, step: Step, state: PyTree) -> Staged:
     def batch(index: Array) -> Batch:
         keys = agent.update_keys(Stream.UPDATE.key(seed, step), step.after(agent.num_envs), index)
         return agent.buffer.sample(state, agent.learner.window, keys.sample, keys.step)
 
-    return Staged(jax.vmap(batch)(jnp.arange(agent.updates)), jnp.int32(0))
+    batches = jax.vmap(batch)(jnp.arange(agent.updates))
+    return Staged(batches, jnp.int32(0), jnp.full(batches.valid.shape[:2], jnp.nan, jnp.float32))

@@ -166,6 +166,9 @@ class JaxLoop:
         self.states = self.states or self.batch.split(self.state)
         return self.states[run]._asdict()
 
+    def close_envs(self) -> None:
+        pass
+
     @property
     def _most_iterations(self) -> int:
         """Between two pauses. It bounds the memory of the keys and the reports."""

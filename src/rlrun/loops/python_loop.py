@@ -117,8 +117,12 @@ class PythonLoop:
     def snapshot(self, run: int) -> dict[str, Any]:
         state = self._state()
         if self.host_buffer:
+            self.host_buffer.reprioritize(state.training.agent.buffer)
             state = _with_buffer(state, self.host_buffer.state)
         return {**state._asdict(), "action_log": self.action_log.save()}
+
+    def close_envs(self) -> None:
+        self.envs.close()
 
     # One step.
 
@@ -153,6 +157,7 @@ class PythonLoop:
 
     def _stage(self, buffer: HostBuffer, outcome: Outcome) -> None:
         clock, state = self.layouts[1].to_host(self.carry)
+        buffer.reprioritize(state.training.agent.buffer)
         staged = buffer.add_and_draw(Transition.of(state.obs, state.decision, outcome), self.step)
         if staged is not None:
             carry = self.layouts[1].pack((clock, _with_buffer(state, staged)), np)

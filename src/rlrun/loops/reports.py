@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rlrun.core import trees
 from rlrun.core.errors import RunError
+from rlrun.core.metrics import OUTSIDE
 from rlrun.core.packing import Packed, as_float32
 from rlrun.core.signature import no_legal_choice
 from rlrun.core.types import Metrics, Obs, Outcome
@@ -31,11 +32,13 @@ def find_faults(obs: Obs, outcome: Outcome, active: Array | bool = True) -> Metr
         flags = (flags.T & active).T.ravel()
         return jnp.where(flags, jnp.arange(1, len(flags) + 1), 0).max()
 
+    info = outcome.info or {}
     finite = jax.vmap(trees.all_finite)((obs.value, outcome.next_obs.value))
     return {
         "bad_obs": locate(~finite),
         "bad_reward": locate(~jnp.isfinite(outcome.reward)),
         "empty_mask": jnp.int32(0) if obs.mask is None else locate(~obs.mask.any(axis=-1)),
+        OUTSIDE: locate(info[OUTSIDE]) if OUTSIDE in info else jnp.int32(0),
     }
 
 
@@ -44,6 +47,11 @@ def raise_fault(row: Mapping[str, Any], action_dims: int, when: str) -> None:
     for kind, source in (("bad_obs", "observation"), ("bad_reward", "reward")):
         if row[kind]:
             raise RunError(f"Env {int(row[kind]) - 1} gave a NaN or infinite {source} {when}.")
+    if row[OUTSIDE]:
+        raise RunError(
+            f"Env {int(row[OUTSIDE]) - 1} gave an observation {when} that lies outside its "
+            "space: no choice of a discrete one, or beyond 0 to 255 where the dtype is uint8."
+        )
     if row["empty_mask"]:
         env, dim = divmod(int(row["empty_mask"]) - 1, action_dims)
         raise RunError(f"{no_legal_choice(env, dim)} {when}.")

@@ -12,6 +12,7 @@ from rlrun.core import trees
 from rlrun.core.protocols import HasDueling, Model
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Key, Obs, PyTree
+from rlrun.models.network import Network
 from rlrun.models.state import STATE_KEY, ModelState
 from rlrun.ops.distributions import Categorical, Gaussian, SquashedGaussian
 
@@ -94,14 +95,18 @@ class QNetwork(Head):
     @nn.compact
     def __call__(self, obs: Obs) -> Array:
         choices = self.spaces.choices
-        features = self.model.torso(self.spaces)(obs.value)
+        model = self.model
+        if isinstance(model, Network) and model.dueling and model.dueling_streams and model.hidden:
+            state_features, features = model.streams(self.spaces, obs.value)
+        else:
+            state_features = features = model.torso(self.spaces)(obs.value)
         values = self.layer(features, (*choices.shape, *self.atoms), "choices")
         if not (isinstance(self.model, HasDueling) and self.model.dueling):
             return values
         # Wang et al. 2016, with one state value for all dimensions as in Tavakoli et al. 2018.
         real = choices.reshape(choices.shape + (1,) * len(self.atoms))
         advantages = values - values.mean(axis=2, where=real, keepdims=True)
-        return self.layer(features, (1, 1, *self.atoms), "state") + advantages
+        return self.layer(state_features, (1, 1, *self.atoms), "state") + advantages
 
 
 class PolicyNetwork(Head):

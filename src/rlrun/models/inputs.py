@@ -50,6 +50,12 @@ def image(space: Box, batch: Array) -> Array:
     return pixels.reshape(*pixels.shape[:3], -1)
 
 
+def sides(space: Box) -> tuple[int, ...]:
+    """An image's height and width."""
+    channels_last = len(space.shape) > 2 and not _channels_first(space)
+    return space.shape[-3:-1] if channels_last else space.shape[-2:]
+
+
 def _channels_first(space: Box) -> bool:
     first, middle, last = space.shape[-3:]
     if len(space.shape) == 3 and space.stack > 1:

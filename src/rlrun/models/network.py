@@ -1,10 +1,12 @@
 """The neural torso: convolutions for images, the parts of an observation joined, then an MLP."""
 
-from typing import Literal
+from dataclasses import field, replace
+from typing import Annotated, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+from msgspec import Meta
 
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
@@ -39,16 +41,18 @@ class Network:
         layer_norm: Apply layer normalisation before each activation.
         dueling: Give a Q-network a dueling head.
         noisy: Use noisy dense layers (Fortunato et al. 2018).
+        dueling_streams: Give each half of a dueling head its own last hidden layer.
     """
 
     images: Literal["auto", "convolve", "flatten"] = "auto"
     conv: tuple[ConvLayer, ...] | None = None
-    hidden: tuple[Count, ...] = (256,)
+    hidden: Annotated[tuple[Count, ...], Meta(max_length=1000)] = (256,)
     activation: Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"] = "relu"
     init: Literal["lecun", "orthogonal"] = "lecun"
     layer_norm: bool = False
     dueling: bool = False
     noisy: bool = False
+    dueling_streams: bool = field(default=False, kw_only=True)
 
     def torso(self, spaces: Spaces) -> nn.Module:
         """The module from a batch of `Obs.value` of these `spaces` to `[batch, features]`."""
@@ -62,6 +66,17 @@ class Network:
             return NoisyDense(width, self.initializer(gain), name=name)
         return nn.Dense(width, kernel_init=self.initializer(gain), dot_general=dense, name=name)
 
+    def streams(self, spaces: Spaces, value: PyTree) -> tuple[Array, Array]:
+        """Within a Q-network, the features for its state value and for its advantages."""
+        # A subclass's own torso stays whole, and the streams come after it.
+        shared = self.hidden[:-1] if type(self).torso is Network.torso else self.hidden
+        features = replace(self, hidden=shared).torso(spaces)(value)
+        state, advantages = (
+            self._activate(self.head(self.hidden[-1], f"{name}_hidden", 2**0.5)(features))
+            for name in ("state", "choices")
+        )
+        return state, advantages
+
     def initializer(self, gain: float) -> nn.initializers.Initializer:
         """The weight initialiser that `init` names, scaled by `gain`. `lecun` caps that at 1."""
         if self.init == "orthogonal":
@@ -70,7 +85,16 @@ class Network:
 
     def convolves(self, leaf: Leaf) -> bool:
         """Whether `leaf`, one array of the observation, goes through the convolutions."""
-        return self.images != "flatten" and isinstance(leaf.space, Box) and leaf.space.is_image
+        if self.images == "flatten" or not (isinstance(leaf.space, Box) and leaf.space.is_image):
+            return False
+        # Such as a stack of tables with two rows, which the default kernel does not fit.
+        return bool(self.conv) or min(inputs.sides(leaf.space)) >= SMALL_IMAGE_LAYERS[0][1]
+
+    def _activate(self, features: Array) -> Array:
+        """The layer norm, if there is one, and the activation. Call it within a Flax module."""
+        if self.layer_norm:
+            features = nn.LayerNorm()(features)
+        return jnp.asarray(getattr(nn, self.activation)(features))
 
 
 class Torso(nn.Module):
@@ -108,6 +132,4 @@ class Torso(nn.Module):
 
     @nn.nowrap
     def activate(self, features: Array) -> Array:
-        if self.config.layer_norm:
-            features = nn.LayerNorm()(features)
-        return jnp.asarray(getattr(nn, self.config.activation)(features))
+        return self.config._activate(features)

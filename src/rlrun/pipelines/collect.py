@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from rlrun.config.build import gymnasium_factory
+from rlrun.config.build_envs import gymnasium_factory
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError
 from rlrun.envs.datasets.minari import write_dataset

@@ -3,27 +3,41 @@
 import logging
 from pathlib import Path
 
-from rlrun.config import overrides
+from rlrun.config import overrides, trust
+from rlrun.inference.loading import naming_working_dir
 from rlrun.runs.folder import RunFolder, locked
+from rlrun.runs.ownership import was_made_here
 from rlrun.runs.result import Result
+from rlrun.sweeps.plan import is_in_a_batch
 from rlrun.system.signals import StopRequest
 from rlrun.training import resuming
 from rlrun.training.preflight import Preflight
 from rlrun.training.progress import OnProgress
+from rlrun.training.resuming import Consent
 from rlrun.training.trainer import train_alone
 
 log = logging.getLogger(__name__)
 
 
-def resume(path: Path, changes: overrides.Given, on_progress: OnProgress) -> Result:
-    folder = RunFolder.existing(path)
+def resume(
+    path: Path, changes: overrides.Given, on_progress: OnProgress, consent: Consent | None = None
+) -> Result:
+    folder, consent = RunFolder.existing(path), consent or Consent()
+    trust.check_links(path, was_made_here(folder), consent.trust)
     with locked(path):
+        resuming.check_folder(folder, consent)
         config = resuming.amended_config(folder, overrides.single_job(overrides.parse(changes)))
         if resuming.is_finished(folder.read_result(), config):
             advice = resuming.how_to_go_on(config, folder)
             log.warning(f"{path} is already finished, and is left as it is. {advice}")
             return folder.read_result()
-        checked = Preflight()(config, folder)
+        if is_in_a_batch(path):
+            log.warning(
+                "This run was trained in a batch, whose sums are rounded in another order. Alone it "
+                f"will not match its sweep bit for bit. For that, resume {path.resolve().parent}."
+            )
+        with naming_working_dir(folder):
+            checked = Preflight()(config, folder)
         run = resuming.reopen(folder, checked, on_progress)
         with StopRequest() as stop:
             return train_alone(run, checked.devices, stop)

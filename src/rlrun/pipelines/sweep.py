@@ -10,6 +10,7 @@ from rlrun.sweeps import grid
 from rlrun.sweeps.grid import Announce, SweepResult
 from rlrun.system.importing import require_extra
 from rlrun.training.progress import OnProgress
+from rlrun.training.resuming import Consent
 
 
 def start(request: Request, on_progress: OnProgress, announce: Announce) -> SweepResult:
@@ -21,11 +22,15 @@ def start(request: Request, on_progress: OnProgress, announce: Announce) -> Swee
 
 
 def resume(
-    folder: Path, texts: Sequence[str], on_progress: OnProgress, announce: Announce
+    folder: Path,
+    texts: Sequence[str],
+    on_progress: OnProgress,
+    announce: Announce,
+    consent: Consent,
 ) -> SweepResult:
     if (folder / SEARCH_FILE).exists():
         require_extra("optuna", "A search")
         from rlrun.sweeps.search import resume_search
 
-        return resume_search(folder, texts, on_progress, announce)
-    return grid.resume_sweep(folder, texts, on_progress, announce)
+        return resume_search(folder, texts, on_progress, announce, consent)
+    return grid.resume_sweep(folder, texts, on_progress, announce, consent)

@@ -1,8 +1,9 @@
 """Checkpoints: a pytree as named tensors in a safetensors file, under a JSON header."""
 
+import math
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +13,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rlrun.compat import checkpoints as migrations
+from rlrun.core import limits
 from rlrun.core.errors import RunError, UsageError
 from rlrun.core.signature import Spaces
+from rlrun.core.spaces import Choices
 from rlrun.core.trees import is_key
 from rlrun.core.types import PyTree
+from rlrun.runs import checksums
 from rlrun.runs.files import FORMAT_VERSION, check_format, from_json, replacing, to_json
 from rlrun.system.runtime import host_device
 
@@ -39,7 +43,7 @@ class Counters(msgspec.Struct):
 
 
 class Header(msgspec.Struct):
-    step: int
+    step: Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
     config: dict[str, Any]
     spaces: Spaces
     counters: Counters
@@ -52,6 +56,7 @@ def save(path: Path, header: Header, tree: PyTree) -> None:
         "format_version": str(FORMAT_VERSION),
         "rlrun": to_json(msgspec.to_builtins(header)),
     }
+    metadata[checksums.KEY] = checksums.of_arrays(metadata, tensors)
     try:
         with replacing(path) as draft:
             # safetensors makes files that only their owner can read, whatever the umask says.
@@ -75,11 +80,17 @@ class Checkpoint:
                 raise UsageError(f"{path} is a safetensors file, but not a checkpoint of rlrun.")
             self.version = int(metadata["format_version"])
             check_format(self.version, path)
+            has_checksum = self.version != 1 or len(metadata) > 2
+            if has_checksum and metadata.get(checksums.KEY) != checksums.of_file(path):
+                raise UsageError(f"{path} is damaged: its content does not match its checksum.")
+            limits.check_size(f"The header of {path}", len(metadata["rlrun"]) / 100, 0)
             header = migrations.header(from_json(metadata["rlrun"]), self.version)
+            limits.check_tree(f"The header of {path}", header)
             self.header = msgspec.convert(header, Header)
+            _check_spaces(self.header.spaces, path)
         except UsageError:
             raise
-        except (OSError, SafetensorError, ValueError) as error:
+        except (OSError, SafetensorError, ValueError, TypeError) as error:
             raise UsageError(f"{path} is truncated, damaged or not a checkpoint: {error}") from None
 
     def fill(self, shapes: PyTree) -> PyTree:
@@ -114,15 +125,31 @@ class Checkpoint:
 
     def check_fit(self, shapes: PyTree) -> None:
         with safe_open(self.path, "numpy") as file:
-            stored = {name: tuple(file.get_slice(name).get_shape()) for name in self.names}
+            slices = {name: file.get_slice(name) for name in self.names}
+            stored = {name: tuple(tensor.get_shape()) for name, tensor in slices.items()}
+            floats = {name for name, tensor in slices.items() if "F" in tensor.get_dtype()}
         for keys, leaf in jax.tree.leaves_with_path(shapes):
             if (name := self._stored_name(keys)) not in stored:
                 raise UsageError(f"{self.path} does not fit this run: it lacks '{name}'.")
-            if leaf is not ... and not is_key(leaf) and stored[name] != leaf.shape:
+            if leaf is ... or is_key(leaf):
+                continue
+            if (name in floats) != jnp.issubdtype(leaf.dtype, jnp.floating):
+                raise UsageError(f"{self.path} is damaged: '{name}' has another dtype.")
+            if stored[name] != leaf.shape:
                 raise UsageError(
                     f"{self.path} does not fit this run: '{name}' has the shape "
                     f"{list(stored[name])}, not {list(leaf.shape)}."
                 )
+
+
+def _check_spaces(spaces: Spaces, path: Path) -> None:
+    sizes = [math.prod(leaf.space.shape) for leaf in spaces.leaves]
+    sizes += [sum(leaf.space.sizes) for leaf in spaces.leaves if isinstance(leaf.space, Choices)]
+    sizes += [spaces.action_dims * max(spaces.action.sizes, default=1)]
+    if sum(map(abs, sizes)) > limits.MAX_ENTRIES:
+        raise UsageError(
+            f"The spaces in {path} exceed the limit of {limits.MAX_ENTRIES:,} entries."
+        )
 
 
 def _name(keys: Any) -> str:

@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
+import itertools
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from rlrun.core import limits
 from rlrun.core.errors import UsageError
 
 T = TypeVar("T")
@@ -65,7 +67,7 @@ def to_json(content: Any, indent: int | None = None) -> str:
             return [keep_keys(entry) for entry in value]
         if not isinstance(value, dict):
             return value
-        if all(isinstance(key, str) for key in value):
+        if all(isinstance(key, str) for key in value) and _PAIRS not in value:
             return {key: keep_keys(entry) for key, entry in value.items()}
         return {_PAIRS: keep_keys(list(value.items()))}
 
@@ -73,12 +75,18 @@ def to_json(content: Any, indent: int | None = None) -> str:
 
 
 def from_json(text: str | bytes) -> Any:
-    return json.loads(text, object_hook=lambda found: dict(found.get(_PAIRS, found)))
+    """Raises `ValueError` for anything else."""
+    try:
+        return json.loads(text, object_hook=lambda found: dict(found.get(_PAIRS, found)))
+    except RecursionError:
+        raise ValueError(f"it is nested deeper than the limit of {limits.MAX_DEPTH}") from None
+    except TypeError as error:
+        raise ValueError(error) from None
 
 
 def read_json(path: Path) -> Any:
     try:
-        return from_json(path.read_bytes())
+        return from_json(limits.read_bytes(path, limits.MAX_JSON_BYTES))
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read {path}: {error}") from None
 
@@ -91,6 +99,12 @@ def read_struct(path: Path, struct: type[T]) -> T:
         return msgspec.convert(content, struct)
     except (KeyError, TypeError, msgspec.ValidationError) as error:
         raise UsageError(f"{path} is damaged: {error}") from None
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a damaged file, so that writing a new one loses nothing."""
+    names = (path.with_name(f"{path.name}.damaged{n or ''}") for n in itertools.count())
+    return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
 def check_format(version: int, path: Path) -> None:

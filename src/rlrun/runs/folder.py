@@ -1,21 +1,34 @@
 """The folder of a run: where its files are, how it is made, and who may write to it."""
 
 import dataclasses
+import fcntl
 import itertools
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import filelock
+import msgspec
 
-from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.errors import UsageError, unknown_name, warn_once
 from rlrun.runs import files
 from rlrun.runs.result import Result
 
 RUN_FILES = ("config.yaml", "provenance.json", "metrics.jsonl", "result.json", "checkpoints")
 SWEEP_FILE, SEARCH_FILE = "sweep.json", "search.json"
+
+
+class _Provenance(msgspec.Struct):
+    """The keys that rlrun reads back."""
+
+    format_version: int = 0
+    working_dir: str | None = None
+    threads: Annotated[int, msgspec.Meta(ge=1, le=2**16)] | None = None
+    overrides: dict[str, Any] | None = None
+    versions: dict[str, str] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +54,10 @@ class RunFolder:
         return self.path / "provenance.json"
 
     @property
+    def result_file(self) -> Path:
+        return self.path / "result.json"
+
+    @property
     def metrics_file(self) -> Path:
         return self.path / "metrics.jsonl"
 
@@ -61,18 +78,44 @@ class RunFolder:
         self.write_result(Result(self.path))
 
     def read_provenance(self) -> dict[str, Any]:
-        return dict(files.read_json(self.provenance_file)) if self.provenance_file.exists() else {}
+        """Empty if it is missing or damaged, since a run opens without it."""
+        try:
+            content = files.read_json(self.provenance_file) if self.provenance_file.exists() else {}
+            msgspec.convert(content, _Provenance)
+        except (UsageError, msgspec.ValidationError) as error:
+            warn_once(f"{self.provenance_file} is damaged, and is ignored. {error}")
+            return {}
+        return dict(content)
+
+    @property
+    def working_dir(self) -> str | None:
+        """Where the run was started."""
+        return self.read_provenance().get("working_dir")
 
     def read_result(self) -> Result:
-        path = self.path / "result.json"
-        stored = files.read_json(path) if path.exists() else {}
-        known = {field.name for field in dataclasses.fields(Result)}
-        return Result(self.path, **{name: stored[name] for name in stored.keys() & known})
+        """Raises `UsageError` if it is damaged."""
+        stored = files.read_json(self.result_file) if self.result_file.exists() else {}
+        try:
+            # The first release did not say, but it had saved any steps but those of a failure.
+            saved = 0 if stored.get("status") == "failed" else stored.get("steps", 0)
+            fields = {"saved_steps": saved, **stored, "run_dir": self.path}
+            return msgspec.convert(fields, Result, dec_hook=lambda _, value: value)
+        except (AttributeError, msgspec.ValidationError) as error:
+            raise UsageError(f"{self.result_file} is damaged: {error}") from None
+
+    def result_or_failure(self) -> Result:
+        """For a sweep, which goes on without a run that is missing or damaged."""
+        if not self.config_file.exists():
+            return Result(self.path, "failed", "Its folder is missing. Was it renamed or moved?")
+        try:
+            return self.read_result()
+        except UsageError as error:
+            return Result(self.path, "failed", str(error))
 
     def write_result(self, result: Result) -> None:
         fields = {k: v for k, v in dataclasses.asdict(result).items() if k != "run_dir"}
         timings = {k: round(v, 3) for k, v in fields.items() if k.endswith("_s")}
-        files.write_json(self.path / "result.json", fields | timings)
+        files.write_json(self.result_file, fields | timings)
 
 
 def holds_sweep(path: Path) -> bool:
@@ -82,19 +125,28 @@ def holds_sweep(path: Path) -> bool:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Lock a folder against other writers. The lock is released if this process dies."""
-    lock = filelock.FileLock(path / ".lock", blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise UsageError(f"{path} is in use: another process holds its lock.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot write to {path}: {error.strerror}.") from None
-    try:
+    with ExitStack() as held:
+        try:
+            # The folder's own lock outlasts the deletion of a file, and the file's works over NFS.
+            held.callback(os.close, descriptor := os.open(path, os.O_RDONLY))
+            _flock_if_supported(descriptor)
+            held.enter_context(filelock.FileLock(path / ".lock", blocking=False))
+        except (BlockingIOError, filelock.Timeout):
+            raise UsageError(f"{path} is in use: another process holds its lock.") from None
+        except OSError as error:
+            raise UsageError(f"Cannot write to {path}: {error.strerror}.") from None
         files.remove_drafts(path)
         files.remove_drafts(path / "checkpoints")
         yield
-    finally:
-        lock.release()
+
+
+def _flock_if_supported(descriptor: int) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise
+    except OSError:
+        return
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rlrun.runs import files
-from rlrun.runs.metrics import read_metrics
+from rlrun.runs.metrics import read_lines, read_metrics
 
 
 class Logger(Protocol):
@@ -18,8 +18,9 @@ class JsonLinesLogger:
     """Opening it drops what was logged after the checkpoint that a run continues from."""
 
     def __init__(self, path: Path, keep_lines: int) -> None:
-        kept = read_metrics(path)[:keep_lines]
-        files.write_text(path, "".join(map(_line, kept)))
+        kept = read_lines(path)[:keep_lines]
+        with files.replacing(path) as draft:
+            draft.write_bytes(b"".join(line + b"\n" for line in kept))
         self.path, self.lines = path, len(kept)
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -38,13 +39,17 @@ class JsonLinesLogger:
 class TensorBoardLogger:
     """Appends to an event file with no thread or open file, which a large sweep would exhaust."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, step: int, earlier: JsonLinesLogger) -> None:
+        """It continues after `step`. Earlier files stay, since a running TensorBoard has them open."""
         folder.mkdir(exist_ok=True)
-        for old in folder.glob("events.out.tfevents.*.rlrun"):
-            old.unlink()
-        # A new name makes a running TensorBoard read the file from its start.
+        continues = any(folder.glob("events.out.tfevents.*.rlrun"))
         self.path = folder / f"events.out.tfevents.{time.time_ns()}.rlrun"
         self._write_event(file_version="brain.Event:2")
+        if not continues:
+            earlier.copy_to(self)
+        # A restart makes TensorBoard drop the steps from there on. It may ignore the first one.
+        for _ in range(2 * continues):
+            self._write_event(step=step + 1, session_log={"status": "START"})
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
         values = [{"tag": name, "simple_value": value} for name, value in metrics.items()]

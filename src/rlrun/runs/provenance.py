@@ -16,7 +16,7 @@ PACKAGES = ("rlrun", "jax", "jaxlib", "flax", "optax", "numpy", "gymnasium", "hy
 
 
 def describe(
-    arguments: Sequence[str], overrides: Mapping[str, Any] | None, device: str, threads: int
+    arguments: Sequence[str], overrides: Mapping[str, Any] | None, device: str, threads: int | None
 ) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,

@@ -23,6 +23,7 @@ class Result:
         train_s: The seconds spent in the training loop.
         wall_s: The seconds in all, with evaluating and saving.
         device: What it trained on, such as `cpu`.
+        saved_steps: The steps in its last checkpoint.
     """
 
     run_dir: Path
@@ -36,3 +37,4 @@ class Result:
     train_s: float = 0.0
     wall_s: float = 0.0
     device: str | None = None
+    saved_steps: int = 0

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 
 from rlrun.core.errors import RunError, UsageError
+from rlrun.inference.loading import naming_working_dir
 from rlrun.runs.folder import RunFolder, locked
 from rlrun.system import process, runtime
 from rlrun.system.signals import StopRequest
@@ -22,7 +23,7 @@ from rlrun.training.trainer import train_batch
 
 log = logging.getLogger(__name__)
 
-Batch = Sequence[Path]
+Batch = Sequence[Path | None]
 
 
 class BatchRunner:
@@ -36,11 +37,12 @@ class BatchRunner:
         self.program: Any = None
 
     def __call__(self, batch: Batch) -> None:
+        """A None in `batch` stands for a run that is left out. It keeps the batch's width."""
         process.allow_open_files(len(batch) + 1024)  # A lock for each run.
         with contextlib.ExitStack() as locks:
             by_step: dict[int, dict[int, TrainingRun]] = defaultdict(dict)
             for index, path in enumerate(batch):
-                if run := self._open(RunFolder(path), locks):
+                if path and (run := self._open(RunFolder(path), locks)):
                     by_step[run.step][index] = run
             # Runs killed at different steps continue separately, padded to the same width.
             for runs in by_step.values():
@@ -62,7 +64,8 @@ class BatchRunner:
         try:
             config = amended_config(folder, {})
             if not is_finished(folder.read_result(), config):
-                return reopen(folder, self.preflight(config, folder), self.on_progress)
+                with naming_working_dir(folder):
+                    return reopen(folder, self.preflight(config, folder), self.on_progress)
         except (UsageError, RunError) as error:
             mark_failed(folder, str(error), self.on_progress)
             _log_traceback(folder, error)
@@ -75,8 +78,9 @@ class BatchRunner:
 
 
 def mark_failed(folder: RunFolder, error: str, on_progress: OnProgress) -> None:
-    result = dataclasses.replace(folder.read_result(), status="failed", error=error)
-    folder.write_result(result)
+    result = dataclasses.replace(folder.result_or_failure(), status="failed", error=error)
+    if folder.config_file.exists():
+        folder.write_result(result)
     on_progress(Progress(folder.path, "failed", result.steps, result.steps, {}))
 
 

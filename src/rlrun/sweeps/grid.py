@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from rlrun.config import overrides, yaml_files
 from rlrun.config.compose import compose
@@ -12,10 +13,11 @@ from rlrun.core.errors import UsageError
 from rlrun.runs import files
 from rlrun.runs.folder import RunFolder, claimed, locked
 from rlrun.runs.result import Result
+from rlrun.sweeps import checking
 from rlrun.sweeps.launch import Launch, launching
 from rlrun.sweeps.plan import SweepPlan
 from rlrun.training.progress import OnProgress
-from rlrun.training.resuming import amended_config, is_finished
+from rlrun.training.resuming import Consent, amended_config, is_finished
 
 Announce = Callable[[Path, int], None]
 """Called with the sweep's folder and the number of runs to train, before the first starts."""
@@ -40,16 +42,24 @@ def sweep(request: Request, on_progress: OnProgress, announce: Announce) -> Swee
 
 
 def resume_sweep(
-    folder: Path, texts: Sequence[str], on_progress: OnProgress, announce: Announce
+    folder: Path,
+    texts: Sequence[str],
+    on_progress: OnProgress,
+    announce: Announce,
+    consent: Consent,
 ) -> SweepResult:
     request, plan = Request.of(texts), SweepPlan.read(folder)
-    choice = LauncherChoice(launcher_settings(plan.hydra, request))
-    with locked(folder):
+    runs = plan.run_folders(folder)
+    choice = LauncherChoice(launcher_settings(folder, runs, plan.hydra, request, consent))
+    with locked(folder), launching(choice, on_progress) as launch:
         plan.make_missing_runs(folder)
-        if changes := overrides.single_job(request.overrides):
-            _amend_runs([RunFolder(folder / run.folder) for run in plan.runs], changes)
-        with launching(choice, on_progress) as launch:
-            return _finish(folder, plan, launch, announce)
+        launch.check_runs(runs, consent)
+        if len(launch.refused) == len(runs):
+            raise UsageError(launch.refused[runs[0].path])
+        changes = overrides.single_job(request.overrides)
+        if changes and (usable := list(filter(launch.can_train, runs))):
+            _amend_runs(usable, changes)
+        return _finish(folder, plan, launch, announce)
 
 
 def sweep_home(request: Request, job: overrides.Job, kind: str) -> tuple[str | None, str]:
@@ -63,26 +73,36 @@ def sweep_home(request: Request, job: overrides.Job, kind: str) -> tuple[str | N
     return config.run_dir, config.exp_name if named else "_".join([*words, kind])
 
 
-def launcher_settings(stored: dict[str, object], request: Request) -> dict[str, object]:
-    """The settings to resume with. Choosing another launcher drops those of the first."""
+def launcher_settings(
+    folder: Path,
+    runs: Sequence[RunFolder],
+    stored: dict[str, Any],
+    request: Request,
+    consent: Consent,
+) -> dict[str, Any]:
+    """The settings to resume with, once checked. Another launcher drops those of the first."""
     first = stored.get("hydra/launcher")
     swapped = request.hydra.get("hydra/launcher", first) != first
     kept = {
         key: value
         for key, value in stored.items()
-        if not (swapped and key.startswith("hydra.launcher."))
+        if key not in request.hydra and not (swapped and key.startswith("hydra.launcher."))
     }
+    checking.check_folder(folder, runs, kept, consent.trust)
     return kept | dict(request.hydra)
 
 
 def results_of(folder: Path, plan: SweepPlan) -> list[Result]:
-    return [RunFolder(folder / run.folder).read_result() for run in plan.runs]
+    return [run.result_or_failure() for run in plan.run_folders(folder)]
 
 
 def _finish(folder: Path, plan: SweepPlan, launch: Launch, announce: Announce) -> SweepResult:
-    announce(folder, sum(result.status != "finished" for result in results_of(folder, plan)))
+    plan.make_missing_runs(folder)
+    runs = plan.run_folders(folder)
+    results = launch.results(list(filter(launch.can_train, runs)))
+    announce(folder, sum(result.status != "finished" for result in results))
     launch(folder, {folder: plan})
-    return SweepResult(folder, results_of(folder, plan))
+    return SweepResult(folder, launch.results(runs))
 
 
 def _amend_runs(runs: Sequence[RunFolder], changes: overrides.Job) -> None:

@@ -32,6 +32,7 @@ class _Plan(NamedTuple):
     request: Request
     jobs: Sequence[Job]
     width: int | None
+    runs_here: bool
 
 
 class _Train(NamedTuple):
@@ -48,13 +49,15 @@ class LocalWorkers:
         self.busy: dict[Child, Batch] = {}
         self.logged_warnings: set[str] = set()
 
-    def plan(self, request: Request, jobs: Sequence[Job], width: int | None) -> SweepPlan:
+    def plan(
+        self, request: Request, jobs: Sequence[Job], width: int | None, runs_here: bool
+    ) -> SweepPlan:
         """`plan_sweep`, in a worker."""
         is_new = not self.idle
         if is_new:
             self.idle.append(Child(_serve))
         child, answer = self.idle[-1], None
-        child.send(_Plan(request, jobs, width))
+        child.send(_Plan(request, jobs, width, runs_here))
         while answer is None:
             self.stop.check()
             if wait([child.connection], timeout=0.2) or child.process.poll() is not None:
@@ -108,8 +111,8 @@ class LocalWorkers:
     def _handle_message(self, child: Child) -> None:
         if (answer := self._receive(child)) is Child.GONE:
             cause = f"The process that trained it {child.how_it_ended()}."
-            for folder in map(RunFolder, self.busy.pop(child)):
-                if folder.read_result().status != "finished" and not self.stop.received:
+            for folder in map(RunFolder, filter(None, self.busy.pop(child))):
+                if folder.result_or_failure().status != "finished" and not self.stop.received:
                     mark_failed(folder, cause, self.on_progress)
         elif answer is not None:
             del self.busy[child]
@@ -138,7 +141,9 @@ def _serve(connection: Connection) -> None:
                 continue
             outcome: SweepPlan | Exception
             try:
-                outcome = plan_sweep(order.request, order.jobs, order.width, preflight)
+                outcome = plan_sweep(
+                    order.request, order.jobs, order.width, preflight, order.runs_here
+                )
             except (UsageError, RunError, OSError) as error:
                 outcome = error
             connection.send((outcome, preflight.most_threads))

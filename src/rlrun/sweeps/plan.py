@@ -1,14 +1,16 @@
 """A sweep's plan: every job checked, named and put in a batch before any of them starts."""
 
+import contextlib
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
-from rlrun.config import checks, resources, stored, yaml_files
+from rlrun.config import checks, resources, stored, trust, yaml_files
 from rlrun.config.build import Setup
 from rlrun.config.compose import compose
 from rlrun.config.overrides import Job, as_text
@@ -31,7 +33,8 @@ MEMORY_FRACTION = 1 / 3
 
 
 class PlannedRun(msgspec.Struct):
-    folder: str
+    folder: Annotated[str, msgspec.Meta(pattern=r"\A[^./\x00][^/\x00]*\Z")]
+    """One name, so that it cannot lead out of the sweep's folder."""
     overrides: list[str]
     config: str
     """The text of its config.yaml."""
@@ -47,9 +50,18 @@ class SweepPlan(msgspec.Struct):
     hydra: dict[str, Any]
     device: str
     devices: int
-    threads: int
+    threads: int | None
+    """None if the jobs run on other machines, which decide that."""
     runs: list[PlannedRun]
     batches: list[list[int]]
+    has_made_runs: bool = False
+
+    def __post_init__(self) -> None:
+        if sorted(itertools.chain(*self.batches)) != list(range(len(self.runs))):
+            raise ValueError("each run must be in one batch")
+
+    def run_folders(self, folder: Path) -> list[RunFolder]:
+        return [RunFolder(folder / run.folder) for run in self.runs]
 
     @staticmethod
     def read(folder: Path) -> "SweepPlan":
@@ -59,17 +71,37 @@ class SweepPlan(msgspec.Struct):
         files.write_json(folder / SWEEP_FILE, msgspec.to_builtins(self))
 
     def make_missing_runs(self, folder: Path) -> None:
+        """Make the runs' folders, unless they have all existed once."""
+        folders = self.run_folders(folder)
+        if self.has_made_runs or any(each.metrics_file.exists() for each in folders):
+            return
         shared = provenance.describe([], None, self.device, self.threads)
-        for run in self.runs:
-            if not (run_folder := RunFolder(folder / run.folder)).config_file.exists():
+        for run, run_folder in zip(self.runs, folders, strict=True):
+            if not run_folder.config_file.exists():
                 command = provenance.command(["train", *self.options, *run.overrides])
                 run_folder.fill(
                     run.config, shared | {"command": command, "overrides": run.stored_overrides}
                 )
+        self.has_made_runs = True
+        self.write(folder)
+
+
+def is_in_a_batch(path: Path) -> bool:
+    """Whether a run is one of several that its sweep trains under one `vmap`."""
+    path = path.resolve()
+    with contextlib.suppress(UsageError):
+        plan = SweepPlan.read(path.parent)
+        batched = (plan.runs[run] for batch in plan.batches if len(batch) > 1 for run in batch)
+        return any(run.folder == path.name for run in batched)
+    return False
 
 
 def plan_sweep(
-    request: Request, jobs: Sequence[Job], width: int | None, preflight: Preflight
+    request: Request,
+    jobs: Sequence[Job],
+    width: int | None,
+    preflight: Preflight,
+    runs_here: bool = True,
 ) -> SweepPlan:
     """`width` is the most runs in one batch. None leaves that to the device."""
     varying = [key for key in jobs[0] if any(job[key] != jobs[0][key] for job in jobs)]
@@ -82,13 +114,15 @@ def plan_sweep(
     for index, job in enumerate(jobs):
         label = ",".join(as_text(key, job[key]) for key in varying)
         try:
-            setup, devices, threads = preflight(compose(job | {"run_dir": None}, request.sources))
+            config = compose(job | {"run_dir": None}, request.sources)
+            setup, devices, threads = preflight(config, runs_here=runs_here)
         except UsageError as error:
             raise UsageError(f"In the job {label}: {error}" if label else str(error)) from None
         except RunError as error:
             # The env's own code raised. That fails this job when it starts, and no other.
             config, group = compose(job, request.sources), (index, str(error))
-            devices = runtime.devices(config.device)
+            devices = runtime.devices(config.device if runs_here else "auto")
+            trust.remember(config.to_dict())
         else:
             config, group = setup.config, _batch_key(setup)
             most_threads = max(most_threads, threads)
@@ -109,7 +143,8 @@ def plan_sweep(
     ]
     # The processes that run in parallel share the cores.
     threads = min(most_threads, max(usable_cores() // len(batches), 1))
-    where = (runtime.describe(devices[0]), len(devices), threads)
+    where: Any = (runtime.describe(devices[0]), len(devices), threads)
+    where = where if runs_here else (config.device, config.devices, None)
     return SweepPlan(
         files.FORMAT_VERSION, list(request.options), dict(request.hydra), *where, runs, batches
     )

@@ -16,26 +16,29 @@ import optuna
 from optuna import distributions
 from optuna.trial import TrialState
 
-from rlrun.config import overrides, yaml_files
+from rlrun.config import overrides, trust, yaml_files
 from rlrun.config.compose import compose
 from rlrun.config.launchers import LauncherChoice, SearchSettings, search_settings
 from rlrun.config.layers import Sources
 from rlrun.config.overrides import Job, Override, as_text
 from rlrun.config.request import Request
+from rlrun.core import limits
 from rlrun.core.errors import UsageError
 from rlrun.core.streams import Stream
-from rlrun.runs import files
-from rlrun.runs.folder import SEARCH_FILE, SWEEP_FILE, claimed, locked
+from rlrun.runs import files, ownership
+from rlrun.runs.folder import SEARCH_FILE, SWEEP_FILE, RunFolder, claimed, locked
 from rlrun.runs.result import Result
-from rlrun.sweeps import grid
+from rlrun.sweeps import checking, grid
 from rlrun.sweeps.grid import Announce, SweepResult
 from rlrun.sweeps.launch import Launch, launching
 from rlrun.sweeps.plan import SweepPlan
+from rlrun.sweeps.storage import StoredStudy
 from rlrun.training.progress import OnProgress
+from rlrun.training.resuming import Consent
 
 log = logging.getLogger(__name__)
 
-Params = dict[str, Any]
+Params = dict[str, int | float | str]
 """A number for each range, and for each choice the override that it stands for."""
 
 
@@ -51,6 +54,11 @@ class Study(msgspec.Struct):
     trials: list[Params] = []
     base_overrides: dict[str, Any] | None = None
 
+    @property
+    def choices(self) -> tuple[Any, ...]:
+        """All that its configs are composed from."""
+        return self.overrides, self.base, self.config_dirs, self.base_overrides
+
 
 def search(request: Request, on_progress: OnProgress, announce: Announce) -> SweepResult:
     dirs = [str(folder.resolve()) for folder in request.sources.config_dirs]
@@ -61,24 +69,50 @@ def search(request: Request, on_progress: OnProgress, announce: Announce) -> Swe
     extremes = searcher.extreme_jobs()
     with launching(searcher.choice, on_progress) as launch:
         launch.plan(request, extremes)
-        with claimed(*grid.sweep_home(request, extremes[0], "search")) as folder:
+        if not compose(extremes[0], request.sources).eval.episodes:
+            raise UsageError("A search scores its trials by evaluations, but eval.episodes is 0.")
+        ownership.remember(*study.choices)
+        run_dir, name = grid.sweep_home(request, extremes[0], "search")
+        searcher.open_storage(name)
+        with claimed(run_dir, name) as folder:
             return searcher.run(folder, launch, announce)
 
 
 def resume_search(
-    folder: Path, texts: Sequence[str], on_progress: OnProgress, announce: Announce
+    folder: Path,
+    texts: Sequence[str],
+    on_progress: OnProgress,
+    announce: Announce,
+    consent: Consent,
 ) -> SweepResult:
     changes = Request.of(texts)
     if changes.overrides:
         raise UsageError(
             "A resumed search takes only hydra settings, such as hydra.sweeper.n_trials=50."
         )
-    with locked(folder):
-        study = files.read_struct(folder / SEARCH_FILE, Study)
-        study.hydra = grid.launcher_settings(study.hydra, changes)
-        searcher = Searcher(study)
-        with launching(searcher.choice, on_progress) as launch:
-            return searcher.run(folder, launch, announce)
+    study = files.read_struct(folder / SEARCH_FILE, Study)
+    runs = [run for number in range(len(study.trials)) for run in _runs(folder, number)]
+    study.hydra = grid.launcher_settings(folder, runs, study.hydra, changes, consent)
+    _check_trust(study, folder, runs, consent.trust)
+    searcher = Searcher(study)
+    with locked(folder), launching(searcher.choice, on_progress) as launch:
+        launch.check_runs(runs, consent)
+        searcher.open_storage(folder.resolve().name)
+        return searcher.run(folder, launch, announce)
+
+
+def _check_trust(study: Study, folder: Path, runs: Sequence[RunFolder], trusted: bool) -> None:
+    """A search composes new configs from what it stored, as if its reader had typed that."""
+    if trusted:
+        ownership.remember(*study.choices)
+    if ownership.is_remembered(*study.choices):
+        return
+    limits.check_tree(folder / SEARCH_FILE, study.base)
+    if study.config_dirs and not (runs and ownership.was_made_here(runs[0])):
+        raise trust.refusal(f"{folder} reads configs from {study.config_dirs[0]}")
+    values = [{o.key: value} for o in overrides.parse(study.overrides) for value in o.values]
+    for config in (study.base, study.base_overrides or {}, *values):
+        trust.check(config, folder / SEARCH_FILE, runs[0] if runs else None, trust=False)
 
 
 class Searcher:
@@ -102,6 +136,13 @@ class Searcher:
         self.space = {key: _distribution(override) for key, override in self.searched.items()}
         self.settings = search_settings(study.hydra, has_ranges=True) or SearchSettings()
         self.choice = LauncherChoice(study.hydra, dirs)
+        self.stored: StoredStudy | None = None
+
+    def open_storage(self, default_name: str) -> None:
+        if self.settings.storage:
+            self.stored = StoredStudy(self.settings, default_name)
+            self.study.hydra["hydra.sweeper.study_name"] = self.stored.study.study_name
+            checking.remember_settings(self.study.hydra)
 
     def extreme_jobs(self) -> list[Job]:
         """Jobs with both ends of each range and every choice, so that a mistake shows at once."""
@@ -119,7 +160,11 @@ class Searcher:
         trials, settings = self.study.trials, self.settings
         count = max(settings.n_trials, len(trials))
         self._save(folder)
-        done = sum(r.status == "finished" for n in range(len(trials)) for r in _results(folder, n))
+
+        def results(number: int) -> list[Result]:
+            return launch.results(_runs(folder, number))
+
+        done = sum(r.status == "finished" for n in range(len(trials)) for r in results(n))
         announce(folder, count * len(self.seed_jobs) - done)
         scores: list[float | None] = []
         for first in range(0, count, settings.n_jobs):
@@ -130,21 +175,23 @@ class Searcher:
             self._save(folder)
             plans = {_trial_folder(folder, n): self._plan(folder, n, launch) for n in numbers}
             launch(folder, {path: plan for path, plan in plans.items() if plan})
-            scores += [_score(_results(folder, number)) for number in numbers]
+            scores += [_score(results(number)) for number in numbers]
+            for n in numbers:
+                if self.stored:
+                    self.stored.add(_trial_folder(folder, n), trials[n], self.space, scores[n])
             best = self._write_best(folder, scores)
-        return SweepResult(
-            folder, [r for number in range(count) for r in _results(folder, number)], best
-        )
+        return SweepResult(folder, [r for number in range(count) for r in results(number)], best)
 
     def _propose(self, scores: Sequence[float | None]) -> Params:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         seed = Stream.SEARCH.host_seed(self.settings.seed, len(self.study.trials))
-        samplers = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
-        study = optuna.create_study(
-            direction="maximize", sampler=samplers[self.settings.sampler](seed=seed)
-        )
+        sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(seed)
+        if self.settings.sampler == "tpe":
+            first = self.settings.n_startup_trials
+            sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=first)
+        study = optuna.create_study(direction=self.settings.direction, sampler=sampler)
         # A failed trial counts as the worst so far, which steers the search away from it.
-        worst = min((score for score in scores if score is not None), default=0.0)
+        worst = min((s for s in scores if s is not None), key=self._merit, default=0.0)
         trial = functools.partial(optuna.trial.create_trial, distributions=self.space)
         for number, params in enumerate(self.study.trials):
             if number < len(scores):
@@ -155,10 +202,15 @@ class Searcher:
                 study.add_trial(trial(params=params, state=TrialState.RUNNING))
         return study.ask(self.space).params
 
+    def _merit(self, score: float) -> float:
+        return score if self.settings.direction == "maximize" else -score
+
     def _jobs(self, number: int) -> list[Job]:
         values = {}
         for key, value in self.study.trials[number].items():
             choices = {as_text(key, choice): choice for choice in self.searched[key].values}
+            if isinstance(value, str) and value not in choices:
+                raise UsageError(f"{SEARCH_FILE} is damaged: a trial has {value!r} for {key}.")
             values[key] = choices.get(value, value)
         return [job | values for job in self.seed_jobs]
 
@@ -179,7 +231,7 @@ class Searcher:
         scored = {number: score for number, score in enumerate(scores) if score is not None}
         if not scored:
             return None
-        best = max(scored, key=scored.__getitem__)
+        best = max(scored, key=lambda number: self._merit(scored[number]))
         config = compose(self._jobs(best)[0], self.request.sources).to_dict()
         text = yaml_files.dump({k: v for k, v in config.items() if k not in ("seed", "exp_name")})
         files.write_text(
@@ -205,9 +257,9 @@ def _trial_folder(folder: Path, number: int) -> Path:
     return folder / f"trial_{number:03}"
 
 
-def _results(folder: Path, number: int) -> list[Result]:
+def _runs(folder: Path, number: int) -> list[RunFolder]:
     path = _trial_folder(folder, number)
-    return grid.results_of(path, SweepPlan.read(path)) if (path / SWEEP_FILE).exists() else []
+    return SweepPlan.read(path).run_folders(path) if (path / SWEEP_FILE).exists() else []
 
 
 def _score(results: Sequence[Result]) -> float | None:

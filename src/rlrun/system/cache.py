@@ -6,9 +6,11 @@ gives a digest of them.
 """
 
 import contextlib
+import functools
 import hashlib
 import importlib.metadata
 import io
+import os
 import pickle
 import sys
 import uuid
@@ -18,6 +20,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import jax
+import platformdirs
 
 from rlrun.core.protocols import RunsOtherCode
 from rlrun.system import runtime
@@ -26,6 +29,7 @@ T = TypeVar("T")
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
 VERSIONS = repr([sys.version, *map(importlib.metadata.version, LIBRARIES)])
+MAX_BYTES = 2 * 10**9
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 _UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError)
@@ -49,6 +53,8 @@ def read(key: str | None) -> Any:
             content = (folder / key).read_bytes()
             checksum, content = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
             if hashlib.sha256(content).digest() == checksum:
+                with contextlib.suppress(OSError):
+                    os.utime(folder / key)  # So that `trim` keeps it.
                 return pickle.loads(content)
     return None
 
@@ -61,6 +67,24 @@ def write(key: str | None, value: Any) -> None:
             draft = folder / f"{key}.{uuid.uuid4().hex}"  # Other processes may write it too.
             draft.write_bytes(hashlib.sha256(content).digest() + content)
             draft.replace(folder / key)
+
+
+@functools.cache
+def trim() -> None:
+    """Once in a process, delete the entries that were used longest ago, down to the limit."""
+    if (folder := _folder()) is None:
+        return
+    limit = jax.config.values["jax_compilation_cache_max_size"]
+    # JAX trims its own entries if it has a limit. In the user's own folder, that is up to them.
+    shared = limit >= 0 or not folder.is_relative_to(platformdirs.user_cache_path("rlrun"))
+    with contextlib.suppress(OSError):  # Another process is trimming too.
+        files = folder.iterdir() if shared else folder.parent.rglob("*")
+        entries = [(file.stat(), file) for file in files if file.is_file()]
+        entries.sort(key=lambda entry: -max(entry[0].st_atime, entry[0].st_mtime))
+        room = MAX_BYTES if limit < 0 else limit
+        for stat, file in entries:
+            if (room := room - stat.st_size) < 0:
+                file.unlink()
 
 
 def remembered(key: str | None, compute: Callable[[], T]) -> T:

@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlparse
 
 from rlrun.compat.configs import current_target
 from rlrun.core.errors import UsageError, unknown_name, user_code
+from rlrun.system import isolation
 
 EXTRAS = {
     "atari": ("ale_py", "cv2"),
@@ -79,7 +80,7 @@ def import_module(name: str) -> ModuleType:
     if not name.startswith("rlrun."):
         add_to_import_path(os.getcwd(), first=True)
     importlib.invalidate_caches()
-    with user_code(f"Importing {name}"):
+    with user_code(f"Importing {name}"), isolation.importing(name):
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:

@@ -1,17 +1,19 @@
 """The cores and the memory that this process may use."""
 
-import os
-import sys
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import loky
 import psutil
+
+OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Within the process's affinity, as Slurm sets it, and a container's CPU quota."""
+    return int(loky.cpu_count())
 
 
 def free_memory(device: Any) -> int:
@@ -22,8 +24,17 @@ def free_memory(device: Any) -> int:
 
 
 def free_host_memory() -> int:
-    # A container's limit does not show in the machine's figures.
-    limit_file = Path("/sys/fs/cgroup/memory.max")
-    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
-    available = int(psutil.virtual_memory().available)
-    return min(available, int(limit)) if limit.isdigit() else available
+    """A container's or a job's limit does not show in the machine's figures."""
+    used = psutil.Process().memory_info().rss
+    limits = (max(limit - used, 0) for limit in _memory_limits())
+    return min([int(psutil.virtual_memory().available), *limits])
+
+
+def _memory_limits() -> Iterator[int]:
+    """Those of this process's control group and of each above it, in version 2 or 1."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        for each in (relative := Path(group.lstrip("/")), *relative.parents):
+            with contextlib.suppress(OSError, ValueError):  # It has no such limit.
+                yield int((CGROUPS / controllers / each / name).read_text())

@@ -39,6 +39,7 @@ class Program:
 
 def compile_jitted(jitted: Any, shapes: tuple[Any, ...]) -> Program:
     """Trace it, and compile it or find it in JAX's cache."""
+    cache.trim()
     with jax.disable_jit(False):
         lowered = jitted.lower(*shapes)
     is_eager = jax.config.values["jax_disable_jit"]
@@ -68,6 +69,7 @@ def load_or_compile(
     # Many configs lower to the same code, as when they differ only in how they learn.
     code_key = _hash(lowered.as_text().replace(renamed.__name__, "") + compiler + cache.VERSIONS)
     results = _results(lowered)
+    cache.trim()
     cache.write(key, (code_key, results))
 
     def compile_and_keep() -> Any:

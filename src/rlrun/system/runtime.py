@@ -1,8 +1,13 @@
 """Starting JAX: its devices, its threads, its dispatch and its compilation cache."""
 
 import contextlib
+import itertools
+import logging
 import os
+import re
+import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,8 +16,10 @@ from jax.experimental.compilation_cache import compilation_cache
 from jax.extend.backend import backends
 
 from rlrun.core.errors import UsageError
-from rlrun.system import process
+from rlrun.system import isolation, process
 from rlrun.system.importing import install_command
+
+_times_forgotten = itertools.count()
 
 
 def prepare() -> None:
@@ -23,6 +30,9 @@ def prepare() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # The loops wait for each result at once, so handing it to another thread only costs time.
     _configure({"jax_cpu_enable_async_dispatch": False, **_cache_settings()})
+    isolation.leave_to_envs("jax_enable_x64", False)
+    if not isinstance(warnings.showwarning, _DropDamagedPrograms):
+        warnings.showwarning = _DropDamagedPrograms(warnings.showwarning)
 
 
 @contextlib.contextmanager
@@ -31,10 +41,33 @@ def caching_programs() -> Iterator[None]:
     settings = _cache_settings()
     before = {name: jax.config.values[name] for name in settings}
     _configure(settings)
+    show = warnings.showwarning
+    warnings.showwarning = _DropDamagedPrograms(show)
     try:
-        yield
+        with jax.enable_x64(False) if jax.config.jax_enable_x64 else contextlib.nullcontext():
+            yield
     finally:
+        warnings.showwarning = show
         _configure(before)
+
+
+class _DropDamagedPrograms:
+    """JAX warns of an entry of its cache that it cannot read, but never replaces it."""
+
+    def __init__(self, show: Any) -> None:
+        self.show = show
+
+    def __call__(self, message: Any, *more: Any) -> None:
+        found = re.match(
+            r"Error reading persistent compilation cache entry for '(\w+)'", str(message)
+        )
+        if not (found and (folder := cache_folder())):
+            self.show(message, *more)
+            return
+        logging.getLogger(__name__).warning(f"A damaged program in {folder} is compiled anew.")
+        for entry in Path(folder).glob(f"{found[1]}-*-cache"):
+            with contextlib.suppress(OSError):
+                entry.unlink()
 
 
 def start(kind: str, threads: int) -> list[Any]:
@@ -59,6 +92,12 @@ def devices(kind: str) -> list[Any]:
             f"Use device=auto or, if the machine has one, the '{extra}' "
             f"extra: {install_command(extra)}"
         ) from None
+
+
+def forget_traces_of_user_code() -> None:
+    """Call before tracing any. The first time there is nothing to forget."""
+    if next(_times_forgotten):
+        jax.clear_caches()
 
 
 def host_device() -> Any | None:

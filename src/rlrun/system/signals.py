@@ -16,6 +16,7 @@ class StopRequest:
     def __init__(self, signals: Sequence[int] = (signal.SIGINT, signal.SIGTERM)) -> None:
         self.signals = signals
         self.received: int | None = None
+        self.all: set[int] = set()
         self.deferring = True
         self.previous: dict[int, Any] = {}
 
@@ -47,3 +48,4 @@ class StopRequest:
         if number == self.received == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = number
+        self.all.add(number)

@@ -1,26 +1,32 @@
 """Saving a run's last state, its best model and its expert's transitions."""
 
+import logging
 from typing import Any
 
 import jax
 import numpy as np
 
 from rlrun.agent import Actor, Agent
-from rlrun.core.errors import RunError
+from rlrun.core.errors import RunError, UsageError
 from rlrun.core.protocols import UsesExpert
 from rlrun.runs import checkpoint
 from rlrun.runs.checkpoint import Checkpoint, Header
+from rlrun.runs.files import set_aside
 from rlrun.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 
 class Checkpointer:
     def __init__(self, folder: RunFolder, step: int) -> None:
         self.folder, self.last_step = folder, step
         # The best model may be newer than the last checkpoint, and a worse one must not replace it.
-        best = folder.checkpoint("best")
-        self.best_return = (
-            Checkpoint(best).header.counters.best_eval_return if best.exists() else None
-        )
+        best, self.best_return = folder.checkpoint("best"), None
+        try:
+            if best.exists():
+                self.best_return = Checkpoint(best).header.counters.best_eval_return
+        except UsageError as error:
+            log.warning(f"{error} It is kept as {set_aside(best).name}, and the run goes on.")
 
     def begin(self, header: Header, agent: Agent) -> None:
         self.folder.checkpoint("last").parent.mkdir(exist_ok=True)

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from rlrun.buffers.ring import Ring
-from rlrun.config.build import Setup, gymnasium_factory
+from rlrun.config.build import Setup
+from rlrun.config.build_envs import gymnasium_factory
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.core.protocols import UsesExpert
@@ -51,15 +52,15 @@ def gather(setup: Setup) -> Ring:
         if source.data_path
         else _collect(setup, Path(source.model_path or ""))
     )
-    steps = [
-        episode.transitions(setup.agent.spaces) for episode in episodes if len(episode.rewards)
-    ]
+    steps = []
+    for number, episode in enumerate(episodes):
+        try:
+            steps += [episode.transitions(setup.agent.spaces)] if len(episode.rewards) else []
+        except UsageError as error:
+            raise UsageError(f"Episode {number} of the expert's data is refused. {error}") from None
     if not steps:
         raise UsageError("The expert's data holds no steps.")
-    joined = trees.each(lambda *parts: np.concatenate(parts), *steps)
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(joined)):
-        raise UsageError("The expert's data holds a NaN or an infinity.")
-    return Ring.holding(joined)
+    return Ring.holding(trees.each(lambda *parts: np.concatenate(parts), *steps))
 
 
 def reload(setup: Setup, path: Path) -> Ring:
@@ -69,14 +70,15 @@ def reload(setup: Setup, path: Path) -> Ring:
 
 
 def _read(setup: Setup, location: str) -> Iterable[Recording]:
-    (data_spaces, episodes), run_spaces = read_dataset(location), setup.agent.spaces
+    run_spaces = setup.agent.spaces
+    data_spaces, episodes = read_dataset(location, run_spaces)
     data_spaces.require_fit(run_spaces.unshaped(), "dataset", any_key_order=True)
     return episodes
 
 
 def _collect(setup: Setup, path: Path) -> Iterable[Recording]:
     """Run the expert greedily in this env, with its own seed, so every run gets the same data."""
-    saved = open_checkpoint(path.expanduser(), "last")
+    saved = open_checkpoint(path.expanduser(), "last", env=False)
     (agent, actor), run_spaces = restore_actor(saved), setup.agent.spaces
     agent.spaces.unshaped().require_fit(run_spaces.unshaped(), "expert")
     greedy = dataclasses.replace(setup.config.eval, deterministic=True)

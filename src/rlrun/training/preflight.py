@@ -8,11 +8,15 @@ import jax
 import numpy as np
 
 from rlrun.buffers.ring import Ring
-from rlrun.config import checks, resources
+from rlrun.config import checks, resources, trust
 from rlrun.config.build import Builder, Setup
+from rlrun.config.memory import check_memory
 from rlrun.config.schema import Config
+from rlrun.config.validate import eval_env
+from rlrun.core.errors import UsageError
+from rlrun.envs.python.manager import PythonEnv
 from rlrun.runs.folder import RunFolder, refuse_taken
-from rlrun.system import process, runtime
+from rlrun.system import cache, process, runtime
 from rlrun.system.machine import usable_cores
 from rlrun.training import expert
 
@@ -31,35 +35,61 @@ class Preflight:
     def __init__(self, cores: int | None = None) -> None:
         runtime.prepare()
         self.builder = Builder(cores or usable_cores())
-        self.most_threads = 1
+        self.most_threads, self.has_forgotten = 1, False
         self.seen: set[Any] = set()
         self.warned_of_warmup: set[int] = set()
         self.experts: dict[str, Ring] = {}
 
-    def __call__(self, config: Config, folder: RunFolder | None = None) -> CheckedSetup:
-        """When resuming, `folder` is the run's, whose thread count and expert data are reused."""
+    def __call__(
+        self, config: Config, folder: RunFolder | None = None, runs_here: bool = True
+    ) -> CheckedSetup:
+        """Check a config.
+
+        Args:
+            config: Of a new run, or of one that goes on.
+            folder: When resuming, the run's, whose thread count and expert data are reused.
+            runs_here: If not, nothing is asked of this machine's devices and memory.
+        """
         if config.run_dir:
             refuse_taken(Path(config.run_dir).expanduser())
         setup = self.builder.setup(config)
+        self._forget_earlier_traces(setup)
+        for env in (setup.env, setup.eval_env):
+            for reason in env.refusals if isinstance(env, PythonEnv) else ():
+                if folder is None:
+                    raise UsageError(reason)
+                log.warning(reason)
         # The thread count affects how sums are rounded.
         threads = config.threads or (folder and folder.read_provenance().get("threads"))
         threads = threads or resources.threads_for(setup, self.builder.cores)
-        devices = runtime.start(config.device, threads)
+        devices = runtime.start(config.device if runs_here else "auto", threads)
         if runtime.is_cpu(devices[0]) and setup.agent.spaces.has_images:
             process.keep_freed_memory()
         self.most_threads = max(self.most_threads, threads)
-        checks.check_devices(setup, devices)
+        checks.check_devices(setup, devices if runs_here else None)
         checks.check_parts(setup)
         if expert.wants_expert(setup):
             setup = expert.with_expert(setup, self._expert(setup, folder))
-        if (program := program_of(setup)) not in self.seen:
-            checks.check_shapes(setup, devices[0])
+        if (program := (program_of(setup), config.eval.episodes)) not in self.seen:
+            checks.check_shapes(setup)
+            if runs_here:
+                check_memory(setup, devices[0])
             self.seen.add(program)
         warmup = config.train.warmup
         if warmup >= config.total_steps and warmup not in self.warned_of_warmup:
             log.warning(f"All steps are warm-up (train.warmup={warmup}), so nothing is learnt.")
             self.warned_of_warmup.add(warmup)
+        if folder is None:
+            trust.remember(config.to_dict())
         return CheckedSetup(setup, devices, threads)
+
+    def _forget_earlier_traces(self, setup: Setup) -> None:
+        """JAX would reuse what it traced for an earlier call, with the data that was read then."""
+        named = [env._target_ for env in (setup.config.env, eval_env(setup.config))]
+        own_envs = all(name is None or name.startswith("rlrun.") for name in named)
+        if not (self.has_forgotten or (own_envs and cache.is_own_code(setup.agent))):
+            runtime.forget_traces_of_user_code()
+            self.has_forgotten = True
 
     def _expert(self, setup: Setup, folder: RunFolder | None) -> Ring:
         if folder and folder.expert_file.exists():

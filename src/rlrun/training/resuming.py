@@ -1,16 +1,18 @@
 """Resuming a run: which keys may change, and whether its checkpoint fits."""
 
 import logging
+from typing import NamedTuple
 
-from rlrun.config import nested, overrides, yaml_files
+from rlrun.config import nested, overrides, trust, yaml_files
 from rlrun.config.checks import state_shapes
 from rlrun.config.compose import amend, reread
 from rlrun.config.schema import WITHOUT_EFFECT, Config
 from rlrun.core.errors import UsageError
-from rlrun.inference.loading import find_user_code
+from rlrun.inference.loading import open_checkpoint
 from rlrun.runs import files, provenance
-from rlrun.runs.checkpoint import Checkpoint
+from rlrun.runs.checkpoint import Checkpoint, Header
 from rlrun.runs.folder import RunFolder
+from rlrun.runs.metrics import read_lines
 from rlrun.runs.result import Result
 from rlrun.system import runtime
 from rlrun.training.preflight import CheckedSetup
@@ -19,13 +21,45 @@ from rlrun.training.run import TrainingRun
 
 log = logging.getLogger(__name__)
 
+MAX_LOST_LINES = 10**7
+
 CHANGEABLE = (*WITHOUT_EFFECT, "train.steps", "train.stop_return", "eval")
 """The keys that may change on resuming, since they do not affect the steps already trained."""
 
 
+class Consent(NamedTuple):
+    """What the user has agreed to, for a run that would otherwise be refused."""
+
+    trust: bool = False
+    allow_gaps: bool = False
+
+
+def check_folder(folder: RunFolder, consent: Consent) -> None:
+    """Refuse a run that is not trusted or has lost files. Set aside a damaged result."""
+    trust.check(yaml_files.read(folder.config_file), folder.config_file, folder, consent.trust)
+    last, has_log = folder.checkpoint("last"), bool(read_lines(folder.metrics_file))
+    try:
+        result = folder.read_result() if folder.result_file.exists() else None
+    except UsageError as error:
+        result, damage = None, f"{error}."
+    else:
+        damage = ""
+    if not last.exists() and (result.saved_steps if result else has_log):
+        raise UsageError(
+            f"{last} is missing, though the run has trained, and so it cannot go on. Put that file "
+            f"back, or start a new run with --config {folder.config_file}."
+        )
+    if last.exists() and consent.allow_gaps:
+        _check_log(folder, allow_gaps=True)
+    if damage:
+        kept = files.set_aside(folder.result_file)
+        log.warning(f"{damage} It is kept as {kept.name}, and the run goes on from its checkpoint.")
+
+
 def amended_config(folder: RunFolder, changes: overrides.Job) -> Config:
-    find_user_code(folder)
+    """For a folder that has passed `check_folder`."""
     stored = yaml_files.read(folder.config_file)
+    trust.find_user_code(stored, folder)
     config = amend(stored, changes)
     if changes:
         _refuse_changes(
@@ -34,6 +68,7 @@ def amended_config(folder: RunFolder, changes: overrides.Job) -> Config:
             "Resuming cannot change {key}. Start a new run with --config {config}.",
             folder,
         )
+        trust.remember_changes(stored, config.to_dict())
     return config
 
 
@@ -46,8 +81,9 @@ def is_finished(result: Result, config: Config) -> bool:
 def reopen(folder: RunFolder, checked: CheckedSetup, on_progress: OnProgress) -> TrainingRun:
     """Check the last checkpoint against the run, and only then write the run's present config."""
     config, last = checked.setup.config, folder.checkpoint("last")
-    saved = Checkpoint(last) if last.exists() else None
+    saved = open_checkpoint(folder.path, "last", env=False) if last.exists() else None
     if saved:
+        _check_log(folder, allow_gaps=False, header=saved.header)
         saved_config = reread(saved.header.config)
         _refuse_changes(
             config,
@@ -62,6 +98,8 @@ def reopen(folder: RunFolder, checked: CheckedSetup, on_progress: OnProgress) ->
         saved.header.spaces.require_fit(checked.setup.agent.spaces, "checkpoint")
         saved.check_fit({"training": {"agent": state_shapes(checked.setup.agent)}})
         _warn_of_changed_versions(folder, runtime.describe(checked.devices[0]))
+    else:
+        _record_machine(folder, checked)
     run = TrainingRun(checked.setup, folder, saved, on_progress)
     if config != amend(yaml_files.read(folder.config_file), {}):
         run.set_status("running")  # First, so that a longer run never looks finished.
@@ -75,6 +113,22 @@ def how_to_go_on(config: Config, folder: RunFolder) -> str:
     return "To extend it, add a larger train.steps=N."
 
 
+def _check_log(folder: RunFolder, allow_gaps: bool, header: Header | None = None) -> None:
+    header = header or Checkpoint(folder.checkpoint("last")).header
+    lines = read_lines(folder.metrics_file)
+    if (lost := header.counters.log_lines - len(lines)) <= 0:
+        return
+    if not allow_gaps or lost > MAX_LOST_LINES:
+        raise UsageError(
+            f"{folder.metrics_file} is missing {lost:,} of the {header.counters.log_lines:,} lines "
+            "that it had at the last checkpoint. Put them back, or resume with --allow-gaps."
+        )
+    # Lines without a metric keep the count by which later checkpoints know their place.
+    lines += [b'{"step": %d}' % header.step] * lost
+    with files.replacing(folder.metrics_file) as draft:
+        draft.write_bytes(b"".join(line + b"\n" for line in lines))
+
+
 def _refuse_changes(config: Config, before: Config, message: str, folder: RunFolder) -> None:
     now, then = config.to_dict(), before.to_dict()
     for key in nested.differences(now, then) | nested.differences(then, now):
@@ -82,6 +136,14 @@ def _refuse_changes(config: Config, before: Config, message: str, folder: RunFol
             raise UsageError(
                 message.format(key=key, config=folder.config_file, last=folder.checkpoint("last"))
             )
+
+
+def _record_machine(folder: RunFolder, checked: CheckedSetup) -> None:
+    """A job of a cluster learns its threads and its device when it starts, and then keeps them."""
+    recorded = folder.read_provenance()
+    if recorded and recorded.get("threads") is None:
+        found = {"threads": checked.threads, "device": runtime.describe(checked.devices[0])}
+        files.write_json(folder.provenance_file, recorded | found)
 
 
 def _warn_of_changed_versions(folder: RunFolder, device: str) -> None:

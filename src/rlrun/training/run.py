@@ -34,6 +34,8 @@ class TrainingRun:
         self.step = saved.header.step if saved else 0
         self.counters = saved.header.counters if saved else Counters()
         self.checkpoints = Checkpointer(folder, self.step)
+        if self.checkpoints.best_return is None:
+            self.counters.best_eval_return = None  # The best model is gone, so the next one is.
         self.result = folder.read_result()
         self.error: RunError | None = None
         self.latest: dict[str, float] = {}
@@ -45,8 +47,8 @@ class TrainingRun:
         self.json_log = JsonLinesLogger(self.folder.metrics_file, self.counters.log_lines)
         self.loggers: list[Logger] = [self.json_log]
         if self.config.log.tensorboard:
-            self.loggers.append(TensorBoardLogger(self.folder.path / "tensorboard"))
-            self.json_log.copy_to(self.loggers[-1])
+            board = self.folder.path / "tensorboard"
+            self.loggers.append(TensorBoardLogger(board, self.step, self.json_log))
         self.checkpoints.begin(self._header(), self.setup.agent)
         self.set_status("running")
 
@@ -64,7 +66,8 @@ class TrainingRun:
         return self._is_due(self.config.log.every) and self.counters.logged_step < self.step
 
     def eval_is_due(self) -> bool:
-        return self._is_due(self.config.eval.every) and self.counters.eval_step != self.step
+        wanted = self.config.eval.episodes > 0 and self._is_due(self.config.eval.every)
+        return wanted and self.counters.eval_step != self.step
 
     def save_is_due(self) -> bool:
         is_new = self.checkpoints.last_step < self.step
@@ -119,7 +122,7 @@ class TrainingRun:
     def set_status(self, status: Status) -> None:
         result, best = self.result, self.checkpoints.best_return
         result.status, result.steps, result.updates = status, self.step, self.counters.updates
-        result.eval_return = self._score_now
+        result.eval_return, result.saved_steps = self._score_now, self.checkpoints.last_step
         result.best_eval_return = self.counters.best_eval_return if best is None else best
         result.wall_s = time.perf_counter() - self.began
         self.folder.write_result(result)

@@ -103,6 +103,8 @@ def _log_evaluate_and_save(loop: Loop, evaluator: Evaluator, runs: Runs) -> None
             run.write_log()
     evaluates = any(run.eval_is_due() for run in runs.values())
     actors = loop.actors() if evaluates or any(run.save_is_due() for run in runs.values()) else []
+    if evaluates and all(run.step >= run.config.total_steps for run in runs.values()):
+        loop.close_envs()  # Only one of this env may be able to exist.
     stats = evaluator(actors, loop.step) if evaluates else []
     for index, run in runs.items():
         with _isolating_failure(run):

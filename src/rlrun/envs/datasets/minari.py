@@ -1,12 +1,19 @@
 """Reading and writing Minari datasets."""
 
+import contextlib
+import functools
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+import gymnasium.spaces as gym
+import numpy as np
 
 from rlrun.core.errors import UsageError
 from rlrun.core.signature import MASK_KEY, Spaces
+from rlrun.core.spaces import Parts
 from rlrun.envs.datasets.recording import Recording
 from rlrun.envs.python.factory import Env
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
@@ -19,11 +26,12 @@ def write_dataset(
     minari = import_module("minari")
     episode_buffer = import_module("minari.data_collector").EpisodeBuffer
     folder.mkdir()
+    spaces = (_renamed(space, _stored_key) for space in (env.observation_space, env.action_space))
     storage = import_module("minari.dataset.minari_storage").MinariStorage.new(
-        folder.resolve() / "data", env.observation_space, env.action_space, jpeg_encoding=False
+        folder.resolve() / "data", *spaces, jpeg_encoding=False
     )
     for number, episode in enumerate(episodes):
-        fields = episode._asdict()
+        fields = _renamed(episode._asdict(), _stored_key)
         infos = {} if (masks := fields.pop("masks")) is None else {MASK_KEY: masks}
         storage.update_episodes([episode_buffer(id=number, infos=infos, **fields)])
     metadata = {
@@ -32,13 +40,16 @@ def write_dataset(
         "algorithm_name": algorithm,
     }
     # Only from a named entry point can Minari make the env again.
-    if env.spec and isinstance(env.spec.entry_point, str):
-        metadata["env_spec"] = json.dumps(json.loads(env.spec.to_json()))
+    with contextlib.suppress(TypeError, ValueError):  # Or a wrapper's arguments are not JSON.
+        if env.spec and isinstance(env.spec.entry_point, str):
+            metadata["env_spec"] = json.dumps(json.loads(env.spec.to_json()))
     storage.update_metadata(metadata)
 
 
-def read_dataset(location: str) -> tuple[Spaces, Iterator[Recording]]:
-    """`location` is a dataset's folder, or the id of one among Minari's local datasets."""
+def read_dataset(location: str, env: Spaces) -> tuple[Spaces, Iterator[Recording]]:
+    """`location` is a dataset's folder or its local id. Its keys are named as `env` has them."""
+    keys = {_stored_key(key): key for key in (*_keys(env.obs), *_keys(env.action))}
+    restore = functools.partial(_renamed, rename=lambda key: keys.get(key, key))
     require_extra("data", "expert.data_path")
     local = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"), location, "data")
     candidates = [
@@ -50,12 +61,13 @@ def read_dataset(location: str) -> tuple[Spaces, Iterator[Recording]]:
         raise UsageError(
             f"There is no Minari dataset at {location}: data/metadata.json is missing."
         )
+    _refuse_to_make_its_env(found[0] / "metadata.json")
     try:
         dataset = import_module("minari").MinariDataset(found[0])
         episodes = [
             Recording(
-                e.observations,
-                e.actions,
+                restore(e.observations),
+                restore(e.actions),
                 e.rewards,
                 e.terminations,
                 e.truncations,
@@ -63,7 +75,40 @@ def read_dataset(location: str) -> tuple[Spaces, Iterator[Recording]]:
             )
             for e in dataset.iterate_episodes()
         ]
-    except (OSError, ValueError, KeyError, ImportError) as error:
+    except (OSError, ValueError, KeyError, ImportError, TypeError, AssertionError) as error:
         raise UsageError(f"Cannot read the dataset {location}: {error}") from None
-    obs, action = read_obs_space(dataset.observation_space), read_action_space(dataset.action_space)
+    obs = read_obs_space(restore(dataset.observation_space))
+    action = read_action_space(restore(dataset.action_space))
     return Spaces(obs, action), iter(episodes)
+
+
+def _stored_key(key: str | int) -> str:
+    """HDF5 takes only text, in which a slash or a lone dot is a path."""
+    return str(key).replace("/", "|") if key not in ("", ".") else f"_{key}"
+
+
+def _keys(space: Any) -> Iterator[str | int]:
+    if isinstance(space, Parts):
+        yield from space.keys or ()
+        for part in space.parts:
+            yield from _keys(part)
+
+
+def _renamed(value: Any, rename: Callable[[Any], Any]) -> Any:
+    """A space or its values with other keys, and with plain integers for JSON."""
+    if isinstance(value, dict | gym.Dict):
+        pairs = [(rename(key), _renamed(entry, rename)) for key, entry in value.items()]
+        return dict(pairs) if isinstance(value, dict) else gym.Dict(pairs)
+    if isinstance(value, tuple | gym.Tuple):
+        parts = tuple(_renamed(entry, rename) for entry in value)
+        return parts if isinstance(value, tuple) else gym.Tuple(parts)
+    if isinstance(value, gym.MultiBinary):
+        return gym.MultiBinary(np.array(value.n).tolist())
+    return value
+
+
+def _refuse_to_make_its_env(file: Path) -> None:
+    """Minari finds missing spaces by making the env that the dataset names, which runs its code."""
+    with contextlib.suppress(ValueError, TypeError, RecursionError):  # Minari says what is wrong.
+        if not {"observation_space", "action_space"} <= set(json.loads(file.read_bytes())):
+            raise UsageError(f"{file} must state the observation_space and the action_space.")

@@ -10,6 +10,7 @@ from jax import Array
 from rlrun.core import trees
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError, user_code
+from rlrun.core.metrics import OUTSIDE
 from rlrun.core.protocols import HasActionMask, JaxEnv
 from rlrun.core.signature import Leaf, Spaces
 from rlrun.core.types import Action, Key, Obs, Outcome, PyTree
@@ -38,15 +39,25 @@ class JaxVectorEnv:
         def step_and_reset(state: EnvState, action: Action, keys: Key) -> tuple[EnvState, Outcome]:
             state, outcome = self.step_one(state, action, keys[0])
             ended = outcome.terminated | outcome.truncated
-            return trees.select(ended, self.reset_one(keys[1]), state), outcome
+            fresh, outside = self._reset_one(keys[1])
+            if outside is not None and outcome.info:
+                outcome = outcome._replace(
+                    info={OUTSIDE: outcome.info[OUTSIDE] | (ended & outside)}
+                )
+            return trees.select(ended, fresh, state), outcome
 
         return jax.vmap(step_and_reset)(states, actions, jax.random.split(key, (len(actions), 2)))
 
     def reset_one(self, key: Key) -> EnvState:
+        return self._reset_one(key)[0]
+
+    def _reset_one(self, key: Key) -> tuple[EnvState, Array | None]:
         inner, observation = self.env.reset(key)
         # Without weak types, a state has the same types before and after a checkpoint.
         inner = trees.each(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), inner)
-        return EnvState(inner, self._obs(inner, observation), jnp.int32(0))
+        return EnvState(inner, self._obs(inner, observation), jnp.int32(0)), self._is_outside(
+            observation
+        )
 
     def step_one(self, state: EnvState, action: Action, key: Key) -> tuple[EnvState, Outcome]:
         inner, outcome = self.env.step(state.inner, self.spaces.action.decode(action, jnp), key)
@@ -59,7 +70,9 @@ class JaxVectorEnv:
             mask = jnp.where(terminated | truncated, self.spaces.never_empty(obs.mask), obs.mask)
             obs = obs._replace(mask=mask)
         reward = jnp.asarray(outcome.reward, jnp.float32).reshape(())
-        return EnvState(inner, obs, age), Outcome(obs, reward, terminated, truncated)
+        outside = self._is_outside(outcome.next_obs)  # Nothing bootstraps from a terminal one.
+        info = None if outside is None else {OUTSIDE: outside & ~terminated}
+        return EnvState(inner, obs, age), Outcome(obs, reward, terminated, truncated, info=info)
 
     def reset_and_step(self, seed: Array) -> tuple[EnvState, EnvState, Outcome]:
         """A function that calls all of the env's code. It is for tracing, and is never run."""
@@ -78,6 +91,15 @@ class JaxVectorEnv:
             raise UsageError(
                 f"The env's state is {first} after a reset, but {second} after a step."
             )
+
+    def _is_outside(self, observation: PyTree) -> Array | None:
+        """Whether encoding would change a value. None if it cannot."""
+        found = (
+            leaf.outside(jnp.asarray(leaf.pick(observation)).reshape(leaf.space.shape), jnp)
+            for leaf in self.spaces.leaves
+        )
+        flags = [each.any() for each in found if each is not None]
+        return jnp.stack(flags).any() if flags else None
 
     def _obs(self, inner: PyTree, observation: PyTree) -> Obs:
         def array_for(leaf: Leaf) -> Array:

@@ -1,8 +1,8 @@
 """One Gymnasium env: checked against its declaration, and translated to the agent's form."""
 
+import contextlib
 import functools
 import struct
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -90,14 +90,30 @@ class EnvAdapter:
         if not {type(reward), type(terminated), type(truncated)} <= PLAIN_NUMBERS:
             reward, terminated, truncated = map(_one_number, STEP[1:4], result[1:4])
         self.write_scalars(reward, terminated, truncated)
-        self.observation, ended = observation, bool(terminated or truncated)
+        before, self.observation, ended = (
+            self.observation,
+            observation,
+            bool(terminated or truncated),
+        )
         form = (observation.shape, observation.dtype) if type(observation) is np.ndarray else ()
-        if form == self.plain_form and self.plain_next_obs is not None:
+        if terminated:
+            self._write_last_obs(before)
+        elif form == self.plain_form and self.plain_next_obs is not None:
             self.plain_next_obs[...] = observation
         else:
             self._write_obs("next_obs", ended)
-            self.plain_form = form or None  # It has passed the checks.
+            is_plain = form and self.plain_next_obs is not None
+            if is_plain and self.spaces.leaves[0].outside(observation, np) is None:
+                self.plain_form = form  # No later value of this form needs a check.
         return ended
+
+    def _write_last_obs(self, before: Any) -> None:
+        """Nothing bootstraps from a terminal observation, so the one before replaces a bad one."""
+        with contextlib.suppress(UsageError, ValueError, KeyError):
+            self._write_obs("next_obs", ended=True)
+            if all(np.isfinite(array).all() for _, array in self.arrays["next_obs"]):
+                return
+        self.observation, self.next_bytes[:] = before, self.obs_bytes
 
     def _write_obs(self, field: str, ended: bool) -> None:
         for leaf, destination in self.arrays[field]:
@@ -105,8 +121,7 @@ class EnvAdapter:
             if (form := (leaf.path, array.shape, array.dtype)) not in self.checked_forms:
                 leaf.check_form(array.shape, array.dtype)
                 self.checked_forms.add(form)
-            is_box = isinstance(leaf.space, Box)  # The assignment's cast encodes a Box.
-            destination[...] = array if is_box else leaf.encode(array.reshape(leaf.space.shape))
+            destination[...] = leaf.encode(array.reshape(leaf.space.shape))
         if self.spaces.masked:
             self.record[field]["mask"] = self._mask(ended)
 
@@ -119,8 +134,9 @@ class EnvAdapter:
                 "The env must offer an action mask with every observation or with none."
             )
         mask = self.spaces.encode_mask(env_mask)
-        if mask.shape != self.spaces.choices.shape:
+        if mask.size != self.spaces.choices.size:
             raise UsageError(f"The action mask has too many axes for {self.spaces.action}.")
+        mask = mask.reshape(self.spaces.choices.shape)
         empty = ~mask.any(axis=-1)
         if empty.any() and not ended:
             raise RunError(f"{no_legal_choice(self.index, int(empty.argmax()))}.")
@@ -146,9 +162,9 @@ def find_mask(env: Env, spaces: Spaces, observation: Any, info: dict[str, Any]) 
         return info[MASK_KEY]
     if not env.has_wrapper_attr("action_masks"):
         return None
-    method: Callable[[], Any] = env.get_wrapper_attr("action_masks")
     with user_code("The env, in action_masks,"):
-        return method()
+        method = env.get_wrapper_attr("action_masks")
+        return method() if callable(method) else method
 
 
 def unpack(result: Any, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:

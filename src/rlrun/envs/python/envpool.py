@@ -13,24 +13,38 @@ from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.envs.python.vector import Records, Start, no_op, record_type
 from rlrun.system.importing import import_module, require_extra
 
+RESEED = "rlrun.envs.python.atari:ReseedWithoutReload"
+ATARI_WRAPPERS = ["AtariPreprocessing", {"_target_": "FrameStackObservation", "stack_size": 4}]
+
 
 @dataclasses.dataclass(frozen=True)
 class EnvPoolFactory:
     id: str
     kwargs: Mapping[str, Any]
+    refusals: tuple[str, ...] = ()
 
     @staticmethod
-    def of(env_id: str, kwargs: Mapping[str, Any], wrappers: tuple[Any, ...]) -> "EnvPoolFactory":
+    def of(
+        env_id: str, kwargs: Mapping[str, Any], wrappers: tuple[Any, ...], fire_on_reset: bool
+    ) -> "EnvPoolFactory":
         require_extra("envpool", "env.manager=envpool")
+        refusals = []
         if "ALE/" in env_id:
             # EnvPool has the usual Atari preprocessing built in, in place of the wrappers.
+            is_usual = [each for each in wrappers if each != RESEED] == ATARI_WRAPPERS
+            if not is_usual or kwargs.get("frameskip") != 1:
+                refusals.append(
+                    "env.manager=envpool has the wrappers and the frameskip of env=atari built in, "
+                    "and would drop any others. Use env.manager=subprocess."
+                )
             env_id, wrappers = env_id.partition("ALE/")[2], ()
             kwargs = {name: value for name, value in kwargs.items() if name != "frameskip"}
+            kwargs = {"use_fire_reset": fire_on_reset} | kwargs
         if wrappers:
             raise UsageError("env.manager=envpool cannot apply env.wrappers. Use subprocess.")
         if env_id not in (known := import_module("envpool").list_all_envs()):
             raise unknown_name("EnvPool env", env_id, known)
-        return EnvPoolFactory(env_id, kwargs)
+        return EnvPoolFactory(env_id, kwargs, tuple(refusals))
 
     def spaces(self) -> Spaces:
         envpool = import_module("envpool")

@@ -1,17 +1,21 @@
 """How to make a Gymnasium env, in a form that can be sent to a worker."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlrun.core.errors import UsageError, unknown_name, user_code
+from rlrun.system import isolation
 from rlrun.system.importing import check_arguments, import_module, import_object, require_extra
 
 Env = gym.Env[Any, Any]
@@ -24,6 +28,8 @@ class EnvFactory:
     spec: EnvSpec
     kwargs: Mapping[str, Any]
     wrappers: Sequence[Callable[[Env], Env]]
+    modules: tuple[str, ...] = ()
+    """The modules that the config names."""
 
     @staticmethod
     def of(
@@ -38,7 +44,12 @@ class EnvFactory:
             raise UsageError(f"{source} must inherit from gymnasium.Env.")
         own = {key: value for key, value in kwargs.items() if key != "max_episode_steps"}
         check_arguments(creator, (), {**spec.kwargs, **own}, "env.kwargs")
-        return EnvFactory(spec, kwargs, [_wrapper(entry) for entry in wrappers])
+        made = [_wrapper(entry) for entry in wrappers]
+        named = source.rpartition(":")[0] if isinstance(source, str) else ""
+        code = (creator, *(wrapper.func for wrapper in made))
+        return EnvFactory(
+            spec, kwargs, made, (named, *(getattr(c, "__module__", "") for c in code))
+        )
 
     def rendering(self) -> "EnvFactory":
         """A factory for the same env with `render_mode="rgb_array"`."""
@@ -52,17 +63,52 @@ class EnvFactory:
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
 
     def make(self) -> Env:
-        with user_code("Making the env"):
+        """Call it, and the env's methods, within an `Isolation` of its `modules`."""
+        with user_code("Making the env"), isolation.keeping_signal_handlers():
             # A copy, since an env may change the lists that it is given.
             env = gym.make(self.spec, disable_env_checker=True, **copy.deepcopy(self.kwargs))
             for wrap in self.wrappers:
                 env = wrap(env)
+        for layer in layers_of(env):
+            _check_signatures(layer)
         return env
+
+
+def layers_of(env: Env) -> list[Env]:
+    """Its wrappers from the outermost, and then the env itself."""
+    return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def is_env_or_wrapper(thing: Any) -> bool:
+    return isinstance(thing, type) and issubclass(thing, gym.Env)
+
+
+def is_registered(name: str) -> bool:
+    return name in gym.registry
+
+
+def _check_signatures(env: Env) -> None:
+    for method, args, kwargs, right in (
+        (env.reset, (), {"seed": 0, "options": None}, "reset(self, *, seed=None, options=None)"),
+        (env.step, (0,), {}, "step(self, action)"),
+    ):
+        try:
+            inspect.signature(method).bind(*args, **kwargs)
+        except TypeError:
+            raise UsageError(f"{type(env).__name__} must define {right}.") from None
+        except ValueError:  # A compiled method may not tell its signature.
+            continue
 
 
 def _find(env_id: str) -> EnvSpec:
     module_name, _, name = env_id.rpartition(":")
-    if module_name == "ale_py" or name.startswith("ALE/"):
+    # Atari's older ids, such as PongNoFrameskip-v4, have no namespace.
+    is_older_atari = not (module_name or name in gym.registry) and re.search(r"-v[04]$", name)
+    if (
+        module_name == "ale_py"
+        or name.startswith("ALE/")
+        or (is_older_atari and find_spec("ale_py"))
+    ):
         require_extra("atari", env_id)
         module_name = "ale_py"
     module = import_module(module_name) if module_name else None
@@ -81,18 +127,32 @@ def _creator(spec: EnvSpec) -> Callable[..., Any]:
     for package, extra in EXTRA_FOR_PACKAGE.items():
         if spec.entry_point.startswith(package):
             require_extra(extra, spec.id)
-    with user_code(f"Importing {spec.entry_point}"):
+    module = spec.entry_point.partition(":")[0]
+    with user_code(f"Importing {spec.entry_point}"), isolation.importing(module):
         return load_env_creator(spec.entry_point)
 
 
-def _wrapper(entry: str | Mapping[str, Any]) -> Callable[[Env], Env]:
+def _wrapper(entry: str | Mapping[str, Any]) -> functools.partial[Env]:
     """A class's name, or a mapping of `_target_` and its arguments."""
     kwargs = {"_target_": entry} if isinstance(entry, str) else dict(entry)
     if not isinstance(target := kwargs.pop("_target_", None), str):
         raise UsageError(f"The wrapper {entry} needs a _target_ that names its class.")
     wrapper = import_object(target if re.search("[.:]", target) else f"gymnasium.wrappers:{target}")
     check_arguments(wrapper, ("env",), kwargs, f"the wrapper {target}")
-    # Gymnasium's wrappers insist on tuples for shapes, and YAML has only lists.
+    parameters = inspect.signature(wrapper).parameters
     return functools.partial(
-        wrapper, **{k: tuple(v) if isinstance(v, list) else v for k, v in kwargs.items()}
+        wrapper, **{name: _as_wanted(value, parameters.get(name)) for name, value in kwargs.items()}
     )
+
+
+def _as_wanted(value: Any, parameter: inspect.Parameter | None) -> Any:
+    """YAML has only lists. Wrappers insist on arrays where they say so, and else on tuples."""
+    if not isinstance(value, list):
+        return value
+    hint = str(parameter and parameter.annotation).lower()
+    if "ndarray" in hint and not re.search(
+        r"^(typing\.)?(tuple|list|sequence)|\| (tuple|list)", hint
+    ):
+        with contextlib.suppress(ValueError, TypeError):
+            return np.array(value, np.float32)
+    return tuple(value)

@@ -21,6 +21,8 @@ class PythonEnv:
     timeout: float
     in_loop: bool
     """Whether a compiled loop may step it, which happens on another thread than the main one."""
+    refusals: tuple[str, ...] = ()
+    """Why a new run must not start. A stored one still opens."""
 
     def open(self, envs: int) -> VectorEnv:
         workers = min(self.num_workers, envs)

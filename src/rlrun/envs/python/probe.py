@@ -1,6 +1,7 @@
 """A short test of an env before training: its spaces, and whether its outputs match them."""
 
 import contextlib
+import copy
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -12,6 +13,7 @@ import numpy as np
 from rlrun.core.errors import RunError, UsageError, user_code
 from rlrun.core.signature import MASK_KEY, Spaces
 from rlrun.core.streams import Stream
+from rlrun.envs.python import review
 from rlrun.envs.python.adapter import EnvAdapter, find_mask, unpack
 from rlrun.envs.python.factory import Env, EnvFactory
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
@@ -19,6 +21,7 @@ from rlrun.envs.python.threads import fits_any_thread
 from rlrun.envs.python.vector import Episode, Start, record_type
 from rlrun.envs.python.workers import START_UP_S, WORKER_ENVIRON, receive
 from rlrun.system.child import Child
+from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
 STEPS = 5
 
@@ -26,23 +29,41 @@ STEPS = 5
 class ProbeResult(NamedTuple):
     spaces: Spaces
     step_s: float
-    repeats: bool
-    """Whether the same seed and actions gave the same observations and rewards."""
     fits_any_thread: bool
+    notices: list[str]
+    refusals: list[str]
+    """Why a new run must not start. A stored one still opens."""
 
 
 def probe(factory: EnvFactory, use_masks: bool, check_bounds: bool) -> ProbeResult:
-    env = factory.make()
-    try:
-        spaces = _declared(env, use_masks)
-        adapter = EnvAdapter(env, 0, spaces, np.zeros((), record_type(spaces)))
-        timings: list[float] = []
-        first, second = (list(_play(adapter, use_masks, check_bounds, timings)) for _ in range(2))
-        any_thread = not spaces.has_images and fits_any_thread(env, factory)  # Images may be drawn.
-        return ProbeResult(spaces, min(timings), first == second, any_thread)
-    finally:
-        with contextlib.suppress(Exception):
-            env.close()
+    timings, observations = list[float](), list[Any]()
+
+    def play(adapter: EnvAdapter) -> list[bytes]:
+        return list(_play(adapter, use_masks, check_bounds, timings, observations))
+
+    with _opened(factory, use_masks) as adapter:
+        first, second, spaces = play(adapter), play(adapter), adapter.spaces
+        notices = list(review.lost_precision(spaces, observations))
+        notices += review.ignored_masks(spaces, adapter.info) if use_masks else []
+        refusals = list(review.running_statistics(adapter.env))
+        any_thread = not spaces.has_images and fits_any_thread(adapter.env, factory)
+    del adapter  # Only one of this env may be able to exist.
+    if first != second and not refusals:
+        with _opened(factory, use_masks) as fresh:
+            notices.append(review.CARRIES_STATE if play(fresh) == first else review.IGNORES_SEED)
+    return ProbeResult(spaces, min(timings), any_thread, notices, refusals)
+
+
+@contextlib.contextmanager
+def _opened(factory: EnvFactory, use_masks: bool) -> Iterator[EnvAdapter]:
+    with Isolation(factory.modules), keeping_signal_handlers():
+        env = factory.make()
+        try:
+            spaces = _declared(env, use_masks)
+            yield EnvAdapter(env, 0, spaces, np.zeros((), record_type(spaces)))
+        finally:
+            with contextlib.suppress(Exception):
+                env.close()
 
 
 def in_worker(trial: Callable[[], ProbeResult], timeout: float) -> ProbeResult:
@@ -81,13 +102,18 @@ def _declared(env: Env, use_masks: bool) -> Spaces:
 
 
 def _play(
-    adapter: EnvAdapter, use_masks: bool, check_bounds: bool, timings: list[float]
+    adapter: EnvAdapter,
+    use_masks: bool,
+    check_bounds: bool,
+    timings: list[float],
+    observations: list[Any],
 ) -> Iterator[bytes]:
     spaces = adapter.spaces
     adapter.start(Start(Episode(0, Stream.ENV, 0, 0)))
     for _ in range(STEPS):
         if check_bounds:
             _check_bounds(adapter.env.observation_space, adapter.observation, spaces)
+        observations.append(copy.deepcopy(adapter.observation))
         yield adapter.record["obs"].tobytes() + adapter.record["reward"].tobytes()
         action = (
             adapter.record["obs"]["mask"].argmax(axis=-1)

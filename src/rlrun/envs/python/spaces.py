@@ -15,7 +15,7 @@ MAX_CHOICES = 2**20
 def read_obs_space(space: Any, stack: int = 1) -> ObsSpace:
     """`stack` is the depth of a frame stack that the env is known to apply to the whole space."""
     if isinstance(space, gym.Dict | gym.Tuple):
-        return _parts(space, [read_obs_space(part) for part in _children(space)])
+        return _parts(space, _obs_parts(space))
     if isinstance(space, gym.Box | gym.MultiBinary):
         if 0 in space.shape:
             raise UsageError(f"The observation space {space} is empty.")
@@ -59,6 +59,22 @@ def to_gymnasium(space: ObsSpace | ActionSpace) -> gym.Space[Any]:
     return gym.MultiDiscrete(sizes, np.dtype(space.dtype).type, start=starts)
 
 
+def _obs_parts(space: gym.Dict | gym.Tuple) -> list[ObsSpace]:
+    keys = list(space.keys() if isinstance(space, gym.Dict) else range(len(space)))
+    parts, refused = {}, {}
+    for key, part in zip(keys, _children(space), strict=True):
+        try:
+            parts[key] = read_obs_space(part)
+        except UsageError as error:
+            refused[key] = str(error).partition(" To drop it")[0]
+    for key, reason in refused.items():
+        kept = ",".join(map(str, parts))
+        wrapper = f"env.wrappers='[{{_target_:FilterObservation,filter_keys:[{kept}]}}]'"
+        advice = f" To drop it, add {wrapper}." * bool(parts)
+        raise UsageError(f"In the observation's key {key!r}: {reason}{advice}")
+    return list(parts.values())
+
+
 def _discrete_action(space: Any) -> Choices | Parts:
     if isinstance(space, gym.Dict | gym.Tuple):
         return _parts(space, [_discrete_action(part) for part in _children(space)])
@@ -83,7 +99,7 @@ def _choices(space: Any, role: str, supported: str) -> Choices:
         sizes, starts = space.high.astype(float) - space.low + 1, space.low
     else:
         raise UsageError(
-            f"The {role} space {type(space).__name__} ({space}) is not supported. "
+            f"The {role} space {type(space).__name__} is not supported. "
             f"Supported: Gymnasium's {supported}, and Dict and Tuple of them."
         )
     sizes, starts = _ints(sizes), _ints(starts)

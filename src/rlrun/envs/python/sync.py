@@ -11,6 +11,7 @@ from rlrun.core.signature import Spaces
 from rlrun.envs.python.adapter import EnvAdapter
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.vector import Records, Start, no_op, record_type
+from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
 
 class SyncVectorEnv:
@@ -23,29 +24,37 @@ class SyncVectorEnv:
     ) -> None:
         self.records = np.zeros(len(indices), record_type(spaces)) if records is None else records
         self.spaces, self.decode = spaces, spaces.action.decode
-        self.adapters = {
-            index: EnvAdapter(factory.make(), index, spaces, self.records[row, ...])
-            for row, index in enumerate(indices)
-        }
+        self.isolation, self.adapters = Isolation(factory.modules), dict[int, EnvAdapter]()
+        try:
+            for row, index in enumerate(indices):
+                self.isolation = Isolation(factory.modules)  # Each is made as the first was.
+                with self.isolation:
+                    env = factory.make()
+                self.adapters[index] = EnvAdapter(env, index, spaces, self.records[row, ...])
+        except BaseException:
+            self.close()
+            raise
 
     def start(self, starts: Mapping[int, Start]) -> Records:
-        for index, start in starts.items():
-            self.adapters[index].start(start)
+        with self.isolation, keeping_signal_handlers():
+            for index, start in starts.items():
+                self.adapters[index].start(start)
         return self.records
 
     def step(self, actions: NDArray[Any], while_waiting: Callable[[], None] = no_op) -> Records:
         while_waiting()
-        for adapter, action in zip(
-            self.adapters.values(), _unbatch(self.decode(actions)), strict=True
-        ):
-            adapter.step(action)
+        with self.isolation:
+            for adapter, action in zip(
+                self.adapters.values(), _unbatch(self.decode(actions)), strict=True
+            ):
+                adapter.step(action)
         return self.records
 
     def close(self) -> None:
-        for adapter in self.adapters.values():
+        while self.adapters:  # Dropped too, since an env may hold its licence until it is deleted.
             # An env that fails to close must not hide the result, or the error, of its run.
-            with contextlib.suppress(Exception):
-                adapter.env.close()
+            with contextlib.suppress(Exception), self.isolation:
+                self.adapters.popitem()[1].env.close()
 
 
 def _unbatch(batch: Any) -> Iterable[Any]:

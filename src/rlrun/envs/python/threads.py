@@ -13,9 +13,7 @@ from collections.abc import Iterator
 from importlib.util import resolve_name
 from types import ModuleType
 
-import gymnasium as gym
-
-from rlrun.envs.python.factory import Env, EnvFactory
+from rlrun.envs.python.factory import Env, EnvFactory, layers_of
 
 BOUND_TO_A_THREAD = {
     *("asyncio", "ctypes", "dbm", "importlib", "pdb", "shelve", "signal", "sqlite3", "threading"),
@@ -33,12 +31,9 @@ MAX_MODULES = 50
 def fits_any_thread(env: Env, factory: EnvFactory) -> bool:
     if env.render_mode is not None:
         return False
-    layers = [env]
-    while isinstance(layers[-1], gym.Wrapper):
-        layers.append(layers[-1].env)
     makers = [factory.spec.entry_point, *factory.wrappers]
     functions = [f.func if isinstance(f, functools.partial) else f for f in makers if callable(f)]
-    classes = [cls for layer in layers for cls in type(layer).__mro__]
+    classes = [cls for layer in layers_of(env) for cls in type(layer).__mro__]
     names = {getattr(thing, "__module__", "") for thing in (*functions, *classes)}
     if isinstance(factory.spec.entry_point, str):
         names.add(factory.spec.entry_point.partition(":")[0])

@@ -2,12 +2,14 @@
 
 import itertools
 import mmap
+import pickle
 import tempfile
 import time
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, wait
 from typing import Any, ClassVar
 
+import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
@@ -90,6 +92,14 @@ class SubprocessVectorEnv:
             self.close()
             raise
         return self.records
+
+
+def why_not_sendable(factory: EnvFactory) -> str | None:
+    try:
+        cloudpickle.dumps(factory)
+    except (pickle.PickleError, TypeError, AttributeError, RuntimeError, ValueError) as error:
+        return str(error)
+    return None
 
 
 def receive(child: Child, who: str, deadline: float) -> Any:

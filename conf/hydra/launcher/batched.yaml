@@ -1,0 +1,2 @@
+# rlrun's own launcher. This file lets a config select it and set its keys.
+{}

@@ -1,0 +1,2 @@
+# Optuna's random sampler.
+{}

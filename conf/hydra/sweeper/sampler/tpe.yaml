@@ -1,0 +1,2 @@
+# Optuna's TPE sampler.
+{}

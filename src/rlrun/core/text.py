@@ -1,0 +1,9 @@
+"""A user's text, made safe to show."""
+
+import re
+
+
+def printable(text: str) -> str:
+    """With each control character escaped, which a terminal would obey and XML does not allow."""
+    controls = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+    return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)
