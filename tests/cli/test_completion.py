@@ -19,7 +19,7 @@ def bash(*words):
         ("co", "collect compare conform"),
         ("train --mu", "--multirun"),
         ("list p", "policy preset"),
-        ("train pre", "preset= preset=VALUE"),
+        ("train pres", "preset= preset=VALUE"),
         ("train algo = q", "qrdqn qsigma"),
         ("train seed = 0 addon =", "icm none"),
         ("train -m algo = dqn,q", "dqn,qrdqn dqn,qsigma"),

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import rlrun
 from rlrun.core.packing import LARGE, Layout, as_bytes_or_float32, as_float32, by_dtype
 
 TREE = {
@@ -34,3 +35,11 @@ def test_a_large_array_is_neither_copied_nor_reshaped():
     tree = [np.zeros((2, LARGE)), np.ones(1)]
     layout = Layout.of(tree, by_dtype)
     assert layout.to_host(layout.pack(tree, np))[0] is tree[0]
+
+
+def test_layouts_of_different_classes_differ_so_that_jit_never_mistakes_one_for_the_other():
+    first, second = (
+        rlrun.component(type("Part", (), {"__annotations__": {"rate": float}})) for _ in range(2)
+    )
+    layouts = [Layout.of(cls(np.float32(1)), by_dtype) for cls in (first, first, second)]
+    assert layouts[0] == layouts[1] != layouts[2]

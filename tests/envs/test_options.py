@@ -19,7 +19,7 @@ BRIEF = (
 PIXELS = "model.conv=[[4,8,8]]"
 NEEDS = {
     "gym": "env.id=Blackjack-v1",
-    **dict.fromkeys(["pendulum", "hopper", "halfcheetah"], "env.action_bins=3"),
+    **dict.fromkeys(["pendulum", "hopper", "halfcheetah", "playground"], "env.action_bins=3"),
     **dict.fromkeys(["atari", "pong", "qbert"], f"{PIXELS} env.manager=base"),
 }
 

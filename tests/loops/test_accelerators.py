@@ -28,14 +28,13 @@ SMALL = "preset=none model.hidden=[8]"
 
 def waits_for_the_host(program):
     """Its conditionals, and its loops whose condition is more than `counter < constant`."""
-    counted = (
-        r"\s*%\S+ = stablehlo.constant dense<\d+>.*\n\s*%\S+ = stablehlo.compare\s+LT,.*\n.*\n\s*"
-    )
     conditions = re.findall(r"cond \{\n(.*?)\} do \{", program, re.DOTALL)
     assert conditions
-    # What stands between two branches. A choice by platform leaves one, which XLA inlines.
-    branches = re.findall(r"^ *\}, \{$", program, re.MULTILINE)
-    return branches + [text for text in conditions if not re.fullmatch(counted, text)]
+    counted = r"compare\s+LT, %iterArg\w*, %c\w*,.*\n *stablehlo.return"
+    # A choice by platform has a constant index, or a single branch. XLA folds those away.
+    two_branches = r'^( *)\S+ = "stablehlo.(?:case|if)"\(%[^c].*\n(?:\1 .*\n)*\1\}, \{'
+    branches = re.findall(two_branches, program, re.MULTILINE)
+    return branches + [text for text in conditions if not re.search(counted, text)]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from support.helpers import TINY, assert_same_state, cli, result_of, tensors, train
 
 FOUR = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
-PPO = "algo=onppo preset=none model.hidden=[16] train.rollout=8 eval.episodes=3"
+PPO = "algo=onppo preset=none model.hidden=[16] train.rollout=8 learner.lr_floor=1 eval.episodes=3"
 
 
 def on_four_devices(code):

@@ -58,6 +58,13 @@ class Layout:
     raw_bytes: bool = False
     """Whether the columns hold each leaf's bytes, and not its values."""
 
+    def __eq__(self, other: object) -> bool:
+        # To JAX, structures that differ only in a dataclass's type differ only in their hash.
+        return isinstance(other, Layout) and hash(self) == hash(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.structure, self.places))
+
     @staticmethod
     def of(tree: PyTree, grouping: Grouping, batch_axes: int = 0) -> "Layout":
         """The layout of trees like `tree`, whose first `batch_axes` axes are not packed."""

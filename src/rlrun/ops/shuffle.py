@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Int
 
@@ -26,5 +27,5 @@ def permutation(key: Key, count: int) -> Int[Array, " count"]:
         coin = coins[jnp.maximum(positions, mirror)] >> round_index.astype(jnp.uint32) & 1
         return jnp.where(coin == 1, mirror, positions)
 
-    order: Array = jax.lax.fori_loop(jnp.int32(0), ROUNDS, swap_or_not, jnp.arange(count))
+    order: Array = jax.lax.fori_loop(np.int32(0), ROUNDS, swap_or_not, jnp.arange(count))
     return order

@@ -56,7 +56,7 @@ def load_or_compile(
     machine = (get_topology_for_devices([device]).fingerprint(), device.id)
     compiler = repr((machine, options, os.environ.get("XLA_FLAGS")))
     key = _hash(key + compiler)
-    if (known := cache.read(key)) and (program := _load(*known, shapes, device)):
+    if (known := cache.read(key)) and (program := _load(known[0], known[1], shapes, device)):
         return program
 
     # What JAX loads from its own cache cannot be serialised again. A new name is not found there.
