@@ -78,7 +78,7 @@ def judge(groups: Sequence[Group]) -> str:
         lines = [f"On {env}: {_verdict(ranked)}" for env, ranked in by_env.items()]
         return "\n".join(
             [
-                "Returns on different envs cannot be compared, nor on one env with other arguments.",
+                "Returns on different envs cannot be compared, nor those with other arguments.",
                 *lines,
             ]
         )

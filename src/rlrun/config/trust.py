@@ -76,9 +76,9 @@ def check(config: Mapping[str, Any], source: Path, folder: RunFolder | None, tru
     for target in _foreign(config):
         if folder and working_dir and _may_import_from(folder, target):
             add_to_import_path(working_dir, first=False)
-        if not ownership.is_remembered(target.name, target.arguments):
-            if reason := _why_not(target, folder):
-                raise refusal(f"{source} names {target.name} in {target.key}, which {reason}")
+        is_known = ownership.is_remembered(target.name, target.arguments)
+        if not is_known and (reason := _why_not(target, folder)):
+            raise refusal(f"{source} names {target.name} in {target.key}, which {reason}")
 
 
 def find_user_code(config: Mapping[str, Any], folder: RunFolder) -> None:

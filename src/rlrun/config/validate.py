@@ -71,7 +71,7 @@ def part_class(group: str, section: Mapping[str, Any]) -> type | None:
 
 
 def require_members(part: Any, protocol: type, name: str) -> None:
-    """Of a class it asks only the methods, so that a wrong target is refused before it is called."""
+    """Of a class it asks only the methods, to refuse a wrong target before it is called."""
     members = {m for m, value in vars(protocol).items() if inspect.isfunction(value)}
     if isinstance(part, type):
         members -= {field.name for field in dataclasses.fields(part)}

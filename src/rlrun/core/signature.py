@@ -60,7 +60,7 @@ class Leaf(NamedTuple):
         return self.space.encode(array)
 
     def outside(self, array: Any, xp: Any) -> Any:
-        """Where `array` has no choice of the space, or would wrap round as a byte. None: nowhere."""
+        """Where `array` has no choice of the space, or would wrap as a byte. None: nowhere."""
         if isinstance(self.space, Choices):
             first = np.reshape(self.space.starts, self.space.shape)
             last = first + np.reshape(self.space.sizes, self.space.shape) - 1

@@ -207,8 +207,11 @@ class PythonEvaluator:
         try:
             envs = self.envs = self.envs or self.env.open(self.num_envs)
         except RunError as error:
-            advice = "If only one of this env can exist, set env.num_envs=1 eval.num_envs=1 eval.every=0."
-            raise RunError(f"{error}\nThat was for the evaluation. {advice}", error.trace) from None
+            raise RunError(
+                f"{error}\nThat was for the evaluation. If only one of this env can exist, set "
+                "env.num_envs=1 eval.num_envs=1 eval.every=0.",
+                error.trace,
+            ) from None
         policy = EvalPolicy(
             self.settings, self.agent, actors[0], np.uint32(self.seed), Step.at(step)
         )

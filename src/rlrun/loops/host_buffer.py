@@ -72,7 +72,8 @@ class HostBuffer:
     def __init__(self, agent: Agent, seed: int) -> None:
         self.put = functools.partial(jax.device_put, device=runtime.host_device())
         self.agent, self.seed = self.put(agent), np.uint32(seed)
-        self.has_priorities = type(agent.buffer).reprioritize is not RingBuffer.reprioritize
+        method: Any = type(agent.buffer).reprioritize
+        self.has_priorities = method is not RingBuffer.reprioritize
         self.awaits_errors = False
 
     def begin(self) -> None:

@@ -33,8 +33,8 @@ def resume(
             return folder.read_result()
         if is_in_a_batch(path):
             log.warning(
-                "This run was trained in a batch, whose sums are rounded in another order. Alone it "
-                f"will not match its sweep bit for bit. For that, resume {path.resolve().parent}."
+                "This run was trained in a batch, whose sums are rounded in another order. Alone "
+                "it will not match its sweep bit for bit. For that, resume the sweep."
             )
         with naming_working_dir(folder):
             checked = Preflight()(config, folder)

@@ -40,7 +40,7 @@ class TensorBoardLogger:
     """Appends to an event file with no thread or open file, which a large sweep would exhaust."""
 
     def __init__(self, folder: Path, step: int, earlier: JsonLinesLogger) -> None:
-        """It continues after `step`. Earlier files stay, since a running TensorBoard has them open."""
+        """It continues after `step`. Earlier files stay, since TensorBoard may have them open."""
         folder.mkdir(exist_ok=True)
         continues = any(folder.glob("events.out.tfevents.*.rlrun"))
         self.path = folder / f"events.out.tfevents.{time.time_ns()}.rlrun"

@@ -143,7 +143,7 @@ def plan_sweep(
     ]
     # The processes that run in parallel share the cores.
     threads = min(most_threads, max(usable_cores() // len(batches), 1))
-    where: Any = (runtime.describe(devices[0]), len(devices), threads)
+    where: tuple[str, int, int | None] = (runtime.describe(devices[0]), len(devices), threads)
     where = where if runs_here else (config.device, config.devices, None)
     return SweepPlan(
         files.FORMAT_VERSION, list(request.options), dict(request.hydra), *where, runs, batches

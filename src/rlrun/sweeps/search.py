@@ -211,7 +211,7 @@ class Searcher:
             choices = {as_text(key, choice): choice for choice in self.searched[key].values}
             if isinstance(value, str) and value not in choices:
                 raise UsageError(f"{SEARCH_FILE} is damaged: a trial has {value!r} for {key}.")
-            values[key] = choices.get(value, value)
+            values[key] = choices[value] if isinstance(value, str) else value
         return [job | values for job in self.seed_jobs]
 
     def _plan(self, folder: Path, number: int, launch: Launch) -> SweepPlan | None:

@@ -41,10 +41,10 @@ def caching_programs() -> Iterator[None]:
     settings = _cache_settings()
     before = {name: jax.config.values[name] for name in settings}
     _configure(settings)
-    show = warnings.showwarning
+    show, has_x64 = warnings.showwarning, jax.config.values["jax_enable_x64"]
     warnings.showwarning = _DropDamagedPrograms(show)
     try:
-        with jax.enable_x64(False) if jax.config.jax_enable_x64 else contextlib.nullcontext():
+        with jax.enable_x64(False) if has_x64 else contextlib.nullcontext():
             yield
     finally:
         warnings.showwarning = show
@@ -57,12 +57,12 @@ class _DropDamagedPrograms:
     def __init__(self, show: Any) -> None:
         self.show = show
 
-    def __call__(self, message: Any, *more: Any) -> None:
+    def __call__(self, message: Any, *more: Any, **named: Any) -> None:
         found = re.match(
             r"Error reading persistent compilation cache entry for '(\w+)'", str(message)
         )
         if not (found and (folder := cache_folder())):
-            self.show(message, *more)
+            self.show(message, *more, **named)
             return
         logging.getLogger(__name__).warning(f"A damaged program in {folder} is compiled anew.")
         for entry in Path(folder).glob(f"{found[1]}-*-cache"):

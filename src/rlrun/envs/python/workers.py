@@ -94,7 +94,7 @@ class SubprocessVectorEnv:
         return self.records
 
 
-def why_not_sendable(factory: EnvFactory) -> str | None:
+def why_not_sendable(factory: object) -> str | None:
     try:
         cloudpickle.dumps(factory)
     except (pickle.PickleError, TypeError, AttributeError, RuntimeError, ValueError) as error:
