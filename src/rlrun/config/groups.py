@@ -166,7 +166,8 @@ def _compose_anew(selection: tuple[tuple[str, str], ...], config_dirs: Sequence[
         names = [path.removeprefix("addon/") for path in paths if path.startswith("addon/")]
         choices["addon"] = addons.selected(names)
     values: Any = OmegaConf.to_container(composed)
-    hydra_settings = _changes_to_hydra(values.pop("hydra"), source) if config_dirs else {}
+    found = values.pop("hydra")
+    hydra_settings = _changes_to_hydra(found, source) if config_dirs else {}
     for group in dict.fromkeys(["algo", "preset", *dict(selection)]):
         if group not in ("env", *catalog.PARTS):
             # Where the keys of a file without the `@package _global_` header have landed.
