@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import rlrun
-from rlrun.runs.files import FORMAT_VERSION
+from rlrun.runs.files import FORMAT_VERSION, read_json, write_json
 from support.helpers import REPO, TINY, cli, train_until
 
 SMALL = f"{TINY} model.hidden=[4] buffer.capacity=32 eval.every=100 log.every=100"
@@ -30,6 +30,8 @@ def main():
     cli(f"train -m {SMALL} seed=0,1 run_dir=sweep")
     for run in Path("sweep").glob("*/"):
         shutil.rmtree(run)
+    plan = Path("sweep/sweep.json")
+    write_json(plan, read_json(plan) | {"has_made_runs": False})
     for file in Path().glob("*/provenance.json"):
         file.write_text(
             json.dumps(json.loads(file.read_text()) | {"working_dir": "."}, indent=2) + "\n"

@@ -110,3 +110,17 @@ class Chatty(Count3):
     def step(self, state, action, key):
         jax.debug.print("at {}", state)
         return super().step(state, action, key)
+
+
+@rlrun.component
+class Overflowing:
+    """Declares bytes, and shows 100, 200 and 300."""
+
+    max_episode_steps = None
+    spaces = Spaces(Box((1,), "uint8"), Choices.of(2))
+
+    def reset(self, key):
+        return jnp.int32([0]), jnp.int32([0])
+
+    def step(self, state, action, key):
+        return state + 100, Outcome(state + 100, 0.0, False, False)

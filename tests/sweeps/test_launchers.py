@@ -64,3 +64,41 @@ def test_a_preempted_job_saves_requeues_and_resumes():
     assert Path(run, "checkpoints/last.safetensors").exists()
     finish(process)
     assert_same_run(run, train(line).run_dir)
+
+
+def test_sigterm_alone_makes_a_slurm_job_save():
+    line = f"{TINY} train.steps=1e8 log.every=400 checkpoint.every=0 eval.every=0"
+    process = start(f"train -m {line} seed=0 run_dir=sweep hydra/launcher=submitit_local")
+    run = "sweep/0_cartpole_dqn_seed0"
+    wait_for(lambda: logged_step(run) > 0, process)
+    children = psutil.Process(process.pid).children(recursive=True)
+    (job,) = [child for child in children if "submitit.core._submit" in child.cmdline()]
+    job.send_signal(signal.SIGTERM)
+    wait_for(lambda: result_of(run)["status"] == "interrupted")
+    assert result_of(run)["saved_steps"] > 0
+    job.kill()
+    process.kill()
+    process.wait()
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "joblib hydra.launcher.n_jobs=2",
+        "ray hydra.launcher.ray.init.address=local "
+        "+hydra.launcher.ray.init.include_dashboard=false +hydra.launcher.ray.init.num_cpus=2",
+    ],
+    ids=["joblib", "ray"],
+)
+def test_ctrl_c_waits_for_the_checkpoints(environ, launcher):
+    line = f"{TINY} train.steps=1e8 log.every=400 checkpoint.every=0 eval.every=0 seed=0,1"
+    process = start(
+        f"train -m {line} run_dir=sweep hydra/launcher={launcher}", env=environ, process_group=0
+    )
+    runs = ["sweep/0_seed=0", "sweep/1_seed=1"]
+    wait_for(lambda: all(map(logged_step, runs)), process)
+    os.killpg(process.pid, signal.SIGINT)  # As a terminal sends it.
+    finish(process, 130)
+    for result in map(result_of, runs):
+        assert (result["status"], result["saved_steps"]) == ("interrupted", result["steps"])
+        assert result["steps"] > 0

@@ -17,7 +17,7 @@ from rlrun.loops.run_batch import RunBatch
 from rlrun.policies.eps_greedy import EpsGreedy
 from rlrun.system import cache, program
 from support import jax_envs
-from support.helpers import TINY, assert_same_run, config_of, jax_env, setup_of, train
+from support.helpers import TINY, assert_same_run, config_of, finish, jax_env, setup_of, start, train
 
 LINEAR = EpsGreedy(*np.float32([1, 0, 100]), "linear")
 
@@ -121,9 +121,9 @@ def test_a_new_process_runs_kept_programs_that_call_lapack_and_compiles_nothing(
     code = f"import rlrun; print(rlrun.train('{TINY} model.init=orthogonal').eval_return)"
     environ = os.environ | {"JAX_COMPILATION_CACHE_DIR": "kept"}
     first = subprocess.check_output([sys.executable, "-c", code], env=environ)
-    files = {file: file.stat().st_mtime_ns for file in Path("kept/rlrun").iterdir()}
+    files = {file: file.stat().st_ino for file in Path("kept/rlrun").iterdir()}
     assert subprocess.check_output([sys.executable, "-c", code], env=environ) == first
-    assert {file: file.stat().st_mtime_ns for file in Path("kept/rlrun").iterdir()} == files
+    assert {file: file.stat().st_ino for file in Path("kept/rlrun").iterdir()} == files
 
 
 def test_a_composed_config_is_kept_until_any_of_its_files_changes(traced, monkeypatch):
@@ -138,3 +138,33 @@ def test_a_composed_config_is_kept_until_any_of_its_files_changes(traced, monkey
         assert capacity() == size
     monkeypatch.delattr(groups, "loader")
     assert capacity() == 800
+
+
+def test_the_entries_that_were_used_longest_ago_go_when_the_cache_is_full(traced, monkeypatch):
+    for age, key in enumerate("abcd"):
+        cache.write(key, bytes(1000))
+        os.utime(Path("kept", key), (1000 - age, 1000 - age))
+    cache.read("d")
+    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
+    cache.trim.__wrapped__()
+    assert sorted(file.name for file in Path("kept").iterdir()) == ["a", "d"]
+
+
+def test_every_damaged_entry_is_replaced_also_among_jaxs_own():
+    environ = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": "kept",
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    finish(start(f"train {TINY} run_dir=first", env=environ))
+    for file in filter(Path.is_file, Path("kept").rglob("*")):
+        file.write_bytes(b"damaged")
+    assert "damaged program in kept" in finish(start(f"train {TINY} run_dir=again", env=environ))[1]
+    assert_same_run("first", "again")
+    assert "damaged" not in finish(start(f"train {TINY}", env=environ))[1]
+
+
+def test_a_second_call_reads_an_envs_data_anew_in_the_python_loop_too(monkeypatch):
+    line = f"{jax_env('Priced')} {TINY} env.manager=base train.steps=48"
+    assert train(line).eval_return == 3
+    monkeypatch.setattr(jax_envs, "PRICES", np.full(5000, 2.0))
+    assert train(line).eval_return == 6
