@@ -1,6 +1,7 @@
 # The defaults that hold for every env and algorithm. Steps are env steps, summed over all envs.
 defaults:
   - _self_
+  - hydra/default_launcher
   - env: cartpole
   - model: auto
   - policy: eps_greedy
@@ -9,7 +10,6 @@ defaults:
   - addon: none
   - algo: dqn
   - preset: none
-  - override hydra/launcher: batched
 
 exp_name: null # null: `<env>_<algo>_seed<N>`, with the add-on before the algo if there is one
 run_dir: null # null: a new folder under runs/, named after exp_name; a run is never overwritten

@@ -17,13 +17,30 @@ from rlrun.config.request import Request
 from rlrun.runs.files import from_json, to_json
 from support.helpers import REPO, TINY, cli, config_of, train
 
-AWKWARD = ["1e3", "on", "null", "0o17", "1_000", "${x}", "\\${x}", "a.b", "__pairs__", "", " é ", "~"]
+AWKWARD = [
+    "1e3",
+    "on",
+    "null",
+    "0o17",
+    "1_000",
+    "${x}",
+    "\\${x}",
+    "a.b",
+    "__pairs__",
+    "",
+    " é ",
+    "~",
+]
 TEXT = st.sampled_from(AWKWARD) | st.text("ab1 .:#'\"\\${}\n", max_size=5)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT
 VALUES = st.recursive(
     SCALARS,
-    lambda inner: st.lists(inner, max_size=3)
-    | st.dictionaries(st.integers(-2, 2) | st.sampled_from([0.5, "x", "1e3", "__pairs__"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(
+            st.integers(-2, 2) | st.sampled_from([0.5, "x", "1e3", "__pairs__"]), inner
+        )
+    ),
     max_leaves=6,
 )
 
@@ -79,7 +96,9 @@ def bomb(line, first):
     ],
     ids=range(9),
 )
-@pytest.mark.parametrize("way", ["--config conf/experiment/a.yaml", "--config-dir conf +experiment=a"])
+@pytest.mark.parametrize(
+    "way", ["--config conf/experiment/a.yaml", "--config-dir conf +experiment=a"]
+)
 def test_a_file_past_a_limit_is_refused_in_one_line(text, way):
     Path("conf/experiment").mkdir(parents=True)
     Path("conf/experiment/a.yaml").write_text(f"# @package _global_\n{text}")

@@ -120,7 +120,9 @@ def test_what_cannot_give_a_true_result_is_refused_before_a_folder_is_made(line,
         f"{odd('unpicklable')} env.manager=auto env.num_workers=2",
         "env=gym env.id=Pendulum-v1 algo=sac "
         "env.wrappers=[{_target_:RescaleAction,min_action:[-1],max_action:[3]}]",
-        pytest.param("env=atari env.id=PongNoFrameskip-v4 buffer.capacity=99", marks=pytest.mark.extras),
+        pytest.param(
+            "env=atari env.id=PongNoFrameskip-v4 buffer.capacity=99", marks=pytest.mark.extras
+        ),
     ],
 )
 def test_an_ordinary_env_can_train(line):
@@ -166,7 +168,9 @@ def test_what_an_env_does_to_the_process_holds_for_the_env_alone():
 def test_what_an_envs_module_does_at_import_holds_for_the_env_alone():
     Path("data").mkdir()
     Path("data/prices.txt").write_text("12345")
-    Path("moves.py").write_text("import os\nfrom support.odd_envs import FromFile\nos.chdir('data')")
+    Path("moves.py").write_text(
+        "import os\nfrom support.odd_envs import FromFile\nos.chdir('data')"
+    )
     run = train(f"env=gym env.id=moves:FromFile +env.kwargs.path=prices.txt {BRIEF} run_dir=run")
     assert (run.eval_return, Path("run/result.json").exists()) == (4, True)
 

@@ -15,7 +15,9 @@ def agent_of(line):
     return setup_of(f"preset=none {line}").agent
 
 
-@pytest.mark.parametrize(("envs", "average", "moved"), [(1, True, 0.1), (64, True, 0.1), (4, False, 0.4)])
+@pytest.mark.parametrize(
+    ("envs", "average", "moved"), [(1, True, 0.1), (64, True, 0.1), (4, False, 0.4)]
+)
 def test_q_sigma_moves_an_entry_by_its_step_size(envs, average, moved):
     line = f"env=maze algo=qsigma learner.n_step=1 learner.average_errors={average}"
     agent = agent_of(f"{line} env.num_envs={envs}")
@@ -25,7 +27,9 @@ def test_q_sigma_moves_an_entry_by_its_step_size(envs, average, moved):
     assert state.learner.params["choices"]["kernel"].sum() == approx(moved, rel=1e-5)
 
 
-@pytest.mark.parametrize(("algo", "span", "updates"), [("sac", 64, 1), ("sac", 0, 7), ("td3", 64, 2)])
+@pytest.mark.parametrize(
+    ("algo", "span", "updates"), [("sac", 64, 1), ("sac", 0, 7), ("td3", 64, 2)]
+)
 def test_a_target_moves_by_tau_for_an_update_however_many_steps_that_covers(algo, span, updates):
     learner = agent_of(f"env=pendulum algo={algo}").learner
     old, new = {"w": np.float32(0)}, {"w": np.float32(1)}
@@ -34,11 +38,13 @@ def test_a_target_moves_by_tau_for_an_update_however_many_steps_that_covers(algo
 
 
 def test_each_dueling_stream_has_its_own_hidden_layer():
-    params = agent_of("model.dueling=true model.hidden=[8,5]").learner.init(jax.random.key(0)).params
+    params = (
+        agent_of("model.dueling=true model.hidden=[8,5]").learner.init(jax.random.key(0)).params
+    )
     layers = {name: layer["kernel"].shape for name, layer in params.items() if "kernel" in layer}
     assert layers == {
-        **{"state_hidden": (8, 5), "state": (5, 1)},
-        **{"choices_hidden": (8, 5), "choices": (5, 2)},
+        "state_hidden": (8, 5), "state": (5, 1),
+        "choices_hidden": (8, 5), "choices": (5, 2),
     }
 
 
@@ -68,7 +74,9 @@ def test_a_prioritised_buffer_in_host_memory_gets_its_priorities():
         "import rlrun\nfrom rlrun.buffers.prioritized import PrioritizedReplay\n"
         "@rlrun.component\nclass Hosted(PrioritizedReplay):\n    in_host_memory = True\n"
     )
-    line = f"{TINY} env.manager=base buffer=prioritized buffer.beta_steps=9 policy.eps_decay_steps=9"
+    line = (
+        f"{TINY} env.manager=base buffer=prioritized buffer.beta_steps=9 policy.eps_decay_steps=9"
+    )
     hosted = f"{line} buffer._target_=hosted:Hosted"
     whole, on_device = train(hosted).run_dir, train(line).run_dir
     for name, tensor in tensors(on_device, prefix="training/agent/buffer/tree").items():

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 import rlrun
 from rlrun.runs import checkpoint
+from rlrun.runs import checksums
 from rlrun.runs.files import FORMAT_VERSION
 from support.helpers import (
     REPO,
@@ -46,9 +47,9 @@ def newer(path):
 def incomplete(path):
     with safe_open(path, "numpy") as file:
         metadata = file.metadata()
-    save_file(
-        {k: v for k, v in tensors(path.parents[1]).items() if "bias" not in k}, path, metadata
-    )
+    kept = {k: v for k, v in tensors(path.parents[1]).items() if "bias" not in k}
+    del metadata[checksums.KEY]
+    save_file(kept, path, metadata | {checksums.KEY: checksums.of_arrays(metadata, kept)})
 
 
 @pytest.mark.parametrize(

@@ -45,13 +45,26 @@ def forged(changes, working_dir=None):
     "changes",
     [
         {"env._target_": None, "env.id": "os:mkdir", "env.kwargs": {"path": "marker"}},
-        {"env._target_": "subprocess.run", "env.manager": "jax", "env.kwargs.args": ["mkdir", "marker"]},
-        {"env._target_": None, "env.id": "numpy:savetxt", "env.kwargs": {"fname": "marker", "X": [1]}},
+        {
+            "env._target_": "subprocess.run",
+            "env.manager": "jax",
+            "env.kwargs.args": ["mkdir", "marker"],
+        },
+        {
+            "env._target_": None,
+            "env.id": "numpy:savetxt",
+            "env.kwargs": {"fname": "marker", "X": [1]},
+        },
         {"env._target_": None, "env.id": "rlrun.runs.files:os.mkdir"},
         {"env.wrappers": [{"_target_": "RecordVideo", "video_folder": "marker"}]},
         {"eval.env": {"wrappers": ["this:s"]}},
         {"learner.optimizer": {"_target_": "os.mkdir", "_args_": ["marker"]}},
-        {"learner.optimizer": {"_target_": "adam", "b1": {"_target_": "os.mkdir", "path": "marker"}}},
+        {
+            "learner.optimizer": {
+                "_target_": "adam",
+                "b1": {"_target_": "os.mkdir", "path": "marker"},
+            }
+        },
         {"model._target_": "this.Part"},
         {"env.id": "${exp_name}", "exp_name": "this:s", "env._target_": None},
     ],
@@ -73,7 +86,9 @@ def test_a_foreign_config_cannot_read_the_environment(monkeypatch):
 
 
 @pytest.mark.parametrize("place", ["elsewhere", "run"])
-def test_code_that_came_with_a_run_is_imported_only_once_it_is_trusted(tmp_path, monkeypatch, place):
+def test_code_that_came_with_a_run_is_imported_only_once_it_is_trusted(
+    tmp_path, monkeypatch, place
+):
     run = forged({"policy._target_": "theirs.Policy"}, str(tmp_path / place)).resolve()
     Path(place).mkdir(exist_ok=True)
     code = TOUCH.format(str(tmp_path / "marker")) + "from rlrun.parts import EpsGreedy as Policy"
@@ -130,7 +145,12 @@ def test_a_foreign_sweep_writes_nothing_outside_its_folder(change, message):
 
 @pytest.mark.extras
 def test_a_foreign_search_is_checked_like_a_run():
-    overrides = ["learner.lr=interval(0.1,1)", "env=gym", "env.id=os:mkdir", "env.kwargs.path=marker"]
+    overrides = [
+        "learner.lr=interval(0.1,1)",
+        "env=gym",
+        "env.id=os:mkdir",
+        "env.kwargs.path=marker",
+    ]
     study = {"overrides": overrides, "hydra": {}, "base": {}, "config_dirs": [], "options": []}
     Path("search").mkdir()
     Path("search/search.json").write_text(json.dumps(study | {"format_version": 1}))

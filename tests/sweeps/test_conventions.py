@@ -51,7 +51,9 @@ def test_an_experiment_sets_the_launcher_and_what_is_swept(caplog):
     assert "applies to sweeps" in caplog.text
 
 
-@pytest.mark.parametrize("way", ["--config-dir conf +experiment=it", "--config conf/experiment/it.yaml"])
+@pytest.mark.parametrize(
+    "way", ["--config-dir conf +experiment=it", "--config conf/experiment/it.yaml"]
+)
 def test_a_file_can_ask_for_a_sweep(way):
     experiment(
         "exp_name: at_${now:%f}\n"
@@ -72,7 +74,12 @@ def test_an_experiment_sets_up_a_search_as_for_hydras_optuna_sweeper():
     )
     sweep = request().for_sweep()
     found = search_settings(sweep.hydra, True)
-    assert (found.sampler, found.seed, found.direction, found.n_trials) == ("random", 123, "minimize", 7)
+    assert (found.sampler, found.seed, found.direction, found.n_trials) == (
+        "random",
+        123,
+        "minimize",
+        7,
+    )
     assert sweep.overrides[0].interval.log
 
 
@@ -104,7 +111,10 @@ def test_a_job_for_another_machine_is_judged_by_that_machine():
 
 @pytest.mark.parametrize(
     ("line", "file"),
-    [("0::/job/step", "job/memory.max"), ("4:memory:/job/step", "memory/job/memory.limit_in_bytes")],
+    [
+        ("0::/job/step", "job/memory.max"),
+        ("4:memory:/job/step", "memory/job/memory.limit_in_bytes"),
+    ],
 )
 def test_the_memory_limit_of_a_group_above_the_process_is_obeyed(monkeypatch, line, file):
     Path(file).with_name("step").mkdir(parents=True)

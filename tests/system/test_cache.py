@@ -17,7 +17,16 @@ from rlrun.loops.run_batch import RunBatch
 from rlrun.policies.eps_greedy import EpsGreedy
 from rlrun.system import cache, program
 from support import jax_envs
-from support.helpers import TINY, assert_same_run, config_of, finish, jax_env, setup_of, start, train
+from support.helpers import (
+    TINY,
+    assert_same_run,
+    config_of,
+    finish,
+    jax_env,
+    setup_of,
+    start,
+    train,
+)
 
 LINEAR = EpsGreedy(*np.float32([1, 0, 100]), "linear")
 

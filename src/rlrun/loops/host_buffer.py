@@ -6,7 +6,7 @@ them to the agent one by one, so the agent runs unchanged.
 
 import dataclasses
 import functools
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp

@@ -16,7 +16,9 @@ def check(request: Request) -> dict[str, str]:
     setup, device = checked.setup, runtime.describe(checked.devices[0])
     checks.check_iteration(setup.agent)
     config, spaces, state = setup.config, setup.agent.spaces, checks.state_shapes(setup.agent)
-    kind = "in JAX" if isinstance(setup.env, JaxVectorEnv) else f"in Python ({setup.env.manager})"
+    kind = "in JAX"
+    if not isinstance(setup.env, JaxVectorEnv):
+        kind = f"in Python ({setup.env.manager}, in_loop={str(setup.env.in_loop).lower()})"
     parameters = sum(leaf.size for leaf in jax.tree.leaves(state.learner.params))
     return {
         "env": f"{config.env.id or config.env.name}, {config.env.num_envs} envs, {kind}",
