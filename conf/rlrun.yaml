@@ -36,7 +36,7 @@ env:
   check_bounds: true # refuse an env whose first observations lie outside its declared bounds
   action_bins: null # discretise a Box action into this many levels per dimension
   action_factors: null # split a Discrete action into several dimensions, such as [3,4] for 12
-  normalize_obs: false # by a running mean and variance, clipped to ±10; saved, and frozen outside training
+  normalize_obs: false # by a running mean and variance, clipped to ±10; saved, and frozen outside training; auto: all but images
   normalize_reward: false # divide what the learner sees by the running standard deviation of discounted returns
   clip_reward: null # the largest absolute reward that the learner sees, after normalising
   fire_on_reset: false # EnvPool's Atari games press FIRE at each reset, which Gymnasium's never do
@@ -44,7 +44,8 @@ env:
 expert:
   model_path: null # for sqil and bc: a run or a checkpoint, which is run in this env to collect the expert's data
   data_path: null # or else a Minari dataset
-  episodes: 20 # how many episodes to collect from model_path
+  policy: null # or else a function, as module:function, which takes (obs) or (obs, mask)
+  episodes: 20 # how many episodes to collect from model_path or policy
 
 train:
   steps: 100_000 # rounded up to a whole iteration
@@ -60,6 +61,7 @@ eval:
   max_steps: 27_000 # cuts an episode that does not end; as long as an Atari game can last
   deterministic: true # false: act as in training
   num_envs: 16 # the most Python envs at once; up to that, each episode has its own
+  random_play: true # at the first evaluation, also measure what random legal actions earn
   env: {} # what differs from env, as in eval.env.kwargs.size=9; eval.env.name selects an option
 
 log:

@@ -126,6 +126,17 @@ class Agent:
         output = self.output(actor, obs, self._other_key(key))
         return self.policy.sample(output, self._legal(obs), key, step)
 
+    def at_random(self, obs: Obs, key: Key) -> Decision:
+        """A uniformly random legal action."""
+        if self.spaces.discrete:
+            legal = self._legal(obs)
+            action, log_prob = choices.uniform(key, legal), -jnp.log(legal.sum(axis=-1))
+        else:
+            shape = (len(jax.tree.leaves(obs)[0]), self.spaces.action_dims)
+            action = jax.random.uniform(key, shape, minval=-1)
+            log_prob = jnp.full(shape, -jnp.log(2.0))
+        return Decision(action, log_prob, extras=self.blank_transitions().extras)
+
     def act(self, state: AgentState, obs: Obs, key: Key, step: Step) -> Decision:
         """The action to train with: uniformly random during the warm-up, exploring after it."""
 
@@ -135,7 +146,7 @@ class Agent:
         if not self.warmup:
             return explore()
         return control.cond(
-            step.reached(self.warmup), explore, lambda: self._to_store(self._at_random(obs, key))
+            step.reached(self.warmup), explore, lambda: self._to_store(self.at_random(obs, key))
         )
 
     def observe(self, state: AgentState, transitions: Transition) -> AgentState:
@@ -207,6 +218,7 @@ class Agent:
         updates = jnp.float32(learner_metrics.pop("updates", 1))
         means = merge_metrics([("learner", learner_metrics)], taken)
         means |= merge_metrics(addon_metrics, {*taken, *means})
+        means["largest_reward"] = jnp.abs(batch.window.reward).max()
         sums = {name: updates * value for name, value in means.items()}
         state = state._replace(learner=learner, buffer=buffer, addons=tuple(addon_states))
         return sharding.replicate(state), {**sums, "updates": updates}
@@ -215,16 +227,6 @@ class Agent:
         """A key for a second user of `key`. `fold_in(key, n)` is `split(key, n + 1)[n]`."""
         beyond_any_split = 2**31 * self.distinct_keys
         return jax.random.fold_in(key, np.uint32(beyond_any_split + 2**16 * index + 1))
-
-    def _at_random(self, obs: Obs, key: Key) -> Decision:
-        if self.spaces.discrete:
-            legal = self._legal(obs)
-            action, log_prob = choices.uniform(key, legal), -jnp.log(legal.sum(axis=-1))
-        else:
-            shape = (self.num_envs, self.spaces.action_dims)
-            action = jax.random.uniform(key, shape, minval=-1)
-            log_prob = jnp.full(shape, -jnp.log(2.0))
-        return Decision(action, log_prob, extras=self.blank_transitions().extras)
 
     def _to_store(self, decision: Decision) -> Decision:
         if (decision.extras is not None) != isinstance(self.policy, StoresExtras):

@@ -1,5 +1,6 @@
 """`rlrun.train`, `rlrun.resume` and `rlrun.load`."""
 
+import logging
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -49,7 +50,7 @@ def train(
     with _in_callers_process(tune_process):
         folders = [Path(config_dir)] if config_dir else []
         request = Request.of(_split(overrides), Path(config) if config else None, folders)
-        return train_pipeline(request, ignore_progress)
+        return _with_warnings_logged(train_pipeline(request, ignore_progress))
 
 
 def resume(
@@ -71,7 +72,8 @@ def resume(
     """
     with _in_callers_process(tune_process):
         consent = Consent(trust, allow_gaps)
-        return resume_pipeline(Path(run_dir), _split(overrides), ignore_progress, consent)
+        result = resume_pipeline(Path(run_dir), _split(overrides), ignore_progress, consent)
+        return _with_warnings_logged(result)
 
 
 def load(
@@ -93,6 +95,12 @@ def load(
 def _in_callers_process(tune: bool) -> Iterator[None]:
     with restoring_import_path(), process.tuning_allowed() if tune else runtime.caching_programs():
         yield
+
+
+def _with_warnings_logged(result: Result) -> Result:
+    for warning in result.warnings:
+        logging.getLogger(__name__).warning(f"Warning: {warning['message']}")
+    return result
 
 
 def _split(overrides: Overrides) -> Overrides:

@@ -1,6 +1,6 @@
 """Normalising observations and rewards. The buffer and the reports keep the env's own values."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -28,7 +28,8 @@ class NormalizerState(NamedTuple):
 @component
 class Normalizer:
     spaces: Spaces
-    normalize_obs: bool
+    normalize_obs: bool | Literal["auto"]
+    """`auto` leaves images alone, and resolves entries that vary by however little."""
     normalize_reward: bool
     clip_reward: float | None
     gamma: float
@@ -64,7 +65,8 @@ class Normalizer:
             if leaf.name not in moments or not isinstance(leaf.space, Box):
                 return jnp.asarray(self.spaces.array(obs.value, leaf))
             stats = moments[leaf.name]
-            normalized = jnp.clip((self._floats(obs, leaf) - stats.mean) / stats.std, -LIMIT, LIMIT)
+            std = stats.relative_std if self.normalize_obs == "auto" else stats.std
+            normalized = jnp.clip((self._floats(obs, leaf) - stats.mean) / std, -LIMIT, LIMIT)
             return normalized / leaf.space.scale  # The model applies the scale.
 
         return obs._replace(value=self.spaces.build(array_for))
@@ -79,8 +81,14 @@ class Normalizer:
         obs, next_obs = (self.obs(state.in_use, obs) for obs in (window.obs, window.next_obs))
         return batch._replace(window=window._replace(obs=obs, next_obs=next_obs, reward=reward))
 
+    @staticmethod
+    def is_vector(leaf: Leaf) -> bool:
+        return isinstance(leaf.space, Box) and not leaf.space.is_image
+
     def _leaves(self) -> list[Leaf]:
         boxes = [leaf for leaf in self.spaces.leaves if isinstance(leaf.space, Box)]
+        if self.normalize_obs == "auto":
+            return [leaf for leaf in boxes if self.is_vector(leaf)]
         return boxes if self.normalize_obs else []
 
     def _floats(self, obs: Obs, leaf: Leaf) -> Array:

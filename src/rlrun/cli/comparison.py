@@ -10,7 +10,7 @@ from rich.table import Column, Table
 
 from rlrun.analysis.groups import Group
 from rlrun.cli.console import Streams, text
-from rlrun.cli.display import number
+from rlrun.core.text import number
 from rlrun.pipelines.compare import Comparison
 
 

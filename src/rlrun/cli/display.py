@@ -13,17 +13,18 @@ from rich.table import Column, Table
 
 from rlrun.cli.console import Streams, command, text
 from rlrun.core.errors import RunError
+from rlrun.core.text import number
 from rlrun.training.progress import Progress
 
 PLAIN_LINE_EVERY_S = 5.0
-METRICS = {"return": "train/return", "eval": "eval/return", "loss": "train/loss", "ε": "train/eps"}
+METRICS = {
+    "return": "train/return",
+    "eval": "eval/return",
+    "random": "random_return",
+    "loss": "train/loss",
+    "ε": "train/eps",
+}
 STATUS_STYLES = {"finished": "green", "failed": "red", "interrupted": "yellow", "running": "cyan"}
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 class Display:

@@ -3,15 +3,26 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from rlrun.cli import completion
 from rlrun.cli.console import reporting
 from rlrun.cli.options import AsJson, ConfigDirs, Trust
+from rlrun.core.errors import UsageError
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
+if TYPE_CHECKING:
+    from rlrun.inference.recording import Run
+
+Folder = Annotated[
+    str | None,
+    typer.Argument(metavar="DIR", help="The folder of a run. With --policy it can be left out."),
+]
+Policy = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="In place of a trained agent: random, or module:function."),
+]
 EvalOverrides = Annotated[
     list[str] | None,
     typer.Argument(
@@ -25,8 +36,9 @@ Episodes = Annotated[int | None, typer.Option(help="By default the run's eval.ep
 
 
 def evaluate(
-    folder: Folder,
+    folder: Folder = None,
     overrides: EvalOverrides = None,
+    policy: Policy = None,
     checkpoint: Which = "last",
     episodes: Episodes = None,
     video: Annotated[
@@ -36,19 +48,17 @@ def evaluate(
     config_dir: ConfigDirs = None,
     trust: Trust = False,
 ) -> None:
-    """Evaluate a checkpoint."""
+    """Evaluate a checkpoint, or a function."""
     with reporting() as streams:
-        from rlrun.cli.display import number
+        from rlrun.core.text import number
         from rlrun.inference.evaluation import draw_policy
-        from rlrun.inference.loading import load_run
+        from rlrun.inference.loading import LoadedRun
         from rlrun.inference.video import check_video_path, record_video
         from rlrun.pipelines.evaluate import evaluate
 
         if video:
             check_video_path(video)
-        run = load_run(
-            folder, checkpoint, _with_episodes(overrides, episodes), config_dir or [], trust
-        )
+        run = _load(folder, overrides, policy, checkpoint, episodes, config_dir, trust)
         if video:
             record_video(run, video)
             streams.tell(f"Wrote {video}")
@@ -56,34 +66,32 @@ def evaluate(
         if as_json:
             streams.write(json.dumps(dataclasses.asdict(result)) + "\n")
         else:
+            player = f"the policy {policy}" if policy else f"the model of step {result.step:,}"
             streams.say(
                 f"Return {number(result.mean)} (standard deviation {number(result.std)}, from "
                 f"{number(min(result.returns))} to {number(max(result.returns))}) over "
-                f"{len(result.returns)} episodes, with the model of step {result.step:,}."
+                f"{len(result.returns)} episodes, with {player}."
             )
-
-            if policy := draw_policy(run):
-                streams.say(f"\nGreedy policy:\n{policy}")
+            if isinstance(run, LoadedRun) and (picture := draw_policy(run)):
+                streams.say(f"\nGreedy policy:\n{picture}")
 
 
 def collect(
-    folder: Folder,
     out: Annotated[Path, typer.Option(metavar="DATA", help="A new folder for the dataset.")],
+    folder: Folder = None,
     overrides: EvalOverrides = None,
+    policy: Policy = None,
     checkpoint: Which = "last",
     episodes: Episodes = None,
     config_dir: ConfigDirs = None,
     trust: Trust = False,
 ) -> None:
-    """Record a trained agent's episodes as a Minari dataset."""
+    """Record the episodes of a trained agent, or of a function, as a Minari dataset."""
     with reporting() as streams:
-        from rlrun.cli.display import number
-        from rlrun.inference.loading import load_run
+        from rlrun.core.text import number
         from rlrun.pipelines.collect import collect
 
-        run = load_run(
-            folder, checkpoint, _with_episodes(overrides, episodes), config_dir or [], trust
-        )
+        run = _load(folder, overrides, policy, checkpoint, episodes, config_dir, trust)
         collected = collect(run, out)
         returns, lengths = collected.returns, collected.lengths
         streams.say(
@@ -92,5 +100,21 @@ def collect(
         )
 
 
-def _with_episodes(overrides: list[str] | None, episodes: int | None) -> list[str]:
-    return [*(overrides or []), *[f"eval.episodes={episodes}"] * (episodes is not None)]
+def _load(
+    folder: str | None,
+    overrides: list[str] | None,
+    policy: str | None,
+    checkpoint: str,
+    episodes: int | None,
+    config_dirs: list[Path] | None,
+    trust: bool,
+) -> "Run":
+    from rlrun.inference.loading import load_function, load_run
+
+    texts = [*(overrides or []), *[f"eval.episodes={episodes}"] * (episodes is not None)]
+    if policy:
+        arguments = [folder, *texts] if folder else texts
+        return load_function(policy, arguments, checkpoint, config_dirs or [], trust)
+    if not folder:
+        raise UsageError("Name the folder of a run, or a policy with --policy.")
+    return load_run(Path(folder), checkpoint, texts, config_dirs or [], trust)

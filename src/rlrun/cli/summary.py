@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import plotille
 
 from rlrun.cli.console import Streams, argument, command
-from rlrun.cli.display import number
+from rlrun.core.text import number
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import curve, read_metrics
 from rlrun.runs.result import Result
@@ -37,13 +37,19 @@ def show_run(streams: Streams, result: Result, quiet: bool) -> None:
         f"{result.compile_s:.1f} s compiling) on {result.device}."
     )
     scores = f"{number(result.eval_return)} (best {number(result.best_eval_return)})"
+    if result.random_return is not None:
+        scores += f", against {number(result.random_return)} for random play"
     streams.say(f"Evaluation return: {'none' if result.eval_return is None else scores}", "bold")
+    for warning in result.warnings:
+        streams.say(f"Warning: {warning['message']}", "yellow")
     streams.say(f"Run folder: {folder}", "bold")
     if not quiet:
         has_board = (folder / "tensorboard").is_dir()
         boards = [f"tensorboard --logdir {shlex.quote(argument(folder))}"] * has_board
         seeds = command("train", "--config", folder / "config.yaml", "-m", "seed=1,2,3,4")
-        _show_next(streams, [command("eval", folder, "--episodes", 100), seeds, *boards])
+        # More seeds would not mend what a warning is about.
+        more = [seeds] * (not result.warnings)
+        _show_next(streams, [command("eval", folder, "--episodes", 100), *more, *boards])
 
 
 def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
@@ -55,6 +61,11 @@ def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
             "red",
         )
     streams.say(f"{len(sweep.results) - len(unfinished)} of {len(sweep.results)} runs finished.")
+    for code in dict.fromkeys(w["code"] for result in sweep.results for w in result.warnings):
+        found = [(r, w) for r in sweep.results for w in r.warnings if w["code"] == code]
+        others = f" and {len(found) - 1} more" * (len(found) > 1)
+        first, warning = found[0]
+        streams.say(f"Warning for {first.run_dir.name}{others}: {warning['message']}", "yellow")
     streams.say(f"Sweep folder: {sweep.folder}", "bold")
     commands = [command("compare", sweep.folder, "--plot", Path(sweep.folder, "curves.png"))]
     if sweep.best_config:

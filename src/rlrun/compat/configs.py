@@ -24,6 +24,9 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
         "critic_lr": None,
         "alpha_lr": None,
         "average_errors": False,
+        "normalize_value": False,
+        "initial_std": 1.0,
+        "bounds_coef": None,
     },
     "model": {"dueling_streams": False},
 }
@@ -33,6 +36,7 @@ ADDED_RUN_KEYS: dict[str, Any] = {
     "precision": "default",
     "env": {"fire_on_reset": True},
     "train": {"distinct_keys": False},
+    "expert": {"policy": None},
 }
 """Likewise for the rest of the config, where the key affects results."""
 

@@ -93,6 +93,7 @@ class ValueLearner(AdamLearner, DQNLearner):
     double: bool
     td_error: TDError = field(default="joint", init=False)
     huber_delta: Positive | None = field(default=None, init=False)
+    normalize_value: bool = field(default=False, init=False)
 
     def goals(self, jump: Jump, estimates: Array, picks: Array) -> Array:
         raise NotImplementedError
@@ -131,6 +132,9 @@ class ValueLearner(AdamLearner, DQNLearner):
 
     def td_loss(self, q: Array, target: Array) -> tuple[Array, Array]:
         return self.miss(q, target)
+
+    def td_error_size(self, q: Array, target: Array) -> Array:
+        return self.miss(q, target)[1]  # Its goals may have any form.
 
     def expected_q(self, outputs: Array) -> Array:
         return self.values(outputs)

@@ -19,7 +19,7 @@ ENV_IDENTITY = ("name", "id", "_target_", "kwargs", "wrappers", "manager", "extr
 
 WITHOUT_EFFECT = (
     *("exp_name", "device", "devices", "deterministic", "threads"),
-    *("log", "checkpoint", "eval.every", "eval.num_envs"),
+    *("log", "checkpoint", "eval.every", "eval.num_envs", "eval.random_play"),
     *("env.num_workers", "env.shared_memory", "env.timeout", "env.in_loop", "env.check_bounds"),
 )
 """Keys that affect how a run is executed, but not its results apart from rounding."""
@@ -43,7 +43,7 @@ class EnvConfig:
     check_bounds: bool
     action_bins: Annotated[int, Meta(ge=2, le=2**16)] | None
     action_factors: Annotated[tuple[Count, ...], Meta(min_length=1)] | None
-    normalize_obs: bool
+    normalize_obs: bool | Literal["auto"]
     normalize_reward: bool
     clip_reward: Positive | None
     fire_on_reset: bool = True
@@ -71,6 +71,7 @@ class EvalConfig:
     deterministic: bool
     num_envs: Count
     env: Section
+    random_play: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +90,7 @@ class ExpertConfig:
     model_path: Text | None
     data_path: Text | None
     episodes: Count
+    policy: Text | None = None
 
 
 @dataclasses.dataclass(frozen=True)

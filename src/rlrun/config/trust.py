@@ -123,7 +123,7 @@ def targets(config: Any, key: str = "") -> Iterator[Target]:
             elif name == "_target_":
                 is_part = key.count(".") == key.startswith("addon.") and "wrappers" not in key
                 yield Target(place, value, {} if is_part else dict(config))
-            elif "optimizer" in str(name):
+            elif "optimizer" in str(name) or place == "expert.policy":
                 yield Target(place, value, {})
 
 

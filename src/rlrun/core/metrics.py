@@ -11,7 +11,10 @@ EPISODE_METRICS = ("return", "length")
 OUTSIDE = "obs_outside_space"
 FAULTS = ("bad_obs", "bad_reward", "empty_mask", OUTSIDE)
 
-RESERVED = (*EPISODE_METRICS, *FAULTS, "episodes", "updates")
+EVIDENCE = ("rewards", "truncations", "largest_reward")
+"""Reported for the checks of a run's health, and not logged."""
+
+RESERVED = (*EPISODE_METRICS, *FAULTS, *EVIDENCE, "episodes", "updates")
 """The metric names that the training loop itself uses."""
 
 

@@ -117,7 +117,7 @@ class Continuous(Struct, frozen=True, tag=True):
     @property
     def bounded(self) -> bool:
         """Whether every bound is finite, and is not merely the largest float."""
-        return bool(self._is_bounded().all())
+        return bool(self.has_bounds().all())
 
     def blank(self) -> NDArray[Any]:
         """`[dim]`: an all-zero action in the agent's form."""
@@ -135,14 +135,15 @@ class Continuous(Struct, frozen=True, tag=True):
         values = xp.clip(middle + radius * action, low, high)
         return _restore(values, self.shape, self.dtype, xp)
 
-    def _is_bounded(self) -> NDArray[np.bool_]:
+    def has_bounds(self) -> NDArray[np.bool_]:
+        """`[dim]`: which dimensions are `bounded`."""
         # Many envs write their dtype's largest number for "no bound".
         largest = min(float(np.finfo(self.dtype).max), 1e30)
         return np.asarray((np.abs([self.low, self.high]) < largest).all(axis=0))
 
     @functools.cache  # noqa: B019 - it takes longer than a cheap env's step
     def _range(self) -> tuple[NDArray[Any], ...]:
-        finite = self._is_bounded()
+        finite = self.has_bounds()
         low, high = np.where(finite, self.low, -1), np.where(finite, self.high, 1)
         return (low + high) / 2, (high - low) / 2, np.array(self.low), np.array(self.high)
 

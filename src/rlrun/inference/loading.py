@@ -8,15 +8,26 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+import numpy as np
+
 from rlrun.agent import Actor, Agent
 from rlrun.config import overrides, resources, trust, yaml_files
 from rlrun.config.build import Builder, Setup, build_agent
 from rlrun.config.checks import state_shapes
 from rlrun.config.compose import reread
 from rlrun.config.interpolation import escape
+from rlrun.config.request import Request
+from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
+from rlrun.core.clock import Step
 from rlrun.core.errors import RunError, UsageError
+from rlrun.core.signature import Spaces
 from rlrun.envs.python.manager import PythonEnv
+from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.envs.python.vector import Episode
+from rlrun.inference.function_policy import RANDOM, FunctionRun, find_function
+from rlrun.loops.evaluation import Act, EvalPolicy, EvalSettings
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder
 from rlrun.system import runtime
@@ -34,6 +45,21 @@ class LoadedRun(NamedTuple):
     setup: Setup
     actor: Actor
     step: int
+
+    @property
+    def config(self) -> Config:
+        return self.setup.config
+
+    @property
+    def spaces(self) -> Spaces:
+        return self.setup.eval_env.spaces
+
+    def policy(self, envs: SyncVectorEnv, episode: Episode) -> Act:
+        wanted, seed = self.config.eval, np.uint32(self.config.seed)
+        settings = EvalSettings(1, wanted.max_steps, wanted.deterministic)
+        policy = EvalPolicy(settings, self.setup.agent, self.actor, seed, Step.at(self.step))
+        act: Act = jax.device_put(policy).act
+        return act
 
 
 def load_run(
@@ -72,13 +98,34 @@ def load_run(
     return LoadedRun(setup, actor, saved.header.step)
 
 
+def load_function(
+    name: str, arguments: Sequence[str], checkpoint: str, config_dirs: Sequence[Path], trusted: bool
+) -> FunctionRun:
+    """`arguments` are overrides. After a run's folder, it plays that run's evaluation episodes."""
+    runtime.prepare()
+    if name != RANDOM:
+        find_function(name)
+    if arguments and ("=" not in arguments[0] or os.path.exists(arguments[0])):
+        run = load_run(Path(arguments[0]), checkpoint, arguments[1:], config_dirs, trusted)
+        return FunctionRun(name, run.config, run.spaces, run.step)
+    config = Request.of(arguments, None, config_dirs).config()
+    if not config.eval.episodes:
+        raise UsageError("An evaluation needs at least one episode.")
+    env = Builder(usable_cores()).env(eval_env(config))
+    for reason in env.refusals if isinstance(env, PythonEnv) else ():
+        raise UsageError(reason)
+    runtime.start(config.device, 1)
+    return FunctionRun(name, config, env.spaces)
+
+
 def open_checkpoint(path: Path, which: str, trusted: bool = False, env: bool = True) -> Checkpoint:
     """A checkpoint whose config has passed the rule of trust. Without `env`, that is not asked."""
     saved = Checkpoint(path if path.is_file() else RunFolder.existing(path).checkpoint(which))
     folder, config = _folder_of(saved.path), saved.header.config
     if saved.version == 1 and folder:
         config = saved.header.config = _with_keys_as_stored(config, folder)
-    used = {key: value for key, value in config.items() if env or key not in ("env", "eval")}
+    unused = ("expert",) if env else ("expert", "env", "eval")
+    used = {key: value for key, value in config.items() if key not in unused}
     trust.check(escape(used), saved.path, folder, trusted)
     return saved
 

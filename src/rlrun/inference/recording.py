@@ -1,31 +1,34 @@
-"""Running a saved agent step by step in a Gymnasium env, to record datasets and videos."""
+"""Running a policy step by step in a Gymnasium env, to record datasets and videos."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlrun.core.clock import Step
 from rlrun.envs.datasets.recording import Recording, stack
 from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun
-from rlrun.loops.evaluation import EvalPolicy, EvalSettings, OnStep, eval_episode, play_python_envs
+from rlrun.loops.evaluation import (
+    EpisodeStats,
+    EvalSettings,
+    OnStep,
+    eval_episode,
+    play_python_envs,
+)
+
+Run = LoadedRun | FunctionRun
 
 
-def play_episode(run: LoadedRun, envs: SyncVectorEnv, number: int, on_step: OnStep) -> int:
-    """Play the evaluation's episode of this number in a single env. Returns the episode's seed."""
-    config = run.setup.config
+def play_episode(run: Run, envs: SyncVectorEnv, number: int, on_step: OnStep) -> EpisodeStats:
+    """Play the evaluation's episode of this number in a single env."""
     # A large episode count, so that this episode is never ignored as padding.
-    settings = EvalSettings(2**31, config.eval.max_steps, config.eval.deterministic)
-    seed, step = np.uint32(config.seed), Step.at(run.step)
-    episode = eval_episode(config.seed, run.step, number)
-    play_python_envs(
-        EvalPolicy(settings, run.setup.agent, run.actor, seed, step), envs, [episode], on_step
-    )
-    return episode.seed
+    settings = EvalSettings(2**31, run.config.eval.max_steps, run.config.eval.deterministic)
+    episode = eval_episode(run.config.seed, run.step, number)
+    return play_python_envs(settings, run.policy(envs, episode), envs, [episode], on_step)
 
 
-def record_episode(run: LoadedRun, envs: SyncVectorEnv, number: int) -> Recording:
+def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
     adapter, spaces = envs.adapters[0], envs.spaces
     observations, masks, steps = [], [], []
 
@@ -38,7 +41,7 @@ def record_episode(run: LoadedRun, envs: SyncVectorEnv, number: int) -> Recordin
             action = spaces.action.decode(actions[0])
             steps.append((action, *adapter.record[["reward", "terminated", "truncated"]].item()))
 
-    seed = play_episode(run, envs, number, record)
+    play_episode(run, envs, number, record)
     actions, rewards, terminations, truncations = stack(steps)
     truncations[-1] |= not terminations[-1]  # Where eval.max_steps cut it.
     return Recording(
@@ -48,5 +51,5 @@ def record_episode(run: LoadedRun, envs: SyncVectorEnv, number: int) -> Recordin
         terminations=terminations,
         truncations=truncations,
         masks=stack(masks) if masks else None,
-        seed=seed,
+        seed=eval_episode(run.config.seed, run.step, number).seed,
     )

@@ -14,8 +14,7 @@ from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError, user_code
 from rlrun.envs.python.factory import Env
 from rlrun.envs.python.sync import SyncVectorEnv
-from rlrun.inference.loading import LoadedRun
-from rlrun.inference.recording import play_episode
+from rlrun.inference.recording import Run, play_episode
 from rlrun.runs.files import replacing
 from rlrun.system import process
 from rlrun.system.importing import import_module, require_extra
@@ -30,11 +29,11 @@ def check_video_path(path: Path) -> None:
     require_extra("video", "--video")
 
 
-def record_video(run: LoadedRun, path: Path) -> None:
+def record_video(run: Run, path: Path) -> None:
     """A JAX env is rendered by Gymnasium's version of it, or by its own `render`."""
-    factory = gymnasium_factory(eval_env(run.setup.config)).rendering()
+    factory = gymnasium_factory(eval_env(run.config)).rendering()
     with ExitStack() as stack:
-        envs = SyncVectorEnv(factory, run.setup.eval_env.spaces, range(1))
+        envs = SyncVectorEnv(factory, run.spaces, range(1))
         env = stack.enter_context(closing(envs)).adapters[0].env
         # Opened for the first frame, so that an env that cannot draw leaves no file.
         writer = functools.cache(lambda: stack.enter_context(_writer(path, env)))

@@ -11,7 +11,7 @@ from rlrun.core.component import component
 from rlrun.core.protocols import ActionKind, DataKind, Model, OutputKind
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree, Transition
-from rlrun.learners.optimizer import GradientLearner
+from rlrun.learners.optimizer import GradientLearner, grad_norm
 from rlrun.models.heads import PolicyNetwork
 
 
@@ -50,4 +50,6 @@ class BCLearner(GradientLearner):
         loss, grads = jax.value_and_grad(self.loss, allow_int=True)(state.params, expert)
         params, opt_state = self.apply_gradients(state.params, state.training, grads, step)
         params = self.actor.update_state(params, expert.obs)
-        return LearnerState(params, opt_state), Feedback({"loss": loss})
+        return LearnerState(params, opt_state), Feedback(
+            {"loss": loss, "grad_norm": grad_norm(grads)}
+        )

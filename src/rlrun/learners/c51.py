@@ -36,6 +36,7 @@ class C51Learner(DQNLearner):
     # These belong to DQN's loss, and cannot be set for C51.
     td_error: TDError = field(default="joint", init=False)
     huber_delta: float | None = field(default=None, init=False)
+    normalize_value: bool = field(default=False, init=False)
 
     def check(self) -> None:
         if self.v_min >= self.v_max:
@@ -61,3 +62,6 @@ class C51Learner(DQNLearner):
     def td_loss(self, q: Array, target: Array) -> tuple[Array, Array]:
         # Priorities follow the KL divergence, which unlike the cross-entropy falls to 0.
         return losses.categorical_loss(q, target)
+
+    def td_error_size(self, q: Array, target: Array) -> Array:
+        return super().td_error_size(self.expected_q(q), target @ self.support)

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from rlrun.compat.names import released
-from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Positive
@@ -19,6 +18,8 @@ from rlrun.core.protocols import ActionKind, OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition, OffPolicyLearner, count_update
+from rlrun.learners.optimizer import grad_norm
+from rlrun.models import value_scale
 from rlrun.models.heads import QNetwork
 from rlrun.ops import choices, losses, targets
 
@@ -58,7 +59,7 @@ class DQNLearner(OffPolicyLearner):
     @property
     def network(self) -> QNetwork:
         """The Q-network's module, for both the online and the target params."""
-        return QNetwork(self.model, self.spaces)
+        return QNetwork(self.model, self.spaces, normalize_value=self.normalize_value)
 
     def init(self, key: Key) -> LearnerState:
         """New params from `key`, with a target network equal to them and an optimiser state."""
@@ -96,7 +97,7 @@ class DQNLearner(OffPolicyLearner):
         return transition.bootstrap(targets.double_q_value(next_q, selector, legal))
 
     def td_loss(self, q: Array, target: Array) -> tuple[Array, Array]:
-        """The squared or Huber loss of the TD error.
+        """The squared or Huber loss of the TD error. With `normalize_value`, both come normalised.
 
         Args:
             q: `[batch, dim, *atoms]`: the online network's outputs for the action taken.
@@ -108,22 +109,40 @@ class DQNLearner(OffPolicyLearner):
         error = losses.td_error(q, target, joint=self.td_error == "joint")
         return losses.td_loss(error, self.huber_delta).mean(axis=-1), jnp.abs(error).mean(axis=-1)
 
-    def loss(
-        self, params: PyTree, target_params: PyTree, batch: Batch, key: Key
-    ) -> tuple[Array, Feedback]:
-        """The mean loss of a batch, and its metrics and errors. `key` is for noisy layers."""
-        transition, keys = self.n_step_transition(batch), jax.random.split(key, 3)
-        next_q = self.q_outputs(target_params, transition.next_obs, keys[0])
+    def targets(
+        self, params: PyTree, target_params: PyTree, transition: NStepTransition, key: Key
+    ) -> Array:
+        """`td_target`, from the outputs of both networks for `next_obs`."""
+        target_key, online_key, _ = jax.random.split(key, 3)  # For noisy layers.
+        next_q = self.q_outputs(target_params, transition.next_obs, target_key)
         if self.double:
-            selector = self.forward(params, transition.next_obs, keys[1])
+            selector = self.forward(params, transition.next_obs, online_key)
         else:
             selector = self.expected_q(next_q)
-        target = jax.lax.stop_gradient(self.td_target(transition, next_q, selector))
-        outputs = self.q_outputs(params, transition.obs, keys[2], train=True)
+        return self.td_target(transition, next_q, selector)
+
+    def loss(
+        self,
+        params: PyTree,
+        transition: NStepTransition,
+        target: Array,
+        weight: Array | None,
+        key: Key,
+    ) -> tuple[Array, Feedback]:
+        """The mean loss of a batch, and its metrics and errors. `weight` is its importance."""
+        outputs = self.q_outputs(params, transition.obs, jax.random.split(key, 3)[2], train=True)
         q = choices.gather(outputs, transition.action)
-        sample_losses, errors = self.td_loss(q, target)
-        loss = losses.importance_weighted_mean(sample_losses, batch.weight)
-        return loss, Feedback({"loss": loss, "q": self.expected_q(q).mean()}, errors)
+        sample_losses, errors = self.td_loss(
+            value_scale.normalize(params, q), value_scale.normalize(params, target)
+        )
+        loss = losses.importance_weighted_mean(sample_losses, weight)
+        metrics = {"loss": loss, "q": self.expected_q(q).mean()}
+        metrics["td_error"] = self.td_error_size(q, target).mean()
+        return loss, Feedback(metrics, errors)
+
+    def td_error_size(self, q: Array, target: Array) -> Array:
+        """`[batch]`: how far the value of the whole action is from its target, for the log."""
+        return jnp.abs((target - q).reshape(len(q), -1).mean(axis=-1))
 
     # The update.
 
@@ -132,10 +151,18 @@ class DQNLearner(OffPolicyLearner):
     ) -> tuple[LearnerState, Feedback]:
         """One gradient step on `loss`, and then the target network's update if it is due."""
         training: DQNTraining = state.training
+        transition = self.n_step_transition(batch)
+
+        target = self.targets(state.params, training.target, transition, key)
+        params = value_scale.observe(state.params, target)
         gradient = jax.grad(self.loss, has_aux=True, allow_int=True)
-        grads, feedback = gradient(state.params, training.target, batch, key)
-        params, opt_state = self.apply_gradients(state.params, training.opt_state, grads, step)
-        params = self.network.update_state(params, trees.at_time(batch.window.obs, 0))
+        grads, feedback = gradient(params, transition, target, batch.weight, key)
+        params, opt_state = self.apply_gradients(params, training.opt_state, grads, step)
+        params = self.network.update_state(params, transition.obs)
+
         updates = count_update(training.updates)
-        target = self.update_target(training.target, params, step, updates)
-        return LearnerState(params, DQNTraining(target, opt_state, updates=updates)), feedback
+        target_params = self.update_target(training.target, params, step, updates)
+        feedback = feedback._replace(metrics={**feedback.metrics, "grad_norm": grad_norm(grads)})
+        return LearnerState(
+            params, DQNTraining(target_params, opt_state, updates=updates)
+        ), feedback

@@ -15,7 +15,7 @@ from rlrun.core.fields import Count
 from rlrun.core.protocols import Model
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Key, LearnerState, Metrics, PyTree
-from rlrun.learners.optimizer import GradientLearner, LearningRate
+from rlrun.learners.optimizer import GradientLearner, LearningRate, grad_norm
 from rlrun.ops import sharding
 from rlrun.ops.shuffle import permutation
 
@@ -73,7 +73,11 @@ class MinibatchLearner(GradientLearner):
             gradient = jax.value_and_grad(loss, has_aux=True, allow_int=True)
             (value, metrics), grads = gradient(state.params, sharding.shard(minibatch))
             params, opt_state = self.apply_gradients(state.params, state.training, grads, step, lr)
-            return LearnerState(params, opt_state), {"loss": value, **metrics}
+            return LearnerState(params, opt_state), {
+                "loss": value,
+                "grad_norm": grad_norm(grads),
+                **metrics,
+            }
 
         samples = sharding.replicate(samples)  # Once, since each minibatch draws on them all.
         updates, indices = self.epochs * self.minibatches, None

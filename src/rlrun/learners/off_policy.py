@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY
 from typing import Annotated, ClassVar, Literal
 
 import jax.numpy as jnp
-import optax
 from jax import Array
 from msgspec import Meta
 
@@ -18,7 +17,7 @@ from rlrun.core.record import Record
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Batch, Obs, PyTree
 from rlrun.learners.optimizer import GradientLearner
-from rlrun.models.state import weights_of, with_weights
+from rlrun.models.state import move_towards
 from rlrun.ops import control, returns, targets
 
 NStepCount = Annotated[int, Meta(ge=1, le=1000)]
@@ -63,6 +62,7 @@ class OffPolicyLearner(GradientLearner):
         target_every: The period of the target network's update.
         target_unit: What `target_every` counts: env `steps`, or gradient `updates`.
         tau: How far each update moves the target network. 1 copies.
+        normalize_value: Learn values in units of their targets' running standard deviation.
     """
 
     reads: ClassVar[tuple[DataKind, ...]] = ("replay", "mixture")
@@ -76,6 +76,7 @@ class OffPolicyLearner(GradientLearner):
     target_every: Period = 500
     target_unit: Literal["steps", "updates"] = "steps"
     tau: Tau = 1.0
+    normalize_value: bool = False
 
     @property
     def window(self) -> int:
@@ -117,12 +118,7 @@ class OffPolicyLearner(GradientLearner):
             assert updates is not None
             periods = jnp.uint32(updates % self.target_every == 0)
         rate = 1 - (1 - self.tau) ** periods
-
-        def polyak() -> PyTree:
-            moved = optax.incremental_update(weights_of(params), weights_of(target), rate)
-            return with_weights(params, moved)
-
-        return control.cond(periods > 0, polyak, lambda: target)
+        return control.cond(periods > 0, lambda: move_towards(target, params, rate), lambda: target)
 
 
 def count_update(updates: Array | None) -> Array | None:

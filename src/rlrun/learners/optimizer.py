@@ -124,6 +124,11 @@ class GradientLearner:
         return self.make_optimizer(self._decayed(lr, step))
 
 
+def grad_norm(grads: PyTree) -> Array:
+    """The global norm of a gradient, before any clipping."""
+    return jnp.asarray(optax.tree.norm(weights_of(grads)))
+
+
 def rate_arguments(make: Callable[..., Any]) -> list[str]:
     """The names under which a function takes a learning rate that it has not been given."""
     parameters = inspect.signature(make).parameters

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from rlrun.core import trees
@@ -17,9 +16,11 @@ from rlrun.core.component import component
 from rlrun.core.fields import Count, Fraction, NonNegative, Positive
 from rlrun.core.protocols import ActionKind, DataKind, OutputKind
 from rlrun.core.record import Record
+from rlrun.core.spaces import Continuous
 from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
 from rlrun.learners.minibatches import MinibatchLearner
 from rlrun.learners.optimizer import LearningRate
+from rlrun.models import value_scale
 from rlrun.models.heads import PolicyNetwork, ValueNetwork
 from rlrun.ops import losses, returns
 
@@ -31,7 +32,7 @@ class Minibatch(Record):
         obs: The observations.
         action: `[batch, dim]`: the actions taken.
         log_prob: The log-probability of each whole action when it was taken.
-        advantage: Not yet normalised.
+        advantage: Not yet standardised. With `normalize_value`, it is in the critic's units.
         returns: The critic's targets.
         weight: 0 for a step that is not to be learnt from, and otherwise its importance weight.
         extras: What the policy stored with each step.
@@ -72,6 +73,9 @@ class PolicyGradientLearner(MinibatchLearner):
         clip: How far a probability ratio may move from 1. None: no clipping.
         entropy_coef: The weight of the entropy bonus.
         normalize_advantage: Standardise the advantages within each minibatch.
+        initial_std: A Box policy's first standard deviation, for actions scaled to [-1, 1].
+        bounds_coef: The weight of a penalty on a Box policy's mean beyond the bounds. Out there
+            all its actions are clipped alike, so nothing else would bring it back.
     """
 
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete", "continuous")
@@ -87,11 +91,13 @@ class PolicyGradientLearner(MinibatchLearner):
     clip: Positive | None = 0.2
     entropy_coef: NonNegative = 0.0
     normalize_advantage: bool = True
+    initial_std: Positive = 1.0
+    bounds_coef: NonNegative | None = None
 
     @property
     def actor(self) -> PolicyNetwork:
         """The actor's module, from observations to an action distribution."""
-        return PolicyNetwork(self.model, self.spaces)
+        return PolicyNetwork(self.model, self.spaces, self.initial_std)
 
     def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> Any:
         """The policy, with `sample`, `mode`, `log_prob` and `entropy` for each action dimension."""
@@ -112,6 +118,10 @@ class PolicyGradientLearner(MinibatchLearner):
         metrics = {"policy_loss": loss, "entropy": entropy, "kl": kl}
         if self.clip is not None:
             metrics["clip_fraction"] = minibatch.mean(jnp.abs(ratio - 1) > self.clip)
+        if self.bounds_coef is not None and isinstance(action := self.spaces.action, Continuous):
+            beyond = jnp.maximum(jnp.abs(policy.mode()) - 1, 0) * action.has_bounds()
+            metrics["bounds_loss"] = minibatch.mean((beyond**2).sum(axis=-1))
+            loss += self.bounds_coef * metrics["bounds_loss"]
         return loss - self.entropy_coef * entropy, metrics
 
 
@@ -126,6 +136,7 @@ class PPOLearner(PolicyGradientLearner):
         value_coef: The weight of the critic's squared error.
         critic_lr: The critic's learning rate. None: `lr`.
         window: With a replay, the steps of one sample, along which GAE runs.
+        normalize_value: Learn values in units of their targets' running standard deviation.
     """
 
     reads: ClassVar[tuple[DataKind, ...]] = ("rollout", "replay")
@@ -135,13 +146,14 @@ class PPOLearner(PolicyGradientLearner):
     gae_lambda: Fraction = 0.95
     value_coef: NonNegative = 0.5
     critic_lr: NonNegative | None = None
+    normalize_value: bool = False
 
     # The networks.
 
     @property
     def critic(self) -> ValueNetwork:
         """The critic's module, from observations to V(s)."""
-        return ValueNetwork(self.model, self.spaces)
+        return ValueNetwork(self.model, self.spaces, normalize_value=self.normalize_value)
 
     def init(self, key: Key) -> LearnerState:
         """New params from `key`, under `policy` and `value`, and their optimiser state."""
@@ -184,8 +196,8 @@ class PPOLearner(PolicyGradientLearner):
             The scalar to minimise, and scalars to log.
         """
         loss, metrics = self.policy_loss(params, minibatch)
-        values = self.state_value(params, minibatch.obs)
-        value_loss = minibatch.mean(optax.squared_error(values, minibatch.returns))
+        error = self.state_value(params, minibatch.obs) - minibatch.returns
+        value_loss = minibatch.mean((error / value_scale.std(params["value"])) ** 2)
         return loss + self.value_coef * value_loss, {**metrics, "value_loss": value_loss}
 
     # The update.
@@ -195,7 +207,10 @@ class PPOLearner(PolicyGradientLearner):
     ) -> tuple[LearnerState, Feedback]:
         """Compute the advantages once, and then minimise `loss` for several epochs."""
         advantages, lambda_returns = self.gae(state.params, batch)
-        samples = Minibatch.of(batch, advantages, lambda_returns, batch.valid)
+        critic = value_scale.observe(state.params["value"], lambda_returns, batch.valid)
+        state = state._replace(params=state.params | {"value": critic})
+        unit = value_scale.std(critic)
+        samples = Minibatch.of(batch, advantages / unit, lambda_returns, batch.valid)
         rates = self.learning_rates(state.params)
         state, metrics = self.run_epochs(state, self.loss, samples, key, step, rates)
         params = state.params | {
@@ -204,7 +219,9 @@ class PPOLearner(PolicyGradientLearner):
         }
         residual, total = (
             losses.weighted_variance(values, samples.weight)
-            for values in (samples.advantage, samples.returns)
+            for values in (samples.advantage, samples.returns / unit)
         )
         metrics["explained_variance"] = 1 - residual / (total + 1e-8)
-        return state._replace(params=params), Feedback(metrics, jnp.abs(advantages[:, 0]))
+        metrics["value"] = samples.mean((lambda_returns - advantages).ravel())
+        metrics["td_error"] = samples.mean(jnp.abs(advantages).ravel())
+        return state._replace(params=params), Feedback(metrics, jnp.abs(advantages[:, 0]) / unit)

@@ -15,6 +15,7 @@ from rlrun.core.protocols import ActionKind, DataKind, OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
 from rlrun.learners.minibatches import MinibatchLearner
+from rlrun.models import value_scale
 from rlrun.models.heads import QNetwork
 from rlrun.ops import choices, returns
 
@@ -40,10 +41,11 @@ class PQNLearner(MinibatchLearner):
     max_grad_norm: Positive | None = 10.0
     gamma: Fraction = 0.99
     q_lambda: Fraction = 0.65
+    normalize_value: bool = False
 
     @property
     def network(self) -> QNetwork:
-        return QNetwork(self.model, self.spaces)
+        return QNetwork(self.model, self.spaces, normalize_value=self.normalize_value)
 
     def init(self, key: Key) -> LearnerState:
         params = self.network.init_params(key)
@@ -62,13 +64,16 @@ class PQNLearner(MinibatchLearner):
     def loss(self, params: PyTree, minibatch: Samples) -> tuple[Array, Metrics]:
         outputs = self.network.forward(params, minibatch.obs, train=True)
         q = choices.gather(outputs, minibatch.action).mean(axis=-1)
-        return optax.l2_loss(q, minibatch.target).mean(), {"q": q.mean()}
+        error = q - minibatch.target
+        loss = optax.l2_loss(error / value_scale.std(params)).mean()
+        return loss, {"q": q.mean(), "td_error": jnp.abs(error).mean()}
 
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
         steps = trees.join_time(batch.window)
         samples = Samples(steps.obs, steps.action, self.td_target(state.params, batch).ravel())
+        state = state._replace(params=value_scale.observe(state.params, samples.target))
         state, metrics = self.run_epochs(state, self.loss, samples, key, step)
         params = self.network.update_state(state.params, steps.obs)
         return state._replace(params=params), Feedback(metrics)

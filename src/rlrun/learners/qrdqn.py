@@ -26,7 +26,9 @@ class QRDQNLearner(DQNLearner):
 
     @property
     def network(self) -> QNetwork:
-        return QNetwork(self.model, self.spaces, (self.atoms,))
+        return QNetwork(
+            self.model, self.spaces, (self.atoms,), normalize_value=self.normalize_value
+        )
 
     def expected_q(self, outputs: Array) -> Array:
         return outputs.mean(axis=-1)

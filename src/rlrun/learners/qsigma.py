@@ -16,6 +16,7 @@ from rlrun.core.protocols import ActionKind, DataKind, Model, OutputKind
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree, Transition
 from rlrun.learners.off_policy import NStepCount
+from rlrun.learners.optimizer import grad_norm
 from rlrun.models.heads import QNetwork
 from rlrun.models.state import weights_of, with_weights
 from rlrun.models.table import Table
@@ -102,18 +103,23 @@ class QSigmaLearner:
         batch = trees.join_time(trees.each(lambda leaf: leaf[:, times], batch))
         first, target = trees.at_time(batch.window, 0), self.td_target(state.params, batch, key)
 
-        def loss(params: PyTree) -> Array:
+        def loss(params: PyTree) -> tuple[Array, Array]:
             errors = target - choices.gather(self.forward(params, first.obs), first.action)
-            return jnp.sum(optax.l2_loss(errors), where=batch.valid[:, :1])
+            return jnp.sum(optax.l2_loss(errors), where=batch.valid[:, :1]), errors
 
         # For a table, this gradient step is Q(S, A) += lr * (G - Q(S, A)).
-        total, grads = jax.value_and_grad(loss, allow_int=True)(state.params)
+        (total, errors), grads = jax.value_and_grad(loss, has_aux=True, allow_int=True)(
+            state.params
+        )
         grads = weights_of(grads)
         if self.average_errors:
             grads = trees.each(jnp.divide, grads, self.visits(state.params, first, batch.valid))
         weights = optax.tree.add_scale(weights_of(state.params), -self.lr, grads)
         params = self.network.update_state(with_weights(state.params, weights), first.obs)
-        return LearnerState(params, None), Feedback({"loss": total / target.size})
+        metrics = {"loss": total / target.size, "grad_norm": grad_norm(grads)}
+        metrics["td_error"] = jnp.sum(jnp.abs(errors), where=batch.valid[:, :1]) / target.size
+        metrics["q"] = jnp.sum(target - errors, where=batch.valid[:, :1]) / target.size
+        return LearnerState(params, None), Feedback(metrics)
 
     def visits(self, params: PyTree, steps: Transition, valid: Array) -> PyTree:
         """How many steps of a batch bear on each weight, and at least 1."""

@@ -14,9 +14,14 @@ from rlrun.core.protocols import OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition
+from rlrun.learners.optimizer import grad_norm
 from rlrun.learners.twin_critics import Critics, TwinCriticLearner
+from rlrun.models import value_scale
 from rlrun.models.heads import SquashedPolicyNetwork
 from rlrun.ops import losses
+from rlrun.ops.moments import Moments
+
+ALPHA_PER_REWARD = 0.3
 
 
 class SACTraining(Record):
@@ -33,7 +38,7 @@ class SACLearner(TwinCriticLearner):
     It also has the fields of `TwinCriticLearner`, `OffPolicyLearner` and `GradientLearner`.
 
     Attributes:
-        initial_alpha: The first temperature.
+        initial_alpha: The first temperature. None: a share of the first rewards' spread.
         tune_alpha: Move the temperature so that the entropy approaches `target_entropy`.
         target_entropy: Per action dimension.
         alpha_lr: The temperature's learning rate. None: `lr`.
@@ -43,7 +48,7 @@ class SACLearner(TwinCriticLearner):
 
     _: KW_ONLY
     target_every: Period = 1
-    initial_alpha: Positive = 1.0
+    initial_alpha: Positive | None = 1.0
     tune_alpha: bool = True
     target_entropy: float = -1.0
     alpha_lr: NonNegative | None = None
@@ -58,7 +63,8 @@ class SACLearner(TwinCriticLearner):
     def init(self, key: Key) -> LearnerState:
         """A new actor, critics and temperature from `key`, with their optimiser states."""
         actor_key, critic_key = jax.random.split(key)
-        params, log_alpha = self.actor.init_params(actor_key), jnp.log(self.initial_alpha)
+        params = self.actor.init_params(actor_key)
+        log_alpha = jnp.log(0.0 if self.initial_alpha is None else self.initial_alpha)
         training = SACTraining(
             critics=self.init_critics(critic_key),
             opt_state=self.init_optimizer(params),
@@ -70,6 +76,14 @@ class SACLearner(TwinCriticLearner):
     def forward(self, params: PyTree, obs: Obs, key: Key | None = None) -> Any:
         """The policy, a squashed Gaussian with `sample` and `mode`."""
         return self.actor.forward(params, obs)
+
+    def temperature(self, log_alpha: Array, reward: Array) -> Array:
+        """log α. Without `initial_alpha` it is -inf until the first rewards give it their unit."""
+        if self.initial_alpha is not None:
+            return log_alpha
+        spread = Moments.empty(()).add(reward).relative_std
+        unit = jnp.where(reward.std() > 0, spread, jnp.where(reward[0] == 0, 1, jnp.abs(reward[0])))
+        return jnp.where(jnp.isneginf(log_alpha), jnp.log(ALPHA_PER_REWARD * unit), log_alpha)
 
     # The losses.
 
@@ -113,6 +127,7 @@ class SACLearner(TwinCriticLearner):
         """
         policy = self.actor.forward(params, transition.obs, train=True)
         value, entropy = self.soft_value(policy, critics, alpha, transition.obs, key)
+        value = value_scale.normalize(critics[0], value)
         return -losses.importance_weighted_mean(value, weight), {"entropy": entropy}
 
     # The update.
@@ -122,7 +137,11 @@ class SACLearner(TwinCriticLearner):
     ) -> tuple[LearnerState, Feedback]:
         """One gradient step each for the critics, the actor and the temperature."""
         training: SACTraining = state.training
-        transition, alpha = self.n_step_transition(batch), jnp.exp(training.log_alpha)
+        transition = self.n_step_transition(batch)
+        training = training._replace(
+            log_alpha=self.temperature(training.log_alpha, transition.reward)
+        )
+        state, alpha = state._replace(training=training), jnp.exp(training.log_alpha)
         target_key, actor_key = jax.random.split(key)
 
         target = self.td_target(state, transition, target_key)
@@ -130,9 +149,9 @@ class SACLearner(TwinCriticLearner):
             training.critics, transition, target, batch.weight, step
         )
 
-        grads, metrics = jax.grad(self.actor_loss, has_aux=True, allow_int=True)(
-            state.params, critics.params, alpha, transition, batch.weight, actor_key
-        )
+        (actor_loss, metrics), grads = jax.value_and_grad(
+            self.actor_loss, has_aux=True, allow_int=True
+        )(state.params, critics.params, alpha, transition, batch.weight, actor_key)
         params, opt_state = self.apply_gradients(state.params, training.opt_state, grads, step)
         params = self.actor.update_state(params, transition.obs)
         training = training._replace(critics=critics, opt_state=opt_state)
@@ -146,4 +165,5 @@ class SACLearner(TwinCriticLearner):
             training = training._replace(log_alpha=log_alpha, alpha_opt_state=alpha_opt_state)
 
         metrics = {**feedback.metrics, **metrics, "alpha": alpha}
+        metrics |= {"actor_loss": actor_loss, "actor_grad_norm": grad_norm(grads)}
         return LearnerState(params, training), feedback._replace(metrics=metrics)

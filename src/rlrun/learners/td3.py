@@ -14,7 +14,9 @@ from rlrun.core.protocols import OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition
+from rlrun.learners.optimizer import grad_norm
 from rlrun.learners.twin_critics import Critics, TwinCriticLearner
+from rlrun.models import value_scale
 from rlrun.models.heads import ActionNetwork
 from rlrun.ops import control, losses, targets
 
@@ -93,7 +95,7 @@ class TD3Learner(TwinCriticLearner):
         """
         action = self.actor.forward(params, transition.obs, train=True)
         q = self.q_values(critics[:1], transition.obs, action)[0]
-        return -losses.importance_weighted_mean(q, weight)
+        return -losses.importance_weighted_mean(value_scale.normalize(critics[0], q), weight)
 
     # The update.
 
@@ -109,16 +111,20 @@ class TD3Learner(TwinCriticLearner):
             training.critics, transition, target, batch.weight, step
         )
 
-        def update_actor() -> tuple[PyTree, PyTree]:
-            gradient = jax.grad(self.actor_loss, allow_int=True)
-            grads = gradient(state.params, critics.params, transition, batch.weight)
+        def update_actor() -> tuple[PyTree, PyTree, Array]:
+            gradient = jax.value_and_grad(self.actor_loss, allow_int=True)
+            loss, grads = gradient(state.params, critics.params, transition, batch.weight)
             params, opt_state = self.apply_gradients(state.params, training.opt_state, grads, step)
-            return self.actor.update_state(params, transition.obs), opt_state
+            # Weighted, since the log takes the mean over the critics' updates.
+            figures = self.policy_delay * jnp.stack([loss, grad_norm(grads)])
+            return self.actor.update_state(params, transition.obs), opt_state, figures
 
         assert critics.updates is not None
         is_due = critics.updates % self.policy_delay == 0
-        params, opt_state = control.cond(
-            is_due, update_actor, lambda: (state.params, training.opt_state)
+        params, opt_state, (actor_loss, actor_norm) = control.cond(
+            is_due, update_actor, lambda: (state.params, training.opt_state, jnp.zeros(2))
         )
+        metrics = {**feedback.metrics, "actor_loss": actor_loss, "actor_grad_norm": actor_norm}
+        feedback = feedback._replace(metrics=metrics)
         target_actor = self.update_target(training.target, params, step, critics.updates)
         return LearnerState(params, TD3Training(critics, opt_state, target_actor)), feedback

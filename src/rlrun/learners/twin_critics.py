@@ -16,6 +16,8 @@ from rlrun.core.record import Record
 from rlrun.core.spaces import Continuous
 from rlrun.core.types import Action, Feedback, Key, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition, OffPolicyLearner, Tau, count_update
+from rlrun.learners.optimizer import grad_norm
+from rlrun.models import value_scale
 from rlrun.models.heads import ValueNetwork
 from rlrun.ops import losses
 
@@ -54,7 +56,7 @@ class TwinCriticLearner(OffPolicyLearner):
     @property
     def critic(self) -> ValueNetwork:
         """The module of each critic, from observations and actions to Q(s, a)."""
-        return ValueNetwork(self.model, self.spaces)
+        return ValueNetwork(self.model, self.spaces, normalize_value=self.normalize_value)
 
     def init_critics(self, key: Key) -> Critics:
         """Two new critics from `key`, with their targets and their optimiser state."""
@@ -82,9 +84,10 @@ class TwinCriticLearner(OffPolicyLearner):
             The scalar to minimise, and the metrics and the errors for prioritised replay.
         """
         q = self.q_values(critics, transition.obs, transition.action, train=True)
-        errors = target - q
+        errors = (target - q) / value_scale.std(critics[0])
         loss = losses.importance_weighted_mean(losses.td_loss(errors, None).sum(axis=0), weight)
-        return loss, Feedback({"loss": loss, "q": q.mean()}, jnp.abs(errors).mean(axis=0))
+        metrics = {"loss": loss, "q": q.mean(), "td_error": jnp.abs(target - q).mean()}
+        return loss, Feedback(metrics, jnp.abs(errors).mean(axis=0))
 
     def update_critics(
         self,
@@ -95,12 +98,14 @@ class TwinCriticLearner(OffPolicyLearner):
         step: Step,
     ) -> tuple[Critics, Feedback]:
         """One gradient step on `critic_loss`, and then the target critics' update if it is due."""
+        params = [value_scale.observe(each, target) for each in critics.params]
         gradient = jax.grad(self.critic_loss, has_aux=True, allow_int=True)
-        grads, feedback = gradient(critics.params, transition, target, weight)
+        grads, feedback = gradient(params, transition, target, weight)
         params, opt_state = self.apply_gradients(
-            critics.params, critics.opt_state, grads, step, self.critic_lr
+            params, critics.opt_state, grads, step, self.critic_lr
         )
         params = [self.critic.update_state(p, transition.obs, transition.action) for p in params]
         updates = count_update(critics.updates)
         target_params = self.update_target(critics.target, params, step, updates)
+        feedback = feedback._replace(metrics={**feedback.metrics, "grad_norm": grad_norm(grads)})
         return Critics(params, target_params, opt_state, updates), feedback

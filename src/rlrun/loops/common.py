@@ -62,6 +62,8 @@ def record_step(
         "episodes": ended.sum(),
         "return": jnp.where(ended, returns, 0).sum(),
         "length": jnp.where(ended, lengths, 0).sum(),
+        "rewards": (outcome.reward != 0).sum(),
+        "truncations": (outcome.truncated & ~outcome.terminated).sum(),
         **find_faults(obs, outcome),
     }
     observed = agent.observe(state.agent, Transition.of(obs, decision, outcome))

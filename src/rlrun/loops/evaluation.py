@@ -19,8 +19,9 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError
 from rlrun.core.metrics import FAULTS
+from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
-from rlrun.core.types import Action, Metrics, Obs, Outcome, PyTree
+from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.jax.vector import EnvState
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.vector import Episode, Start, VectorEnv
@@ -29,6 +30,9 @@ from rlrun.loops.records import read_obs, read_outcome
 from rlrun.loops.reports import find_faults
 from rlrun.loops.run_batch import RunBatch
 from rlrun.ops import control
+
+Act = Callable[[Obs, Any], Any]
+"""The actions for a batch of observations, given a number that differs at each call."""
 
 OnStep = Callable[[NDArray[Any] | None], None]
 """Called after the envs' reset with None, and after each step with the actions."""
@@ -53,11 +57,27 @@ class EvalPolicy(NamedTuple):
 
     @jax.jit
     def act(self, obs: Obs, draw: Any) -> Action:
-        """`draw` is a number that differs for each call within an evaluation."""
         if self.settings.deterministic:
             return self.agent.predict(self.actor, obs)
-        key = jax.random.fold_in(Stream.EVAL_ACT.key(self.seed, self.step), draw)
-        return self.agent.sample(self.actor, obs, key, self.step).action
+        return self.agent.sample(self.actor, obs, self.key(draw), self.step).action
+
+    def key(self, draw: Any) -> Key:
+        return jax.random.fold_in(Stream.EVAL_ACT.key(self.seed, self.step), draw)
+
+
+def random_policy(spaces: Spaces, episodes: Sequence[Episode]) -> Act:
+    """Uniformly random legal actions for Python envs, which need no compiling."""
+    seeds = (episode._replace(stream=Stream.EVAL_ACT).seed for episode in episodes)
+    generators = [np.random.default_rng(seed) for seed in seeds]
+    shape = spaces.choices.shape if spaces.discrete else spaces.action_dims
+
+    def act(obs: Obs, draw: Any) -> Any:
+        noise = np.stack([generator.uniform(-1, 1, shape) for generator in generators])
+        if not spaces.discrete:
+            return noise.astype(np.float32)
+        return np.where(spaces.legal(obs), noise, -2).argmax(axis=-1).astype(np.int32)
+
+    return act
 
 
 class EpisodeStats(NamedTuple):
@@ -73,6 +93,14 @@ class EpisodeStats(NamedTuple):
     def start(running: NDArray[np.bool_]) -> "EpisodeStats":
         zeros: Any = np.zeros(len(running), np.int32)
         return EpisodeStats(np.float32(zeros), zeros, running, dict.fromkeys(FAULTS, zeros[0]))
+
+    @staticmethod
+    def join(rounds: Sequence["EpisodeStats"], episodes: int) -> "EpisodeStats":
+        """The first `episodes` of several rounds."""
+        faults = functools.reduce(functools.partial(trees.each, max), (r.faults for r in rounds))
+        per_episode = (stats._replace(faults={}) for stats in rounds)
+        joined: EpisodeStats = trees.each(lambda *x: np.concatenate(x)[:episodes], *per_episode)
+        return joined._replace(faults=faults)
 
     @jax.jit
     def add(self, obs: Obs, outcome: Outcome) -> "EpisodeStats":
@@ -92,7 +120,8 @@ class _EvalState(NamedTuple):
 
 
 def _run_episodes(
-    policy: EvalPolicy,
+    act: Act,
+    max_steps: int,
     start: _EvalState,
     step_envs: Callable[[PyTree, Action, Any], tuple[PyTree, Obs, Outcome]],
     while_loop: Callable[..., _EvalState],
@@ -101,17 +130,19 @@ def _run_episodes(
     """Play one episode in each env, with a compiled `while_loop` or its equivalent in Python."""
 
     def keep_going(state: _EvalState) -> Any:
-        return (state.time < policy.settings.max_steps) & state.stats.running.any()
+        return (state.time < max_steps) & state.stats.running.any()
 
     def step(state: _EvalState) -> _EvalState:
-        action = policy.act(state.obs, (first_draw + state.time).astype(np.uint32))
+        action = act(state.obs, (first_draw + state.time).astype(np.uint32))
         envs, obs, outcome = step_envs(state.envs, action, state.time)
         return _EvalState(state.time + 1, envs, obs, state.stats.add(state.obs, outcome))
 
     return while_loop(keep_going, step, start).stats
 
 
-def play_jax_envs(settings: EvalSettings, step: Step, run: RunSpec, actor: Actor) -> EpisodeStats:
+def play_jax_envs(
+    settings: EvalSettings, step: Step, at_random: Array, run: RunSpec, actor: Actor
+) -> EpisodeStats:
     """All the episodes at once, within a compiled program."""
     key = Stream.EVAL_ENV.key(run.seed, step)
 
@@ -122,13 +153,17 @@ def play_jax_envs(settings: EvalSettings, step: Step, run: RunSpec, actor: Actor
     envs = run.env.reset(jax.random.fold_in(key, 0), settings.episodes)
     stats = EpisodeStats.start(np.ones(settings.episodes, bool))
     policy = EvalPolicy(settings, run.agent, actor, run.seed, step)
-    return _run_episodes(
-        policy, _EvalState(jnp.int32(0), envs, envs.obs, stats), step_envs, control.while_loop
-    )
+
+    def act(obs: Obs, draw: Array) -> Action:
+        random = run.agent.at_random(obs, policy.key(draw)).action
+        return jnp.where(at_random, random, policy.act(obs, draw))
+
+    start = _EvalState(jnp.int32(0), envs, envs.obs, stats)
+    return _run_episodes(act, settings.max_steps, start, step_envs, control.while_loop)
 
 
 def play_python_envs(
-    policy: EvalPolicy, envs: VectorEnv, episodes: Sequence[Episode], on_step: OnStep
+    settings: EvalSettings, act: Act, envs: VectorEnv, episodes: Sequence[Episode], on_step: OnStep
 ) -> EpisodeStats:
     """One episode in each env. Those numbered `settings.episodes` or above are ignored."""
 
@@ -147,13 +182,13 @@ def play_python_envs(
 
     records = envs.start({env: Start(each, autoreset=False) for env, each in enumerate(episodes)})
     on_step(None)
-    counted = np.array([episode.number < policy.settings.episodes for episode in episodes])
+    counted = np.array([episode.number < settings.episodes for episode in episodes])
     start = _EvalState(
         np.int64(0), None, read_obs(envs.spaces, records), EpisodeStats.start(counted)
     )
-    first_draw = episodes[0].number * policy.settings.max_steps
+    first_draw = episodes[0].number * settings.max_steps
     stats: EpisodeStats = jax.device_get(
-        _run_episodes(jax.device_put(policy), start, step_envs, while_loop, first_draw)
+        _run_episodes(act, settings.max_steps, start, step_envs, while_loop, first_draw)
     )
     return stats
 
@@ -163,8 +198,10 @@ def eval_episode(seed: int, step: int, number: int) -> Episode:
 
 
 class Evaluator(Protocol):
-    def __call__(self, actors: Sequence[Actor], step: int) -> list[EpisodeStats]:
-        """One evaluation for each run of a batch."""
+    def __call__(
+        self, actors: Sequence[Actor], step: int, at_random: bool = False
+    ) -> list[EpisodeStats]:
+        """One evaluation for each run of a batch, of its actor or else of random play."""
 
     def close(self) -> None: ...
 
@@ -176,11 +213,14 @@ class JaxEvaluator:
         self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings, actor: Actor
     ) -> None:
         self.batch, self.runs, self.settings = batch, batch.stack(runs), settings
-        examples = (settings, Step.at(0), self.runs, batch.stacked_shapes(actor))
-        self.program = batch.compile(play_jax_envs, *examples, shared=2, digest=runs[0].digest())
+        examples = (settings, Step.at(0), np.False_, self.runs, batch.stacked_shapes(actor))
+        self.program = batch.compile(play_jax_envs, *examples, shared=3, digest=runs[0].digest())
 
-    def __call__(self, actors: Sequence[Actor], step: int) -> list[EpisodeStats]:
-        stats = self.program(self.settings, Step.at(step), self.runs, self.batch.stack(actors))
+    def __call__(
+        self, actors: Sequence[Actor], step: int, at_random: bool = False
+    ) -> list[EpisodeStats]:
+        shared = (self.settings, Step.at(step), np.bool_(at_random))
+        stats = self.program(*shared, self.runs, self.batch.stack(actors))
         return self.batch.split(jax.device_get(stats))
 
     def close(self) -> None:
@@ -203,7 +243,9 @@ class PythonEvaluator:
         self.num_envs, self.heartbeat = min(num_envs, settings.episodes), heartbeat
         self.envs: VectorEnv | None = None
 
-    def __call__(self, actors: Sequence[Actor], step: int) -> list[EpisodeStats]:
+    def __call__(
+        self, actors: Sequence[Actor], step: int, at_random: bool = False
+    ) -> list[EpisodeStats]:
         try:
             envs = self.envs = self.envs or self.env.open(self.num_envs)
         except RunError as error:
@@ -212,18 +254,19 @@ class PythonEvaluator:
                 "env.num_envs=1 eval.num_envs=1 eval.every=0.",
                 error.trace,
             ) from None
-        policy = EvalPolicy(
-            self.settings, self.agent, actors[0], np.uint32(self.seed), Step.at(step)
+        policy = jax.device_put(
+            EvalPolicy(self.settings, self.agent, actors[0], np.uint32(self.seed), Step.at(step))
         )
         count, rounds = self.settings.episodes, []
         for first in range(0, count, self.num_envs):
             episodes = [eval_episode(self.seed, step, first + n) for n in range(self.num_envs)]
-            rounds.append(play_python_envs(policy, envs, episodes, lambda _: self.heartbeat()))
-        faults = functools.reduce(functools.partial(trees.each, max), (r.faults for r in rounds))
-        per_episode = (stats._replace(faults={}) for stats in rounds)
-        joined = trees.each(lambda *parts: np.concatenate(parts)[:count], *per_episode)
-        return [joined._replace(faults=faults)]
+            act = random_policy(envs.spaces, episodes) if at_random else policy.act
+            rounds.append(
+                play_python_envs(self.settings, act, envs, episodes, lambda _: self.heartbeat())
+            )
+        return [EpisodeStats.join(rounds, count)]
 
     def close(self) -> None:
         if self.envs:
             self.envs.close()
+        self.envs = None

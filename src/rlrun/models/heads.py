@@ -1,6 +1,7 @@
 """What a learner puts on top of a torso. Each network takes a batch of `Obs`."""
 
 import math
+from dataclasses import field
 from typing import Any
 
 import flax.linen as nn
@@ -12,6 +13,7 @@ from rlrun.core import trees
 from rlrun.core.protocols import HasDueling, Model
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Key, Obs, PyTree
+from rlrun.models import value_scale
 from rlrun.models.network import Network
 from rlrun.models.state import STATE_KEY, ModelState
 from rlrun.ops.distributions import Categorical, Gaussian, SquashedGaussian
@@ -26,10 +28,12 @@ class Head(nn.Module):
     Attributes:
         model: Gives the torso and the dense layers.
         spaces: The env's spaces, which fix the shapes.
+        normalize_value: Its outputs are values, which its last layer gives normalised.
     """
 
     model: Model
     spaces: Spaces
+    normalize_value: bool = field(default=False, kw_only=True)
 
     @nn.nowrap
     def init_params(self, key: Key, *inputs: Any) -> PyTree:
@@ -41,6 +45,8 @@ class Head(nn.Module):
         """
         variables = dict(self.init(key, *trees.repeat((self.spaces.blank_obs(), *inputs), 1)))
         params = variables.pop("params")
+        if self.normalize_value:
+            params = value_scale.with_moments(params)
         return {**params, STATE_KEY: ModelState(variables)} if variables else params
 
     @nn.nowrap
@@ -56,7 +62,7 @@ class Head(nn.Module):
             train: Run in training mode, in which the state's collections are mutable. So a batch
                 norm uses the statistics of this batch.
         """
-        return self._apply_params(params, inputs, key, train)[0]
+        return value_scale.denormalize(params, self._apply_params(params, inputs, key, train)[0])
 
     @nn.nowrap
     def update_state(self, params: PyTree, *inputs: Any) -> PyTree:
@@ -68,7 +74,7 @@ class Head(nn.Module):
 
     @nn.nowrap
     def _apply_params(self, params: PyTree, inputs: Any, key: Key | None, train: bool) -> Any:
-        weights = dict(params)
+        weights = {name: entry for name, entry in params.items() if name != value_scale.KEY}
         state = weights.pop(STATE_KEY, ModelState({})).collections
         rngs = None if key is None else {"noise": key}
         mutable = list(state) if train else []
@@ -77,6 +83,7 @@ class Head(nn.Module):
     @nn.nowrap
     def layer(self, features: Array, shape: tuple[int, ...], name: str, gain: float = 1.0) -> Array:
         """A dense layer of the model's, from `features` to `[batch, *shape]`."""
+        gain *= value_scale.INITIAL_GAIN if self.normalize_value else 1
         outputs: Array = self.model.head(math.prod(shape), name, gain)(features)
         return outputs.reshape(-1, *shape)
 
@@ -113,7 +120,12 @@ class PolicyNetwork(Head):
     """From a batch of `Obs` to a distribution with `sample`, `mode`, `log_prob` and `entropy`.
 
     It is a masked categorical, or a Gaussian whose standard deviation is one learnt vector.
+
+    Attributes:
+        initial_std: The Gaussian's first standard deviation, for actions scaled to [-1, 1].
     """
+
+    initial_std: float = 1.0
 
     @nn.compact
     def __call__(self, obs: Obs) -> Categorical | Gaussian:
@@ -123,7 +135,9 @@ class PolicyNetwork(Head):
             return Categorical.of(
                 self.layer(features, spaces.choices.shape, "logits", 0.01), spaces.legal(obs)
             )
-        log_std = self.param("log_std", nn.initializers.zeros, (spaces.action_dims,))
+        log_std = self.param(
+            "log_std", lambda _: jnp.full(spaces.action_dims, jnp.log(self.initial_std))
+        )
         return Gaussian(self.layer(features, (spaces.action_dims,), "mean", 0.01), log_std)
 
 

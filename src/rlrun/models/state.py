@@ -1,13 +1,16 @@
 """Model state that is not learnt by gradient, such as a batch norm's running statistics.
 
 It is kept in a network's params, so acting, target networks and checkpoints carry it with no
-further work. Optimisers and Polyak averaging skip it.
+further work. Optimisers skip it.
 """
 
 import jax
+import optax
+from jax import Array
 
 from rlrun.core.record import Record
 from rlrun.core.types import PyTree
+from rlrun.ops.moments import Moments
 
 STATE_KEY = "model_state"
 """The entry of a network's params that holds its state. A network without state has none."""
@@ -30,5 +33,14 @@ def with_weights(params: PyTree, weights: PyTree) -> PyTree:
     )
 
 
+def move_towards(target: PyTree, params: PyTree, rate: Array) -> PyTree:
+    """Polyak averaging. The values' moments move with the weights, and other state is copied."""
+
+    def move(old: PyTree, new: PyTree) -> PyTree:
+        return new if isinstance(new, ModelState) else optax.incremental_update(new, old, rate)
+
+    return jax.tree.map(move, target, params, is_leaf=_is_state)
+
+
 def _is_state(node: object) -> bool:
-    return isinstance(node, ModelState)
+    return isinstance(node, ModelState | Moments)

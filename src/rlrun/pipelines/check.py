@@ -1,11 +1,16 @@
 """`rlrun check`: build a config's parts, trace one iteration, and say what was found."""
 
+from typing import Any
+
 import jax
 from rich.filesize import decimal
 
 from rlrun.config import checks
+from rlrun.config.build import Setup
 from rlrun.config.request import Request
+from rlrun.core.text import number
 from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.inference.scales import measure_scales
 from rlrun.system import runtime
 from rlrun.training.preflight import Preflight
 
@@ -24,6 +29,29 @@ def check(request: Request) -> dict[str, str]:
         "env": f"{config.env.id or config.env.name}, {config.env.num_envs} envs, {kind}",
         "observations": str(spaces.obs),
         "actions": f"{spaces.action}{', with masks' * spaces.masked}",
+        **_describe_scales(setup),
         "algo": f"{config.algo}, preset {config.preset}, {parameters:,} parameters",
         "memory": f"{decimal(checks.size_of(state))} on {device}",
     }
+
+
+def _describe_scales(setup: Setup) -> dict[str, str]:
+    config, (observations, rewards, episodes) = setup.config, measure_scales(setup)
+
+    def span(values: Any) -> str:
+        return f"from {number(float(values.min()))} to {number(float(values.max()))}"
+
+    length = (
+        f"{number(len(rewards) / episodes)} steps an episode" if episodes else "no episode ended"
+    )
+    found = {"random play": f"{len(rewards):,} steps, {length}"}
+    if observations.size:
+        scaled = (
+            "normalised" if checks.state_shapes(setup.agent).actor.obs_moments else "not normalised"
+        )
+        spreads = span(observations.std(axis=0, dtype=float))
+        found["obs scale"] = f"{span(observations)}, standard deviations {spreads}; {scaled}"
+    is_scaled = config.learner.get("normalize_value") or config.env.normalize_reward
+    scaled = "normalised" if is_scaled else "not normalised"
+    found["reward scale"] = f"{span(rewards)}, mean {number(float(rewards.mean()))}; {scaled}"
+    return found

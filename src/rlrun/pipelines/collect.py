@@ -1,4 +1,4 @@
-"""`rlrun collect`: a trained agent's episodes as a Minari dataset."""
+"""`rlrun collect`: a policy's episodes as a Minari dataset."""
 
 import re
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from rlrun.core.errors import UsageError
 from rlrun.envs.datasets.minari import write_dataset
 from rlrun.envs.datasets.recording import Recording
 from rlrun.envs.python.sync import SyncVectorEnv
-from rlrun.inference.loading import LoadedRun
-from rlrun.inference.recording import record_episode
+from rlrun.inference.function_policy import FunctionRun
+from rlrun.inference.recording import Run, record_episode
 from rlrun.runs.files import replacing
 from rlrun.system.importing import require_extra
 
@@ -23,12 +23,12 @@ class Collected(NamedTuple):
     lengths: list[int]
 
 
-def collect(run: LoadedRun, out: Path) -> Collected:
+def collect(run: Run, out: Path) -> Collected:
     """The dataset appears whole or not at all. A JAX env is played in its Gymnasium form."""
     require_extra("data", "rlrun collect")
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise UsageError(f"{out} exists already, and is never overwritten. Choose another --out.")
-    config, collected = run.setup.config, Collected([], [])
+    config, collected = run.config, Collected([], [])
     name = re.sub(r"[^\w-]", "-", out.resolve().name)
     name += "" if re.search(r"-v\d+$", name) else "-v0"  # Minari's ids end in a version.
 
@@ -39,8 +39,9 @@ def collect(run: LoadedRun, out: Path) -> Collected:
             collected.lengths.append(len(episode.rewards))
             yield episode
 
+    author = run.name if isinstance(run, FunctionRun) else config.algo
     out.parent.mkdir(parents=True, exist_ok=True)
-    envs = SyncVectorEnv(gymnasium_factory(eval_env(config)), run.setup.eval_env.spaces, range(1))
+    envs = SyncVectorEnv(gymnasium_factory(eval_env(config)), run.spaces, range(1))
     with closing(envs), replacing(out) as draft:
-        write_dataset(draft, name, envs.adapters[0].env, episodes(envs), config.algo)
+        write_dataset(draft, name, envs.adapters[0].env, episodes(envs), author)
     return collected

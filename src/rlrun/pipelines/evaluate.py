@@ -1,4 +1,4 @@
-"""`rlrun eval`: evaluate a checkpoint's agent."""
+"""`rlrun eval`: evaluate a checkpoint's agent, or a function."""
 
 import dataclasses
 import logging
@@ -7,8 +7,14 @@ from contextlib import closing
 import jax
 import numpy as np
 
+from rlrun.config.build_envs import gymnasium_factory
+from rlrun.config.validate import eval_env
+from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.evaluation import cut_notice, open_evaluator
+from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun
+from rlrun.inference.recording import Run, play_episode
+from rlrun.loops.evaluation import EpisodeStats
 from rlrun.loops.reports import raise_fault
 from rlrun.system import runtime
 
@@ -26,17 +32,12 @@ class Evaluation:
     step: int
 
 
-def evaluate(run: LoadedRun) -> Evaluation:
+def evaluate(run: Run) -> Evaluation:
     """With no overrides this plays the same episodes as training's evaluation at that step."""
-    setup, devices = run.setup, runtime.devices(run.setup.config.device)
-    with (
-        jax.default_device(devices[0]),
-        closing(open_evaluator([setup], devices, run.actor, lambda: None)) as evaluator,
-    ):
-        (stats,) = evaluator([run.actor], run.step)
-    raise_fault(stats.faults, setup.agent.spaces.action_dims, "in the evaluation")
+    stats = _play_function(run) if isinstance(run, FunctionRun) else _play_agent(run)
+    raise_fault(stats.faults, run.spaces.action_dims, "in the evaluation")
     if cut := int(stats.running.sum()):
-        log.warning(cut_notice(cut, setup.config.eval.max_steps))
+        log.warning(cut_notice(cut, run.config.eval.max_steps))
     returns = np.asarray(stats.returns, float)
     return Evaluation(
         mean=returns.mean().item(),
@@ -46,3 +47,20 @@ def evaluate(run: LoadedRun) -> Evaluation:
         cut=cut,
         step=run.step,
     )
+
+
+def _play_agent(run: LoadedRun) -> EpisodeStats:
+    devices = runtime.devices(run.config.device)
+    with (
+        jax.default_device(devices[0]),
+        closing(open_evaluator([run.setup], devices, run.actor, lambda: None)) as evaluator,
+    ):
+        return evaluator([run.actor], run.step)[0]
+
+
+def _play_function(run: FunctionRun) -> EpisodeStats:
+    env, episodes = eval_env(run.config), run.config.eval.episodes
+    factory = gymnasium_factory(env, prefer_gymnasium=env.manager != "jax")
+    with closing(SyncVectorEnv(factory, run.spaces, range(1))) as envs:
+        played = [play_episode(run, envs, number, lambda _: None) for number in range(episodes)]
+    return EpisodeStats.join(played, episodes)

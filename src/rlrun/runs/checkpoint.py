@@ -20,6 +20,7 @@ from rlrun.core.spaces import Choices
 from rlrun.core.trees import is_key
 from rlrun.core.types import PyTree
 from rlrun.runs import checksums
+from rlrun.runs.evidence import Evidence
 from rlrun.runs.files import FORMAT_VERSION, check_format, from_json, replacing, to_json
 from rlrun.system.runtime import host_device
 
@@ -40,6 +41,7 @@ class Counters(msgspec.Struct):
     eval_step: int | None = None
     eval_return: float | None = None
     best_eval_return: float | None = None
+    evidence: Evidence = msgspec.field(default_factory=Evidence)
 
 
 class Header(msgspec.Struct):

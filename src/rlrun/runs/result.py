@@ -2,9 +2,14 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypedDict
 
 Status = Literal["running", "finished", "interrupted", "failed"]
+
+
+class RunWarning(TypedDict):
+    code: str
+    message: str
 
 
 @dataclasses.dataclass
@@ -24,6 +29,8 @@ class Result:
         wall_s: The seconds in all, with evaluating and saving.
         device: What it trained on, such as `cpu`.
         saved_steps: The steps in its last checkpoint.
+        random_return: The mean return of random legal actions in the evaluation's env.
+        warnings: The ways in which it fails to learn, each with a `code` and a `message`.
     """
 
     run_dir: Path
@@ -38,3 +45,5 @@ class Result:
     wall_s: float = 0.0
     device: str | None = None
     saved_steps: int = 0
+    random_return: float | None = None
+    warnings: list[RunWarning] = dataclasses.field(default_factory=list)

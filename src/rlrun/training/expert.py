@@ -18,14 +18,15 @@ from rlrun.core.signature import Spaces
 from rlrun.envs.datasets.minari import read_dataset
 from rlrun.envs.datasets.recording import Recording
 from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun, open_checkpoint, restore_actor
-from rlrun.inference.recording import record_episode
+from rlrun.inference.recording import Run, record_episode
 from rlrun.runs.checkpoint import Checkpoint
 
 
 def wants_expert(setup: Setup) -> bool:
     config = setup.config
-    sources = [key for key in ("model_path", "data_path") if getattr(config.expert, key)]
+    sources = [key for key in ("model_path", "data_path", "policy") if getattr(config.expert, key)]
     if not isinstance(setup.agent.buffer, UsesExpert):
         if sources:
             raise UsageError(
@@ -34,8 +35,8 @@ def wants_expert(setup: Setup) -> bool:
         return False
     if len(sources) != 1:
         raise UsageError(
-            f"algo={config.algo} needs exactly one of expert.model_path (a run or a checkpoint) "
-            "and expert.data_path (a Minari dataset)."
+            f"algo={config.algo} needs exactly one of expert.model_path (a run or a checkpoint), "
+            "expert.data_path (a Minari dataset) and expert.policy (a function)."
         )
     return True
 
@@ -47,11 +48,14 @@ def with_expert(setup: Setup, expert: Ring) -> Setup:
 
 def gather(setup: Setup) -> Ring:
     source = setup.config.expert
-    episodes = (
-        _read(setup, source.data_path)
-        if source.data_path
-        else _collect(setup, Path(source.model_path or ""))
-    )
+    if source.data_path:
+        episodes = _read(setup, source.data_path)
+    elif source.policy:
+        # With a seed of its own, so that every run gets the same data.
+        config, spaces = dataclasses.replace(setup.config, seed=0), setup.agent.spaces
+        episodes = _record(FunctionRun(source.policy, config, spaces), spaces)
+    else:
+        episodes = _collect(setup, Path(source.model_path or ""))
     steps = []
     for number, episode in enumerate(episodes):
         try:
@@ -91,5 +95,9 @@ def _collect(setup: Setup, path: Path) -> Iterable[Recording]:
         agent.spaces.action,
         run_spaces.masked and agent.spaces.action.sizes == run_spaces.action.sizes,
     )
-    with closing(SyncVectorEnv(gymnasium_factory(config.env), spaces, range(1))) as envs:
-        return [record_episode(run, envs, number) for number in range(config.expert.episodes)]
+    return _record(run, spaces)
+
+
+def _record(run: Run, spaces: Spaces) -> list[Recording]:
+    with closing(SyncVectorEnv(gymnasium_factory(run.config.env), spaces, range(1))) as envs:
+        return [record_episode(run, envs, number) for number in range(run.config.expert.episodes)]

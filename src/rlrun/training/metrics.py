@@ -5,7 +5,7 @@ import numpy as np
 
 from rlrun.agent import Agent
 from rlrun.core.clock import Step
-from rlrun.core.metrics import EPISODE_METRICS, FAULTS
+from rlrun.core.metrics import EPISODE_METRICS, EVIDENCE, FAULTS
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.loops.reports import Reports
 from rlrun.runs.checkpoint import Counters
@@ -22,7 +22,7 @@ def first_fault(reports: Reports) -> int | None:
 def accumulate(counters: Counters, reports: Reports) -> None:
     counters.updates += int(reports["updates"].sum(dtype=float))
     counters.episodes += int(reports["episodes"].sum(dtype=float))
-    for name in sorted(reports.keys() - FAULTS):
+    for name in sorted(reports.keys() - {*FAULTS, *EVIDENCE}):
         # In order, so that the rounding does not depend on where the loop paused.
         running = np.cumsum(np.concatenate([[counters.sums.get(name, 0.0)], reports[name]]))
         counters.sums[name] = float(running[-1])

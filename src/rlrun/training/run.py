@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -16,8 +17,9 @@ from rlrun.runs.checkpoint import Checkpoint, Counters, Header
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.loggers import JsonLinesLogger, Logger, TensorBoardLogger
 from rlrun.runs.result import Status
-from rlrun.training import intervals, metrics
+from rlrun.training import evidence, intervals, metrics
 from rlrun.training.checkpoints import Checkpointer, require_finite
+from rlrun.training.health import Health
 from rlrun.training.progress import OnProgress, Progress
 
 log = logging.getLogger(__name__)
@@ -33,12 +35,16 @@ class TrainingRun:
         self.saved, self.on_progress = saved, on_progress
         self.step = saved.header.step if saved else 0
         self.counters = saved.header.counters if saved else Counters()
+        if self.step and self.counters.evidence.has_seen_reward is None:
+            self.counters.evidence = evidence.of_unwatched_steps(self.counters)
         self.checkpoints = Checkpointer(folder, self.step)
         if self.checkpoints.best_return is None:
             self.counters.best_eval_return = None  # The best model is gone, so the next one is.
         self.result = folder.read_result()
         self.error: RunError | None = None
         self.latest: dict[str, float] = {}
+        self.on_warning: Callable[[str], None] = lambda message: None
+        self.warned: set[str] = set()
         self.began = time.perf_counter() - self.result.wall_s
         self.last_logged = (self.step, self.result.train_s)
 
@@ -69,6 +75,10 @@ class TrainingRun:
         wanted = self.config.eval.episodes > 0 and self._is_due(self.config.eval.every)
         return wanted and self.counters.eval_step != self.step
 
+    def random_play_is_due(self) -> bool:
+        is_first = not self.counters.evidence.evaluations
+        return self.config.eval.random_play and is_first and self.eval_is_due()
+
     def save_is_due(self) -> bool:
         is_new = self.checkpoints.last_step < self.step
         return self.is_complete or (self._is_due(self.config.checkpoint.every) and is_new)
@@ -83,12 +93,15 @@ class TrainingRun:
             raise_fault(row, self.setup.agent.spaces.action_dims, f"at step {self.step}")
         self.step += len(reports["loss"]) * steps_each
         metrics.accumulate(self.counters, reports)
+        evidence.add_reports(self.counters.evidence, reports)
 
     def write_log(self) -> None:
         steps, seconds = self.step - self.last_logged[0], self.result.train_s - self.last_logged[1]
         self.last_logged = (self.step, self.result.train_s)
         speed = {"time/steps_per_s": round(steps / seconds if seconds else 0.0, 1)}
-        self._log(metrics.train_metrics(self.counters, self.setup.agent, self.step) | speed)
+        row = metrics.train_metrics(self.counters, self.setup.agent, self.step)
+        self._log(row | speed)
+        evidence.add_log(self.counters.evidence, row)
         self.counters.sums, self.counters.logged_step = {}, self.step
 
     def record_evaluation(self, stats: EpisodeStats, actor: Actor) -> None:
@@ -99,6 +112,7 @@ class TrainingRun:
         if found["eval/cut"] and not self.latest.get("eval/cut"):
             log.warning(cut_notice(int(found["eval/cut"]), self.config.eval.max_steps))
         self._log(found)
+        evidence.add_evaluation(counters.evidence, stats)
         counters.eval_step, counters.eval_return = self.step, (score := found["eval/return"])
         # Of equal scores the later wins, since it has trained for longer.
         if counters.best_eval_return is None or score >= counters.best_eval_return:
@@ -111,6 +125,19 @@ class TrainingRun:
         self.checkpoints.save_last(self._header(), actor, snapshot)
 
     # The status.
+
+    def check_health(self) -> None:
+        """Each warning is given once while it trains. Those at its end are the caller's to show."""
+        found = self.counters.evidence
+        health = Health(self.config, self.setup.agent, found, self.step, self.is_complete)
+        self.result.warnings = health.warnings()
+        self.result.random_return = found.random.mean if found.random else None
+        if found.random:
+            self.latest["random_return"] = found.random.mean
+        for warning in self.result.warnings:
+            if not self.is_complete and warning["code"] not in self.warned:
+                self.warned.add(warning["code"])
+                self.on_warning(f"Warning at step {self.step:,}: {warning['message']}")
 
     def fail(self, error: RunError) -> None:
         self.error, self.result.error = error, str(error)

@@ -1,6 +1,8 @@
 """The trainer: advance a loop, then log, evaluate and save as is due, until every run has ended."""
 
 import contextlib
+import functools
+import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -20,8 +22,10 @@ from rlrun.loops.run_batch import RunBatch
 from rlrun.runs.result import Result
 from rlrun.system import runtime
 from rlrun.system.signals import StopRequest
-from rlrun.training import intervals
+from rlrun.training import evidence, intervals
 from rlrun.training.run import TrainingRun
+
+log = logging.getLogger(__name__)
 
 Runs = Mapping[int, TrainingRun]
 """The runs, by their index in the batch."""
@@ -29,6 +33,7 @@ Runs = Mapping[int, TrainingRun]
 
 def train_alone(run: TrainingRun, devices: Sequence[Any], stop: StopRequest) -> Result:
     """Train one run to its end. Raises if it did not get there."""
+    run.on_warning = log.warning
     train_batch([run.setup], {0: run}, devices, stop)
     if run.error:
         raise run.error
@@ -106,12 +111,20 @@ def _log_evaluate_and_save(loop: Loop, evaluator: Evaluator, runs: Runs) -> None
     if evaluates and all(run.step >= run.config.total_steps for run in runs.values()):
         loop.close_envs()  # Only one of this env may be able to exist.
     stats = evaluator(actors, loop.step) if evaluates else []
+    play_at_random = functools.cache(lambda number: evaluator(actors, number, at_random=True))
     for index, run in runs.items():
         with _isolating_failure(run):
+            if run.random_play_is_due():
+                try:
+                    run.counters.evidence.random = evidence.random_returns(play_at_random, index)
+                except (RunError, UsageError) as error:
+                    log.warning(f"The return of random play is not known. {error}")
+                    evaluator.close()
             if run.eval_is_due():
                 run.record_evaluation(stats[index], actors[index])
             if run.log_is_due():  # The evaluation has ended the run early.
                 run.write_log()
+            run.check_health()
             if run.save_is_due():
                 run.save(loop.snapshot(index), actors[index])
                 run.set_status("finished" if run.is_complete else "running")

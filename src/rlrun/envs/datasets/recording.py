@@ -38,7 +38,11 @@ class Recording(NamedTuple):
             leaf.check_form(array.shape[1:], _as_integers(array).dtype)
             return leaf.encode(array)
 
-        value, action, mask = spaces.build(observed), _encoded(self.actions, steps, spaces), None
+        value, action, mask = (
+            spaces.build(observed),
+            encode_actions(self.actions, steps, spaces),
+            None,
+        )
         if spaces.masked:
             mask = self._masks(spaces, steps)
             if not np.take_along_axis(mask[:-1], action[..., None], axis=-1).all():
@@ -90,7 +94,7 @@ def _as_integers(array: Any) -> Any:
     return array.astype(np.int64) if is_whole else array
 
 
-def _encoded(actions: Any, steps: int, spaces: Spaces) -> Any:
+def encode_actions(actions: Any, steps: int, spaces: Spaces) -> Any:
     declared = spaces.unshaped().action
 
     def checked(space: Any, values: Any) -> Any:

@@ -1,0 +1,85 @@
+"""A policy that needs no training: a user's function, or uniformly random legal actions."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrun.config.schema import Config
+from rlrun.core.errors import UsageError, user_code, warn_once
+from rlrun.core.signature import Spaces
+from rlrun.core.types import Obs
+from rlrun.envs.datasets.recording import encode_actions, stack
+from rlrun.envs.python.adapter import find_mask
+from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.envs.python.vector import Episode
+from rlrun.loops.evaluation import Act, random_policy
+from rlrun.system.importing import import_object
+
+RANDOM = "random"
+
+
+class FunctionRun(NamedTuple):
+    """A named policy, and the config of the env to run it in. It stands in for a `LoadedRun`."""
+
+    name: str
+    config: Config
+    spaces: Spaces
+    step: int = 0
+    """Together with the config's seed, it determines the episodes."""
+
+    def policy(self, envs: SyncVectorEnv, episode: Episode) -> Act:
+        if self.name == RANDOM:
+            return random_policy(envs.spaces, [episode])
+        function, takes_mask = find_function(self.name)
+        adapter, spaces = envs.adapters[0], envs.spaces
+
+        def mask() -> Any:
+            if spaces.masked:
+                return find_mask(adapter.env, spaces, adapter.observation, adapter.info)
+            return np.ones(sum(spaces.action.sizes), bool) if spaces.discrete else None
+
+        def act(obs: Obs, draw: int) -> Any:
+            with user_code(self.name), envs.isolation:
+                given = (adapter.observation, mask()) if takes_mask else (adapter.observation,)
+                # Copies, since an env may hand out its own state.
+                action = function(*copy.deepcopy(given))
+            return self._encoded(action, obs, spaces)
+
+        return act
+
+    def _encoded(self, action: Any, obs: Obs, spaces: Spaces) -> Any:
+        try:
+            encoded = encode_actions(stack([action]), 1, spaces)
+        except (ValueError, TypeError, KeyError, IndexError):
+            encoded = None
+        if encoded is None or not np.isfinite(encoded).all():
+            space = spaces.unshaped().action
+            raise UsageError(f"{self.name} returned {action!r}, which is no action of {space}.")
+        if spaces.masked and not np.take_along_axis(obs.mask, encoded[..., None], axis=-1).all():
+            warn_once(f"{self.name} chose an action that the env's mask forbids.")
+        return encoded
+
+
+def find_function(name: str) -> tuple[Callable[..., Any], bool]:
+    """The function, and whether it takes a mask."""
+    if ":" not in name and "." not in name:
+        raise UsageError(f"A policy is {RANDOM} or module:function, and '{name}' is neither.")
+    function = import_object(name)
+    if isinstance(function, type) or not callable(function):
+        raise UsageError(f"The policy {name} must be a function.")
+    signature = inspect.signature(function)
+    second = list(signature.parameters.values())[1:2]
+    # A second argument with a default may be a setting of the rule's own.
+    takes_mask = any(
+        (each.default is each.empty or "mask" in each.name)
+        and each.kind <= each.POSITIONAL_OR_KEYWORD
+        for each in second
+    )
+    try:
+        signature.bind(*[None] * (1 + takes_mask))
+    except TypeError:
+        raise UsageError(f"The policy {name} must take (obs) or (obs, mask).") from None
+    return function, takes_mask

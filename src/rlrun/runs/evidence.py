@@ -1,0 +1,55 @@
+"""What a run has shown so far about its health. It is saved with each checkpoint."""
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+
+class Returns(msgspec.Struct, frozen=True):
+    """The returns of some episodes."""
+
+    mean: float
+    std: float
+    episodes: int
+
+    @staticmethod
+    def of(returns: Sequence[float]) -> "Returns":
+        values = np.asarray(returns, float)
+        return Returns(values.mean().item(), values.std().item(), len(values))
+
+    def beats(self, other: "Returns", errors: float = 2) -> bool:
+        """Whether its mean is higher by more than this many standard errors."""
+        variance = sum(each.std**2 / max(each.episodes - 1, 1) for each in (self, other))
+        return self.mean - other.mean > errors * math.sqrt(variance) + 1e-6 * abs(other.mean)
+
+
+class Evidence(msgspec.Struct):
+    """What the checks of a run's health judge.
+
+    Attributes:
+        random: The returns of random play, once they are measured.
+        evaluations: The latest two.
+        best: The best evaluation.
+        training: The latest training episodes. Their spread is not known.
+        latest: The latest value of each training metric.
+        has_seen_reward: Whether the env has paid anything but 0. None: not known.
+        has_truncated: Whether a time limit has ended an episode.
+        longest: The length of the longest episode.
+        largest_reward: The largest absolute reward, as the learner saw it.
+        lr_sum: The learning rate, summed over the updates.
+        kl_sum: The policy's KL divergence, summed over the updates.
+    """
+
+    random: Returns | None = None
+    evaluations: list[Returns] = []
+    best: Returns | None = None
+    training: Returns | None = None
+    latest: dict[str, float] = {}
+    has_seen_reward: bool | None = None
+    has_truncated: bool = False
+    longest: float = 0.0
+    largest_reward: float = 0.0
+    lr_sum: float = 0.0
+    kl_sum: float = 0.0

@@ -1,0 +1,187 @@
+"""The known ways in which a run fails to learn, each with what to try."""
+
+import dataclasses
+import math
+
+from rlrun.agent import Agent
+from rlrun.config.schema import Config
+from rlrun.core.protocols import HasDiscount, HasTemperature
+from rlrun.core.text import number
+from rlrun.runs.evidence import Evidence, Returns
+from rlrun.runs.result import RunWarning
+
+VALUE_MARGIN = 1.5
+"""Values count as diverged at this multiple of the most that the rewards allow."""
+
+LEAST_LR_SUM = 1e-3
+"""Adam moves a weight by about the learning rate in an update, so by this sum in all."""
+
+LEAST_KL = 1e-5
+"""A healthy PPO update has a hundred times this."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Health:
+    """Each check returns its message or None. Before a run's end, it waits for firmer evidence."""
+
+    config: Config
+    agent: Agent
+    evidence: Evidence
+    step: int
+    is_complete: bool
+
+    def warnings(self) -> list[RunWarning]:
+        checks = (
+            self.no_reward_seen,
+            self.values_diverged,
+            self.support_too_narrow,
+            self.policy_not_moving,
+            self.collapsed,
+            self.no_better_than_random,
+        )
+        found = {check.__name__: check() for check in checks}
+        return [RunWarning(code=code, message=text) for code, text in found.items() if text]
+
+    def no_reward_seen(self) -> str | None:
+        imitates = self.agent.buffer.gives in ("expert", "mixture")
+        if imitates or self.evidence.has_seen_reward is not False or not self._is_past(0.5):
+            return None
+        return (
+            f"Every reward in {self.step:,} steps of training was 0, so there is nothing to learn "
+            "from. Check the env's reward. If it is only rare, reward progress too, or try addon=icm."
+        )
+
+    def values_diverged(self) -> str | None:
+        latest, learner = self.evidence.latest, self.agent.learner
+        value, reward = latest.get("q", latest.get("value")), self.evidence.largest_reward
+        if value is None or not reward or not self._is_past(0.1):
+            return None
+        # A soft value holds an entropy bonus too.
+        reward += latest.get("alpha", 0) * (abs(latest.get("entropy", 0)) + 1)
+        if isinstance(learner, HasTemperature):
+            reward += float(learner.alpha) * math.log(
+                max(self.agent.spaces.action.sizes, default=1)
+            )
+        if abs(value) <= VALUE_MARGIN * (most := reward * self._horizon()):
+            return None
+        ways = self._unit_free() or [self._scaled("lr", 0.1), self._shorter_horizon()]
+        return (
+            f"The values have diverged: they average {number(value)}, and the rewards seen allow "
+            f"at most {number(most)} either way. Try {_either(ways)}."
+        )
+
+    def support_too_narrow(self) -> str | None:
+        learner, latest = self.config.learner, self.evidence.latest
+        rescaled = self.config.env.normalize_reward or self.config.env.clip_reward
+        if "v_max" not in learner or "length" not in latest or rescaled or not self._is_past(0.1):
+            return None
+        # As if the reward came evenly, seen from the middle of an episode.
+        steps = min(self._horizon(), max(latest["length"] / 2, 1))
+        value = latest["return"] / latest["length"] * steps
+        low, high = learner["v_min"], learner["v_max"]
+        if low - (high - low) / 2 <= value <= high + (high - low) / 2:
+            return None
+        return (
+            f"Discounted returns are near {number(value)}, and the support only reaches from "
+            f"{number(low)} to {number(high)}. Try learner.v_{'max' if value > high else 'min'}="
+            f"{value + abs(value):.3g}, or algo=qrdqn, which needs no support."
+        )
+
+    def policy_not_moving(self) -> str | None:
+        evidence, learner = self.evidence, self.config.learner
+        updates = evidence.latest.get("updates", 0)
+        if not self._is_past(0.25) or not (updates or self.is_complete):
+            return None
+        if not updates:
+            return "No update was made. Lower train.warmup, or raise train.steps."
+        has_rate = "lr" in evidence.latest or learner.get("lr") == 0
+        if has_rate and evidence.lr_sum < LEAST_LR_SUM * self._progress:
+            return (
+                f"The policy is not moving: {updates:,.0f} updates at learner.lr={learner.get('lr')} "
+                "can hardly change it. Raise that, or train.steps."
+            )
+        # A single step on a batch is measured before it is taken, so its KL is always 0.
+        has_kl = (
+            "kl" in evidence.latest and learner.get("epochs", 1) * learner.get("minibatches", 1) > 1
+        )
+        if not has_kl or (kl := evidence.kl_sum / updates) >= LEAST_KL:
+            return None
+        return (
+            f"The policy is not moving: an update's KL divergence averages {number(kl)}, where "
+            f"0.001 to 0.03 is usual. Try {_either(self._unit_free() or [self._scaled('lr', 10)])}."
+        )
+
+    def collapsed(self) -> str | None:
+        best, random = self.evidence.best, self.evidence.random
+        if not (best and random and best.beats(random, errors=3)):
+            return None
+        # A single dip in the course of training is common.
+        recent = self.evidence.evaluations[-1 if self.is_complete else -2 :]
+        halfway = (best.mean + random.mean) / 2
+        if not all(each.mean < halfway and best.beats(each, errors=3) for each in recent):
+            return None
+        return (
+            f"The return has collapsed from {number(best.mean)} to {number(recent[-1].mean)}. "
+            f"eval --checkpoint best has the best model. Try {self._scaled('lr', 0.3)}."
+        )
+
+    def no_better_than_random(self) -> str | None:
+        evidence, random = self.evidence, self.evidence.random
+        if not (random and evidence.best and self._is_past(0.5)):
+            return None
+        score = evidence.evaluations[-1] if self.is_complete else evidence.best
+        if score.beats(random):
+            return None
+        if evidence.training and score.std:
+            # An evaluation of few episodes may be too noisy to show what training does show.
+            training = Returns(evidence.training.mean, score.std, evidence.training.episodes)
+            if training.beats(random) and not training.beats(score):
+                return None
+        longer = f"train.steps={4 * self.config.train.steps}"
+        return (
+            f"The agent does no better than random play: {number(score.mean)} against "
+            f"{number(random.mean)}. Try {_either(self._unit_free() or [longer, self._shorter_horizon()])}."
+        )
+
+    @property
+    def _progress(self) -> float:
+        """The share of the steps after the warm-up that have been taken."""
+        total, warmup = self.config.total_steps, self.config.train.warmup
+        return 1.0 if self.is_complete else (self.step - warmup) / max(total - warmup, 1)
+
+    def _is_past(self, share: float) -> bool:
+        return self._progress >= share
+
+    @property
+    def _gamma(self) -> float:
+        return float(self.agent.learner.gamma) if isinstance(self.agent.learner, HasDiscount) else 1
+
+    def _horizon(self) -> float:
+        """The most rewards that can count towards one value."""
+        evidence, discounted = self.evidence, 1 / (1 - self._gamma) if self._gamma < 1 else math.inf
+        if evidence.has_truncated and self._gamma < 1:  # Values reach beyond a time limit.
+            return discounted
+        mean_length = self.step / max(evidence.latest.get("episodes", 0), 1)
+        return min(discounted, 2 * max(evidence.longest, mean_length))
+
+    def _unit_free(self) -> list[str]:
+        """The normalising that is turned off, as one thing to try."""
+        spaces, config = self.agent.spaces, self.config
+        has_numbers = any(self.agent.normalizer.is_vector(leaf) for leaf in spaces.leaves)
+        keys = ["env.normalize_obs=auto"] * (has_numbers and not config.env.normalize_obs)
+        if config.learner.get("normalize_value") is False and not config.env.normalize_reward:
+            keys.append("learner.normalize_value=true")
+        return [" ".join(keys)] if keys else []
+
+    def _scaled(self, key: str, factor: float) -> str:
+        value = self.config.learner.get(key)
+        if isinstance(value, float):
+            return f"learner.{key}={value * factor:.2g}"
+        return f"a {'higher' if factor > 1 else 'lower'} learning rate"
+
+    def _shorter_horizon(self) -> str:
+        return "learner.gamma=0.9" * (self.config.learner.get("gamma", 0) > 0.95)
+
+
+def _either(ways: list[str]) -> str:
+    return ", or ".join(filter(None, ways))
