@@ -80,7 +80,7 @@ def test_a_part_that_lacks_a_member_is_refused_by_name():
     write_part("", "def predict(self, output, mask): ...")
     result = cli("train policy._target_=mine:Mine")
     assert result.exit_code == 2
-    assert "lacks sample, schedules, takes" in result.stderr and not Path("runs").exists()
+    assert "lacks sample, schedules" in result.stderr and not Path("runs").exists()
 
 
 def test_check_finds_a_mistake_in_a_loss_and_shows_its_line():

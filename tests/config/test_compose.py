@@ -53,7 +53,7 @@ from support.helpers import cli, config_of
         ("seed=0,1", "--multirun"),
         ("cartpole", "key=value"),
         ("~seed", "cannot be deleted"),
-        ("exp_name=${nothing}", "exp_name"),
+        ("exp_name=${train.nothing}", "exp_name"),
         ("hydra/launcher=ray", "--multirun"),
         ("env.num_workers=5", "from 1 to env.num_envs"),
         ("buffer.capacity=10", "must be at most buffer.capacity"),

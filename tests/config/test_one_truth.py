@@ -148,7 +148,7 @@ def test_other_tasks_are_ranked_apart_and_a_method_keeps_its_colour():
         (run / "result.json").write_text(json.dumps(result | {"eval_return": 1000.0 + best}))
     groups = json.loads(cli("compare runs --json").stdout)
     assert [group["p_best_better"] for group in groups] == [None, None, 1, 1]
-    assert len({group["env"] for group in groups}) == 2
+    assert len({group["task"] for group in groups}) == 2
 
     table = cli("compare runs --plot curves.svg").stdout
     rows = [line for line in table.splitlines() if "algo=" in line and "1,00" in line]

@@ -43,8 +43,10 @@ def test_each_dueling_stream_has_its_own_hidden_layer():
     )
     layers = {name: layer["kernel"].shape for name, layer in params.items() if "kernel" in layer}
     assert layers == {
-        "state_hidden": (8, 5), "state": (5, 1),
-        "choices_hidden": (8, 5), "choices": (5, 2),
+        "state_hidden": (8, 5),
+        "state": (5, 1),
+        "choices_hidden": (8, 5),
+        "choices": (5, 2),
     }
 
 

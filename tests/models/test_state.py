@@ -30,7 +30,7 @@ def named(tree, name):
         ("algo=pg learner.window=1", 1),
         ("algo=bc", 1),
         ("algo=sac", 5),
-        ("algo=td3 learner.policy_delay=1", 6),
+        ("algo=td3 learner.policy_delay=1 learner.target_every=1", 6),
     ],
 )
 def test_an_update_leaves_every_network_the_statistics_of_its_batch(line, networks):

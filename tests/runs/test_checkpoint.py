@@ -10,8 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import rlrun
-from rlrun.runs import checkpoint
-from rlrun.runs import checksums
+from rlrun.runs import checkpoint, checksums
 from rlrun.runs.files import FORMAT_VERSION
 from support.helpers import (
     REPO,

@@ -1,3 +1,4 @@
+import json
 import random
 import shlex
 import signal
@@ -86,6 +87,8 @@ def test_a_signal_saves_and_prints_the_command_to_resume(number):
 def test_a_run_killed_before_its_first_checkpoint_starts_again():
     run = train_until(TINY, 200)
     (run / "checkpoints/last.safetensors").unlink()
+    never_saved = result_of(run) | {"status": "running", "steps": 0, "saved_steps": 0}
+    (run / "result.json").write_text(json.dumps(never_saved))
     with (run / "metrics.jsonl").open("a") as log:
         log.write('{"step": 2')
     rlrun.resume(run)

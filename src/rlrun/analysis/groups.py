@@ -23,6 +23,7 @@ TASK = ("env.kwargs", "env.wrappers", "eval.env", "eval.max_steps")
 class Group:
     overrides: list[str]
     """What sets it apart from the other groups."""
+    env_name: str
     env: str
     """Its task: the env, with any arguments in which the runs on that env differ."""
     finished: list[Result]
@@ -143,6 +144,7 @@ def _summarise(runs: Sequence[Run], keys: Sequence[str], task_keys: Sequence[str
             )
     group = Group(
         [as_text(key.removesuffix(".name"), settings[key]) for key in shown],
+        _env_name(settings),
         " ".join([_env_name(settings), *(as_text(key, settings[key]) for key in task_keys)]),
         list(by_seed.values()),
         dict(Counter(run.result.status for run in runs if run.result.status != "finished")),

@@ -64,13 +64,14 @@ def as_csv(comparison: Comparison) -> str:
 def _record(group: Group) -> dict[str, Any]:
     return {
         "overrides": group.overrides,
-        "env": group.env,
+        "env": group.env_name,
         "runs": len(group.scores),
         "unfinished": sum(group.unfinished.values()),
         "iqm": group.iqm,
         "ci_low": group.ci_low,
         "ci_high": group.ci_high,
         "p_best_better": group.p_best_better,
+        "task": group.env,
     }
 
 

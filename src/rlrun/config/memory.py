@@ -9,7 +9,7 @@ from rich.filesize import decimal
 
 from rlrun.agent import Agent, AgentState
 from rlrun.config.build import Setup
-from rlrun.config.checks import size_of, state_shapes
+from rlrun.config.checks import check_shapes, size_of, state_shapes
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError, user_code
@@ -22,6 +22,7 @@ COPIES_OF_ACTIVATIONS = 32
 
 
 def check_memory(setup: Setup, device: Any) -> None:
+    """It checks the shapes too, after the state's size and before compiling anything."""
     agent = setup.agent
     state = state_shapes(agent)
     buffer_device = runtime.host_device() if agent.buffer.in_host_memory else device
@@ -39,6 +40,7 @@ def check_memory(setup: Setup, device: Any) -> None:
             f"{decimal(buffer)}, but the {buffer_device.platform} has {decimal(free)} free. "
             f"{advice if 2 * buffer > needed else 'Use a smaller model'}."
         )
+    check_shapes(setup)
     free = machine.free_memory(device) - needed * (buffer_device is device)
     # Compiling takes seconds, so it is left out where even a generous guess fits.
     if _guess_scratch(setup, state) > free:

@@ -71,9 +71,10 @@ class Preflight:
         if expert.wants_expert(setup):
             setup = expert.with_expert(setup, self._expert(setup, folder))
         if (program := (program_of(setup), config.eval.episodes)) not in self.seen:
-            checks.check_shapes(setup)
             if runs_here:
                 check_memory(setup, devices[0])
+            else:
+                checks.check_shapes(setup)
             self.seen.add(program)
         warmup = config.train.warmup
         if warmup >= config.total_steps and warmup not in self.warned_of_warmup:
