@@ -76,6 +76,7 @@ from support.helpers import cli, config_of
         ("algo=onppo model.dueling=true", "for action values"),
         ("algo=pqn model.noisy=true", "with a replay"),
         ("device=tpu", "finds no TPU"),
+        ("env.num_envs=1e6", "at most buffer.capacity"),
         ("buffer.capacity=1e12", "needs 48.0 TB of memory"),
         ("env=gym env.manager=jax env._target_=support.jax_envs:WrongShape", "declared as Box([3]"),
         ("--config nowhere.yaml", "nowhere.yaml"),

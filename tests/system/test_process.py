@@ -33,3 +33,12 @@ def test_with_images_freed_memory_is_kept_unless_the_user_tunes_malloc(theirs, a
         [sys.executable, "-c", GIVES_BACK, str(allowed)], env=environ, text=True
     )
     assert printed.strip() == str(gives_back)
+
+
+def test_a_ulimit_counts_as_a_limit_on_memory():
+    code = (
+        "import resource; from rlrun.system import machine; "
+        "resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9)); "
+        "print(machine.free_host_memory())"
+    )
+    assert 0 < int(subprocess.check_output([sys.executable, "-c", code])) < 10**9

@@ -52,6 +52,8 @@ def check_parts(setup: Setup) -> None:
             f"{config.learner['name']} learns from {' or '.join(learner.reads)} "
             f"data. Use buffer={fitting}."
         )
+    if config.env.num_envs > max(config.buffer.get("capacity", math.inf), 2**16):
+        raise UsageError("Above 65,536, env.num_envs must be at most buffer.capacity.")
     learns_values = learner.output == "values"
     if config.model.get("dueling") and not learns_values:
         raise UsageError(

@@ -22,8 +22,11 @@ def read(path: Path) -> nested.Tree:
         raise UsageError(f"Cannot read {path}: {error.strerror or 'it holds no keys'}.") from None
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{path} is not UTF-8 text, at position {error.position}.") from None
+    except UsageError:
+        raise
     except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
-        raise UsageError(f"{path} is not valid YAML: {error}") from None
+        reason = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise UsageError(f"{path} is not valid YAML: {reason}") from None
     if not isinstance(loaded, DictConfig) or not loaded:
         raise UsageError(
             f"{path} must hold keys and values, but is {'a list' if loaded else 'empty'}."

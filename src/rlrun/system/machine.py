@@ -1,6 +1,7 @@
 """The cores and the memory that this process may use."""
 
 import contextlib
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,14 @@ def free_host_memory() -> int:
     """A container's or a job's limit does not show in the machine's figures."""
     used = psutil.Process().memory_info().rss
     limits = (max(limit - used, 0) for limit in _memory_limits())
-    return min([int(psutil.virtual_memory().available), *limits])
+    return min([int(psutil.virtual_memory().available), *limits, *_left_under_ulimit()])
+
+
+def _left_under_ulimit() -> Iterator[int]:
+    used = psutil.Process().memory_info()
+    for kind, name in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            yield max(limit - getattr(used, name, used.rss), 0)  # macOS has no `data`.
 
 
 def _memory_limits() -> Iterator[int]:
