@@ -7,6 +7,7 @@ defaults:
 
 env:
   num_envs: 1
+  normalize_obs: auto
 train:
   steps: 10_000
   warmup: 0

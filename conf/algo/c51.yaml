@@ -4,3 +4,6 @@ defaults:
   - override /policy: eps_greedy
   - override /buffer: uniform
   - override /learner: c51
+
+env:
+  normalize_obs: auto

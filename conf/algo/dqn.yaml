@@ -4,3 +4,14 @@ defaults:
   - override /policy: eps_greedy
   - override /buffer: uniform
   - override /learner: q
+
+env:
+  normalize_obs: auto
+model:
+  hidden: [128, 128]
+  layer_norm: true
+  dueling: true
+learner:
+  lr_decay_steps: ${train.steps}
+  lr_floor: 0.02
+  target_every: 200

@@ -5,5 +5,14 @@ defaults:
   - override /buffer: uniform
   - override /learner: q
 
+env:
+  normalize_obs: auto
+model:
+  hidden: [128, 128]
+  layer_norm: true
+  dueling: true
 learner:
+  lr_decay_steps: ${train.steps}
+  lr_floor: 0.02
+  target_every: 200
   td_error: per_head

@@ -7,6 +7,7 @@ defaults:
 
 env:
   num_envs: 8
+  normalize_obs: auto
 model:
   hidden: [64, 64]
   activation: tanh

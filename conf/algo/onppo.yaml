@@ -7,10 +7,16 @@ defaults:
 
 env:
   num_envs: 8
+  normalize_obs: auto
 model:
   hidden: [64, 64]
   activation: tanh
   init: orthogonal
+learner:
+  lr: 5e-4
+  gae_lambda: 0.8
+  epochs: 8
+  minibatches: 8
 train:
   steps: 500_000
   rollout: 128

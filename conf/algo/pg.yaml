@@ -5,6 +5,8 @@ defaults:
   - override /buffer: rollout
   - override /learner: reinforce
 
+env:
+  normalize_obs: auto
 model:
   hidden: [64, 64]
   activation: tanh

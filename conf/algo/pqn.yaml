@@ -7,7 +7,9 @@ defaults:
 
 env:
   num_envs: 16
+  normalize_obs: auto
 model:
+  hidden: [128, 128]
   layer_norm: true
 train:
   steps: 500_000

@@ -5,6 +5,8 @@ defaults:
   - override /buffer: prioritized
   - override /learner: c51
 
+env:
+  normalize_obs: auto
 model:
   dueling: true
   noisy: true

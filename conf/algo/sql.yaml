@@ -4,3 +4,6 @@ defaults:
   - override /policy: eps_softmax
   - override /buffer: uniform
   - override /learner: soft_q
+
+env:
+  normalize_obs: auto

@@ -7,8 +7,12 @@ defaults:
 
 env:
   num_envs: 1
+  normalize_obs: auto
 model:
-  hidden: [256, 256]
+  hidden: [128, 128]
+  layer_norm: true
 buffer:
   capacity: 1_000_000
-  batch_size: 256
+  batch_size: 128
+learner:
+  lr: 1e-3

@@ -4,3 +4,4 @@ _target_: rlrun.learners.qrdqn.QRDQNLearner
 double: true # the online network picks the next action, and the target values it
 atoms: 32 # quantiles
 huber_delta: 1.0 # where the loss turns linear
+normalize_value: true # learn values in units of their targets' running standard deviation

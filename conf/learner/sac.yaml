@@ -5,8 +5,9 @@ lr: 3e-4
 target_every: 1
 target_unit: updates
 tau: 0.005
-initial_alpha: 1.0 # the first temperature
+initial_alpha: null # the first temperature; null: 0.3 times the standard deviation of the first rewards
 tune_alpha: true # move the temperature towards target_entropy
 target_entropy: -1.0 # per action dimension
 critic_lr: null # the critic's learning rate; null: lr
 alpha_lr: null # the temperature's learning rate; null: lr
+normalize_value: true # learn values in units of their targets' running standard deviation

@@ -2,4 +2,5 @@
 defaults: [q, _self_]
 _target_: rlrun.learners.sql.SoftQLearner
 double: false
+normalize_value: false
 alpha: 0.1 # the temperature, in units of reward

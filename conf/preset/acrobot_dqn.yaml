@@ -1,5 +1,6 @@
 # @package _global_
 # Many cheap steps and few updates make slow episodes rare. A 64×64 network stays near -79.
+defaults: [plain/dqn, _self_]
 env:
   num_envs: 64
   normalize_obs: true

@@ -1,5 +1,6 @@
 # @package _global_
 # Normalised observations and rewards allow a large learning rate.
+defaults: [plain/ppo, _self_]
 env:
   num_envs: 16
   normalize_obs: true

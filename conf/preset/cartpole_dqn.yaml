@@ -1,5 +1,6 @@
 # @package _global_
 # Long n-step returns, a slow target network and a decaying learning rate keep the final return high.
+defaults: [plain/dqn, _self_]
 train:
   steps: 150_000 # good: 150,000 to 200,000
 model:

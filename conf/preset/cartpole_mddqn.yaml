@@ -1,5 +1,6 @@
 # @package _global_
 # As cartpole_dqn: with one action dimension the two are the same.
+defaults: [plain/dqn, _self_]
 train:
   steps: 150_000
 buffer:

@@ -6,3 +6,5 @@ train:
 learner:
   window: 500
   lr: 5e-3
+env:
+  normalize_obs: false

@@ -5,4 +5,7 @@ model:
 policy:
   eps_end: 0.1
 learner:
+  normalize_value: false
   q_lambda: 0.95
+env:
+  normalize_obs: false

@@ -1,5 +1,6 @@
 # @package _global_
 # Few quantiles suffice, and long n-step returns keep the final return high.
+defaults: [plain/dqn, _self_]
 model:
   hidden: [64, 64]
 train:

@@ -12,3 +12,5 @@ learner:
   atoms: 21
   v_min: 0.0
   v_max: 100.0
+env:
+  normalize_obs: false

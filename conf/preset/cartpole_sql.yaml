@@ -13,3 +13,5 @@ learner:
   n_step: 16
   target_every: 1
   tau: 0.0025
+env:
+  normalize_obs: false

@@ -1,5 +1,6 @@
 # @package _global_
 # Many epochs at a small learning rate, on normalised observations and rewards.
+defaults: [plain/ppo, _self_]
 env:
   num_envs: 16
   normalize_obs: true

@@ -1,5 +1,6 @@
 # @package _global_
 # Normalised observations, a short replay and a Huber loss keep the agent from just hovering.
+defaults: [plain/dqn, _self_]
 env:
   num_envs: 32
   normalize_obs: true

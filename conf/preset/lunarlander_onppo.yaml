@@ -1,5 +1,6 @@
 # @package _global_
 # A long horizon, since the reward for landing comes late.
+defaults: [plain/ppo, _self_]
 env:
   num_envs: 32
   normalize_obs: true

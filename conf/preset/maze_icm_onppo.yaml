@@ -1,5 +1,6 @@
 # @package _global_
 # A corridor of 50 steps with one reward at its end, which a random walk of 100 does not reach.
+defaults: [plain/ppo, _self_]
 env:
   kwargs:
     layout:

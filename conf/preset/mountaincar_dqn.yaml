@@ -1,5 +1,6 @@
 # @package _global_
 # Many cheap steps: with 4 envs and as many updates, some seeds never find the goal.
+defaults: [plain/dqn, _self_]
 env:
   num_envs: 64
   normalize_obs: true

@@ -1,5 +1,6 @@
 # @package _global_
 # No action affects the next observation, so looking ahead only adds noise.
+defaults: [plain/ppo, _self_]
 model:
   hidden: [128]
 train:

@@ -1,5 +1,6 @@
 # @package _global_
 # A shorter horizon, and rewards on a scale that the critic can fit.
+defaults: [plain/ppo, _self_]
 env:
   normalize_reward: true
 learner:

@@ -1,5 +1,6 @@
 # @package _global_
 # Small networks suffice.
+defaults: [plain/td3, _self_]
 model:
   hidden: [64, 64]
 buffer:

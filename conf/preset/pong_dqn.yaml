@@ -1,6 +1,7 @@
 # @package _global_
 # Not trained to the end. The values of RL Baselines3 Zoo, with Stable-Baselines3's defaults.
 # The source has no sticky actions, and a lost life ends its episodes.
+defaults: [plain/dqn, _self_]
 train:
   steps: 10_000_000 # an iteration of 4 envs keeps its one update for every 4 steps
   warmup: 100_000

@@ -20,15 +20,17 @@ RLRUN = Path(sys.executable).with_name("rlrun")
 
 # These settings fix an amount of work. They are not good hyperparameters.
 BARE = "eval.every=0 eval.episodes=10 checkpoint.every=0"
+PLAIN = "preset=none env.normalize_obs=false model.layer_norm=false learner.normalize_value=false"
 WORK = {
-    "dqn": "env=cartpole algo=dqn env.num_envs=4 train.steps=200000 train.warmup=1000 "
+    "dqn": "env=cartpole algo=dqn model.dueling=false learner.lr_decay_steps=null "
+    "env.num_envs=4 train.steps=200000 train.warmup=1000 "
     "model.hidden=[64,64] buffer.capacity=100000 buffer.batch_size=64 learner.n_step=1 "
-    "learner.double=false learner.tau=1 learner.target_every=500 preset=none",
+    f"learner.double=false learner.tau=1 learner.target_every=500 {PLAIN}",
     "ppo": "env=cartpole algo=onppo env.num_envs=16 train.steps=524288 train.rollout=128 "
-    "model.hidden=[64,64] learner.epochs=4 learner.minibatches=4 preset=none",
+    f"model.hidden=[64,64] learner.epochs=4 learner.minibatches=4 {PLAIN}",
     "sac": "env=pendulum algo=sac env.num_envs=1 train.steps=10000 train.warmup=1000 "
     "model.hidden=[256,256] buffer.capacity=100000 buffer.batch_size=256 learner.lr=1e-3 "
-    "preset=none",
+    f"learner.initial_alpha=1 {PLAIN}",
     "pong": "env=pong algo=dqn train.steps=2400 train.warmup=400 buffer.capacity=10000 "
     "eval.max_steps=1",
 }

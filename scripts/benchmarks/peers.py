@@ -14,7 +14,14 @@ from benchmarks.measure import ROOT, WORKLOADS, Measured, header, median, row, r
 
 SB3, REJAX, PLAIN = "Stable-Baselines3", "rejax", "plain loop"
 PACKAGES = {
-    SB3: ["stable-baselines3==2.9.2", "torch==2.13.0", "ale-py", "opencv-python-headless"],
+    SB3: [
+        "stable-baselines3==2.9.2",
+        "torch==2.13.0",
+        "ale-py",
+        "opencv-python-headless",
+        "box2d",
+        "pygame-ce",
+    ],
     # With rlrun's own versions of what both import.
     REJAX: [
         *("rejax==0.1.3", "gymnax==0.0.9"),

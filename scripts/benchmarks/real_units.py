@@ -98,7 +98,7 @@ class CallCentre(Problem):
 
 
 class Pricing(Problem):
-    """One price from 0 to 500, for a market of known size and willingness to pay. A unit costs 20."""
+    """One price up to 500, for a market of known size and willingness to pay. A unit costs 20."""
 
     size, horizon, terminates, action_space = 2, 1, True, Box(0, 500, (1,))
 
@@ -161,7 +161,7 @@ class Heating(Problem):
 
 
 class Maintenance(Problem):
-    """Each week a press runs, is serviced or is overhauled. Wear cuts its output and can break it."""
+    """Each week a press runs, is serviced or is overhauled. Wear slows it, and can break it."""
 
     size, horizon, terminates, action_space = 2, 104, True, Discrete(3)
 
@@ -182,7 +182,7 @@ class Maintenance(Problem):
 
 
 class Dispatch(Problem):
-    """Three plants each run at one of five levels, and can move by one level an hour, to meet a load."""
+    """Three plants meet a load. Each runs at one of five levels, and moves by one an hour."""
 
     size, horizon, action_space = 5, 48, MultiDiscrete([5] * 3)
     STEP_MW, COST = np.array([[100, 60, 30], [30, 55, 90]], float)

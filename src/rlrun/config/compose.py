@@ -115,6 +115,10 @@ def _defaults_that_fit(
             values[group] = fitted(group, option, values[group], section)
         elif isinstance(section, dict):
             values[group] = {n: fitted(group, n, values[group][n], section.get(n)) for n in option}
+    learner = given.get("learner")
+    named = learner if isinstance(learner, dict) and "_target_" in learner else values["learner"]
+    if getattr(part_class("learner", named), "output", "values") != "values":
+        values["model"].pop("dueling", None)
     return values
 
 

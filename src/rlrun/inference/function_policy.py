@@ -67,7 +67,11 @@ def find_function(name: str) -> tuple[Callable[..., Any], bool]:
     """The function, and whether it takes a mask."""
     if ":" not in name and "." not in name:
         raise UsageError(f"A policy is {RANDOM} or module:function, and '{name}' is neither.")
-    function = import_object(name)
+    module, colon, path = name.rpartition(":")
+    first, *attributes = path.split(".") if colon else [path]  # As in `module:Class.method`.
+    function = import_object(module + colon + first)
+    for attribute in attributes:
+        function = getattr(function, attribute, None)
     if isinstance(function, type) or not callable(function):
         raise UsageError(f"The policy {name} must be a function.")
     signature = inspect.signature(function)

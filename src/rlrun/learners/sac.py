@@ -19,9 +19,9 @@ from rlrun.learners.twin_critics import Critics, TwinCriticLearner
 from rlrun.models import value_scale
 from rlrun.models.heads import SquashedPolicyNetwork
 from rlrun.ops import losses
-from rlrun.ops.moments import Moments
 
 ALPHA_PER_REWARD = 0.3
+"""Without `initial_alpha`, the first temperature is this share of the rewards' spread."""
 
 
 class SACTraining(Record):
@@ -81,8 +81,9 @@ class SACLearner(TwinCriticLearner):
         """log α. Without `initial_alpha` it is -inf until the first rewards give it their unit."""
         if self.initial_alpha is not None:
             return log_alpha
-        spread = Moments.empty(()).add(reward).relative_std
-        unit = jnp.where(reward.std() > 0, spread, jnp.where(reward[0] == 0, 1, jnp.abs(reward[0])))
+        # A constant reward has no spread, and one of 0 says nothing of the unit.
+        size = jnp.abs(reward).max()
+        unit = jnp.where(size > 0, jnp.maximum(reward.std(), 0.01 * size), 1)
         return jnp.where(jnp.isneginf(log_alpha), jnp.log(ALPHA_PER_REWARD * unit), log_alpha)
 
     # The losses.

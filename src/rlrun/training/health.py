@@ -48,7 +48,8 @@ class Health:
             return None
         return (
             f"Every reward in {self.step:,} steps of training was 0, so there is nothing to learn "
-            "from. Check the env's reward. If it is only rare, reward progress too, or try addon=icm."
+            "from. Check the env's reward. If it is only rare, reward progress too, or try "
+            "addon=icm."
         )
 
     def values_diverged(self) -> str | None:
@@ -97,8 +98,8 @@ class Health:
         has_rate = "lr" in evidence.latest or learner.get("lr") == 0
         if has_rate and evidence.lr_sum < LEAST_LR_SUM * self._progress:
             return (
-                f"The policy is not moving: {updates:,.0f} updates at learner.lr={learner.get('lr')} "
-                "can hardly change it. Raise that, or train.steps."
+                f"The policy is not moving: {updates:,.0f} updates at "
+                f"learner.lr={learner.get('lr')} can hardly change it. Raise that, or train.steps."
             )
         # A single step on a batch is measured before it is taken, so its KL is always 0.
         has_kl = (
@@ -138,9 +139,10 @@ class Health:
             if training.beats(random) and not training.beats(score):
                 return None
         longer = f"train.steps={4 * self.config.train.steps}"
+        ways = self._unit_free() or [longer, self._shorter_horizon()]
         return (
             f"The agent does no better than random play: {number(score.mean)} against "
-            f"{number(random.mean)}. Try {_either(self._unit_free() or [longer, self._shorter_horizon()])}."
+            f"{number(random.mean)}. Try {_either(ways)}."
         )
 
     @property

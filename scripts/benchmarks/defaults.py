@@ -1,0 +1,154 @@
+"""Trains with nothing set but the env, the algorithm and the steps, and writes the table."""
+
+import json
+import re
+import shutil
+import statistics
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import gymnasium as gym
+import psutil
+import typer
+
+from benchmarks.measure import RLRUN, header, row, run
+from benchmarks.peers import SB3, python_of
+from benchmarks.problems import PROBLEMS
+from rlrun.core.text import number
+
+RUNS, PAGE = Path("runs/defaults"), Path("docs/results.md")
+TABLES = re.compile(r"(?<=<!-- scripts/defaults -->\n).*(?=<!-- end -->)", re.DOTALL)
+STEPS = {"dqn": 100_000, "ppo": 200_000, "sac": 10_000}
+MORE_STEPS = {"mddqn": 100_000, "pqn": 200_000, "a2c": 200_000, "td3": 10_000}
+EPISODES, REFERENCE_EPISODES = 100, 300
+
+
+class Trial(NamedTuple):
+    library: str
+    problem: str
+    algo: str
+    seed: int
+
+    @property
+    def file(self) -> Path:
+        return RUNS / f"{self.library}_{self.problem}_{self.algo}_{self.seed}.json"
+
+    @property
+    def is_possible(self) -> bool:
+        actions = PROBLEMS[self.problem].make().action_space
+        if isinstance(actions, gym.spaces.Box):
+            return self.algo in ("ppo", "a2c", "sac", "td3")
+        if isinstance(actions, gym.spaces.Discrete):  # Where mddqn is dqn.
+            return self.algo in ("dqn", "pqn", "ppo", "a2c")
+        return self.algo not in ("sac", "td3") and (self.library, self.algo) != (SB3, "dqn")
+
+
+def main(
+    problems: Annotated[list[str] | None, typer.Argument(help="By default all.")] = None,
+    algos: Annotated[str, typer.Option(help="Separated by commas.")] = "dqn,ppo,sac",
+    seeds: int = 3,
+    peer_seeds: Annotated[int, typer.Option(help=f"Of {SB3}, which this installs.")] = 1,
+    jobs: Annotated[int, typer.Option(help="Runs side by side.")] = psutil.cpu_count(),
+) -> None:
+    """Scores are kept in runs/defaults, and only missing ones are trained. Delete it to start anew."""
+    if unknown := {*(problems or ()), *algos.split(",")} - {*PROBLEMS, *STEPS, *MORE_STEPS}:
+        raise typer.BadParameter(f"There is no problem or algorithm {', '.join(unknown)}.")
+    RUNS.mkdir(parents=True, exist_ok=True)
+    trials = [
+        Trial(library, problem, algo, seed)
+        for library, count in (("rlrun", seeds), (SB3, peer_seeds))
+        for seed in range(count)  # Outermost, so that later seeds find their programs compiled.
+        for problem in problems or PROBLEMS
+        for algo in algos.split(",")
+        if library == "rlrun" or algo in STEPS
+    ]
+    if peer_seeds:
+        python_of(SB3)
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(train, [t for t in trials if t.is_possible and not t.file.exists()]))
+    PAGE.write_text(TABLES.sub(lambda _: tables(), PAGE.read_text("utf-8")), "utf-8")
+
+
+def env_arguments(problem: str) -> list[str]:
+    return ["env=gym", "env.id=benchmarks.problems:make", f"+env.kwargs.name={problem}"]
+
+
+def train(trial: Trial) -> None:
+    steps = (STEPS | MORE_STEPS)[trial.algo]
+    if trial.library == SB3:
+        driver = Path(__file__).with_name("drivers") / "sb3_defaults.py"
+        command = [python_of(SB3), driver, trial.problem, trial.algo, steps, trial.seed, EPISODES]
+        result = {"eval_return": float(run(command).output.split()[-1])}
+    else:
+        shutil.rmtree(folder := trial.file.with_suffix(""), ignore_errors=True)
+        # These settings change no trained number but for its rounding.
+        protocol = f"eval.every=0 eval.episodes={EPISODES} threads=1 run_dir={folder} --quiet"
+        line = f"algo={trial.algo} train.steps={steps} seed={trial.seed} {protocol}"
+        run([RLRUN, "train", *env_arguments(trial.problem), *line.split()])
+        result = json.loads((folder / "result.json").read_text())
+    trial.file.write_text(json.dumps(result))
+    print(*trial, number(result["eval_return"]), file=sys.stderr)
+
+
+def bounds(name: str) -> list[float]:
+    """The returns of random play and of the reference."""
+    problem, file = PROBLEMS[name], RUNS / f"{name}.json"
+    if problem.original:
+        return [problem.reward_scale * bound for bound in bounds(problem.original)]
+
+    def score(policy: str) -> float:
+        episodes = 5000 if name in ("pricing", "frozenlake") else REFERENCE_EPISODES
+        line = f"eval --json --policy {policy} --episodes {episodes}"
+        return json.loads(run([RLRUN, *line.split(), *env_arguments(name)]).output)["mean"]
+
+    if not file.exists():
+        reference = problem.reference
+        if callable(reference):
+            reference = score(f"{reference.__module__}:{reference.__qualname__}")
+        file.write_text(json.dumps([score("random"), reference]))
+    return json.loads(file.read_text())
+
+
+def shares(library: str, problem: str, algo: str) -> str:
+    """The median share of the way from random play to the reference, and each seed's."""
+    files = sorted(RUNS.glob(f"{library}_{problem}_{algo}_*.json"))
+    if not files:
+        return ""
+    random, reference = bounds(problem)
+    returns = (json.loads(file.read_text())["eval_return"] for file in files)
+    found = [100 * (each - random) / (reference - random) for each in returns]
+    each = f" ({', '.join(str(round(share)) for share in found)})" * (len(found) > 1)
+    return f"**{round(statistics.median(found))}**{each}".replace("-", "−")
+
+
+def tables() -> str:
+    def table(names: list[str]) -> str:
+        rows = [
+            row(
+                f"`{name}`",
+                *(number(bound).replace("-", "−") for bound in bounds(name)),
+                algo,
+                ours,
+                shares(SB3, name, algo),
+            )
+            for name in names
+            for algo in STEPS
+            if (ours := shares("rlrun", name, algo))
+        ]
+        return "\n".join([header("problem", "random", "reference", "algo", "rlrun", SB3), *rows])
+
+    tuned, held_out = ([n for n, p in PROBLEMS.items() if p.held_out is h] for h in (False, True))
+    others = {name: [shares("rlrun", name, algo) for algo in MORE_STEPS] for name in PROBLEMS}
+    rows = [row(f"`{name}`", *cells) for name, cells in others.items() if any(cells)]
+    parts = [
+        *("### Problems that the defaults were chosen on", table(tuned)),
+        *("### Problems that were kept out of that", table(held_out)),
+        *("### The other algorithms", "\n".join([header("problem", *MORE_STEPS), *rows])),
+    ]
+    return "\n" + "\n\n".join(parts) + "\n\n"
+
+
+if __name__ == "__main__":
+    typer.run(main)
