@@ -52,7 +52,7 @@ def main(
     peer_seeds: Annotated[int, typer.Option(help=f"Of {SB3}, which this installs.")] = 1,
     jobs: Annotated[int, typer.Option(help="Runs side by side.")] = psutil.cpu_count(),
 ) -> None:
-    """Scores are kept in runs/defaults, and only missing ones are trained. Delete it to start anew."""
+    """Scores are kept in runs/defaults, and only the missing ones are trained."""
     if unknown := {*(problems or ()), *algos.split(",")} - {*PROBLEMS, *STEPS, *MORE_STEPS}:
         raise typer.BadParameter(f"There is no problem or algorithm {', '.join(unknown)}.")
     RUNS.mkdir(parents=True, exist_ok=True)

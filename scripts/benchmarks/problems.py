@@ -1,4 +1,4 @@
-"""The problems of `scripts/defaults`. This module needs only Gymnasium, so any library can use it."""
+"""The problems of `scripts/defaults`. They need only Gymnasium, so any library can use them."""
 
 import functools
 from collections.abc import Callable

@@ -57,7 +57,9 @@ CONTROLS = {"maze_icm_onppo": "addon.scale=0"}
 
 HEAD = """# Results
 
-`scripts/results` retrains the presets and writes this page. Each figure is the final model's mean
+[With no tuning](#with-no-tuning) has the defaults on ordinary problems. The rest is about the presets.
+
+`scripts/results` retrains them and writes their sections. Each figure is the final model's mean
 return over 100 greedy episodes, not the best model's. The presets were tuned on seeds from 100 on,
 and these are seeds from 0 on. For `acrobot_dqn`, `cartpole_onppo` and `mountaincar_dqn` they are
 not a blind test, since results on them prompted further tuning. On 1 of 26 other seeds,
@@ -119,7 +121,8 @@ def main(
     versions = json.loads((entries[0].folder / "0_seed=0/provenance.json").read_text())["versions"]
     parts = [HEAD.format(protocol=PROTOCOL, cores=psutil.cpu_count(), jax=versions["jax"])]
     parts += [section(env, {e: g for e, g in groups.items() if e.env == env}) for env in ENVS]
-    PAGE.write_text("\n".join([*parts, untrained_section(untrained)]), "utf-8")
+    untuned = "".join(PAGE.read_text("utf-8").partition("## With no tuning")[1:])
+    PAGE.write_text("\n".join([*parts, untrained_section(untrained), untuned]), "utf-8")
 
 
 def trained(entry: Entry) -> Group:

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's defaults: sb3_defaults.py PROBLEM ALGO STEPS SEED EPISODES. Prints a return."""
+"""The return of Stable-Baselines3's defaults: sb3_defaults.py PROBLEM ALGO STEPS SEED EPISODES."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Value normalisation (van Hasselt et al. 2016; Yu et al. 2022): V = mean + std * the last layer.
+"""Value normalisation (van Hasselt et al. 2016b): V = mean + std * the last layer.
 
 The mean and the standard deviation are those of the recent targets, so a network learns alike in
 any units of reward, while all that it gives is in the env's own. They are kept in its params. For

@@ -114,7 +114,8 @@ class Health:
 
     def collapsed(self) -> str | None:
         best, random = self.evidence.best, self.evidence.random
-        if not (best and random and best.beats(random, errors=3)):
+        # Early on, the greedy actions of a policy that is still nearly uniform jump about.
+        if not (best and random and best.beats(random, errors=3) and self._is_past(0.5)):
             return None
         # A single dip in the course of training is common.
         recent = self.evidence.evaluations[-1 if self.is_complete else -2 :]
