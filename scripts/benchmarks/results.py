@@ -57,7 +57,8 @@ CONTROLS = {"maze_icm_onppo": "addon.scale=0"}
 
 HEAD = """# Results
 
-[With no tuning](#with-no-tuning) has the defaults on ordinary problems. The rest is about the presets.
+[With no tuning](#with-no-tuning) has the defaults on ordinary problems.
+The rest is about the presets.
 
 `scripts/results` retrains them and writes their sections. Each figure is the final model's mean
 return over 100 greedy episodes, not the best model's. The presets were tuned on seeds from 100 on,

@@ -18,9 +18,10 @@ BATCH, DISCOUNT = batch_of(OBS, ACTION, AFTER, REWARD, terminated=ENDED), np.flo
 
 
 def loss_of(line, online, target, batch=BATCH, kind="discrete"):
-    return with_table(learner_of(f"learner.gamma=0.5 {line}", kind)).loss(
-        online, target, batch, KEY
-    )
+    learner = with_table(learner_of(f"learner.gamma=0.5 {line}", kind))
+    transition = learner.n_step_transition(batch)
+    targets = learner.targets(online, target, transition, KEY)
+    return learner.loss(online, transition, targets, batch.weight, KEY)
 
 
 def tables(*atoms):

@@ -90,7 +90,9 @@ def test_a_mean_beyond_the_bounds_is_pulled_back():
     assert loss == 2 and grads.tolist() == [[-2, 0]]
 
 
-@pytest.mark.parametrize(("rewards", "alpha"), [([1e3, 3e3], 300), ([-5, -5], 0.015), ([0, 0], 0.3)])
+@pytest.mark.parametrize(
+    ("rewards", "alpha"), [([1e3, 3e3], 300), ([-5, -5], 0.015), ([0, 0], 0.3)]
+)
 def test_the_first_rewards_set_sacs_temperature(rewards, alpha):
     learner, rewards = learner_of("algo=sac", "continuous"), jnp.array(rewards, float)
     assert jnp.exp(learner.temperature(-jnp.inf, rewards)) == approx(alpha, rel=1e-5)
@@ -99,4 +101,6 @@ def test_the_first_rewards_set_sacs_temperature(rewards, alpha):
 
 def test_dqns_dueling_does_not_bar_another_learner():
     assert config_of("preset=none").model["dueling"]
-    assert not config_of("preset=none learner=ppo policy=stochastic buffer=rollout").model["dueling"]
+    assert not config_of("preset=none learner=ppo policy=stochastic buffer=rollout").model[
+        "dueling"
+    ]

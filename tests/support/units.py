@@ -11,7 +11,7 @@ from rlrun import Box, Choices, Continuous, Outcome, Spaces
 
 @rlrun.component
 class TwoSteps:
-    """Shows its age and a sign. Following the sign pays 3, and anything else 1. It has two steps."""
+    """Shows its age and a sign, twice. Following the sign pays 3, and anything else 1."""
 
     obs_unit: float = 1.0
     reward_unit: float = 1.0

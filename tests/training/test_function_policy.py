@@ -28,9 +28,9 @@ def test_a_function_gets_the_envs_own_observation_and_mask():
 
 def test_random_play_is_uniform_over_the_legal_actions():
     assert scored("random", f"{SHOP} --episodes 900")["mean"] == approx(333, abs=50)
-    assert scored("random", "env=multimatch +env.kwargs.sizes=[2,4] --episodes 100")["mean"] == approx(
-        3.75, abs=0.3
-    )
+    assert scored("random", "env=multimatch +env.kwargs.sizes=[2,4] --episodes 100")[
+        "mean"
+    ] == approx(3.75, abs=0.3)
     assert scored("random", "env=pendulum") != scored("random", "env=pendulum seed=1")
 
 
@@ -66,6 +66,8 @@ def test_eval_needs_a_run_or_a_policy():
 def test_a_function_is_recorded_and_imitated(source):
     recorded = cli(f"collect --policy support.units:meet_demand {SHOP} --episodes 20 --out shop-v0")
     assert "20 episodes (20 steps, mean return 1,000)" in recorded.stdout
-    result = train(f"{SHOP} algo=bc model.hidden=[16] train.steps=1500 learner.lr=0.01 expert.{source}")
+    result = train(
+        f"{SHOP} algo=bc model.hidden=[16] train.steps=1500 learner.lr=0.01 expert.{source}"
+    )
     actions = rlrun.load(result.run_dir).predict([[0], [100], [200]], mask=[1, 1, 1, 0])
     assert actions.tolist() == [1, 2, 3] and result.warnings == []

@@ -1,6 +1,5 @@
 """Each warning fires on a run that fails in its way, and on no other."""
 
-
 import pytest
 
 from rlrun.runs.evidence import Evidence, Returns
