@@ -13,18 +13,21 @@ defaults:
 
 exp_name: null # null: `<env>_<algo>_seed<N>`, with the add-on before the algo if there is one
 run_dir: null # null: a new folder under runs/, named after exp_name; a run is never overwritten
+tags: [] # labels to find the run by, in rlrun runs and in trackers
 seed: 0 # the seed of every random number in the run
 device: auto # auto: an accelerator if JAX finds one
 devices: 1 # how many of those devices share one run's envs and batches
 precision: default # of the networks' matrix products on an accelerator; highest: full float32, in place of TF32 or bfloat16
 deterministic: false # true: a GPU uses only kernels that repeat bit for bit, which can be slower
 threads: null # XLA's threads on a CPU; null: one for a small network, otherwise all
+callbacks: [] # module:function, called after each evaluation; or a class, or {_target_: module:Class, argument: value}
 
 env:
   id: null # Gymnasium's id, module:Id or module:ClassName
   _target_: null # the class of an env written in JAX
   kwargs: {} # arguments of the env
   wrappers: [] # Gymnasium wrappers, innermost first: names, or {_target_: Name, argument: value}
+  schedule: {} # a curriculum, as in env.schedule.gravity=[[0,1.0],[50000,9.8]]; evaluation uses the last value
   extra: null # the pip extra of rlrun that the env needs
   num_envs: 4 # envs that step in parallel
   manager: auto # what steps the envs; auto: subprocess if a timed step shows that workers are faster, otherwise base
@@ -47,6 +50,10 @@ expert:
   policy: null # or else a function, as module:function, which takes (obs) or (obs, mask)
   episodes: 20 # how many episodes to collect from model_path or policy
 
+init:
+  from: null # a run or a checkpoint whose networks and normalisers this run starts from
+  checkpoint: last # which of that run's checkpoints
+
 train:
   steps: 100_000 # rounded up to a whole iteration
   rollout: 1 # steps per env in one iteration
@@ -67,6 +74,8 @@ eval:
 log:
   every: ${share_of_steps:0.01,200} # steps between lines of metrics; 0: only at the end
   tensorboard: true # write the metrics for TensorBoard too
+  info: auto # the keys of the env's info to log; auto: every number
+  to: [] # more loggers: wandb, mlflow, module:Class or {_target_: module:Class, argument: value}
 
 checkpoint:
   every: ${share_of_steps:0.1,10000} # steps between saves; 0: only at the end and on a signal

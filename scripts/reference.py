@@ -8,11 +8,12 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from rlrun.config import catalog, nested, yaml_files
+from rlrun.config import catalog, yaml_files
 from rlrun.config.groups import compose_groups
 from rlrun.config.overrides import as_text
 from rlrun.config.schema import Config
 from rlrun.config.validate import describe, part_class, settable, types_of
+from rlrun.core import nested
 
 PAGE = Path(__file__).parents[1] / "docs" / "config-reference.md"
 HEAD = """# Config reference

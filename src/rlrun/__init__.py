@@ -8,28 +8,34 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlrun.api import load, resume, train
+    from rlrun.api import evaluate, export, load, resume, train
     from rlrun.core.component import component
     from rlrun.core.errors import Interrupted, RunError, UsageError
     from rlrun.core.signature import Spaces
     from rlrun.core.spaces import Box, Choices, Continuous, Parts
     from rlrun.core.types import Outcome
     from rlrun.inference.trained_agent import TrainedAgent
+    from rlrun.pipelines.evaluate import Evaluation
     from rlrun.runs.result import Result
+    from rlrun.training.callbacks import Run
 
 __all__ = [
     "Box",
     "Choices",
     "Continuous",
+    "Evaluation",
     "Interrupted",
     "Outcome",
     "Parts",
     "Result",
+    "Run",
     "RunError",
     "Spaces",
     "TrainedAgent",
     "UsageError",
     "component",
+    "evaluate",
+    "export",
     "load",
     "resume",
     "train",
@@ -41,9 +47,11 @@ _NAMES_BY_MODULE = {
     "core.signature": ("Spaces",),
     "core.spaces": ("Box", "Choices", "Continuous", "Parts"),
     "core.types": ("Outcome",),
-    "api": ("load", "resume", "train"),
+    "api": ("evaluate", "export", "load", "resume", "train"),
     "inference.trained_agent": ("TrainedAgent",),
+    "pipelines.evaluate": ("Evaluation",),
     "runs.result": ("Result",),
+    "training.callbacks": ("Run",),
 }
 
 

@@ -74,6 +74,8 @@ class Agent:
     warmup: int
     precision: Precision = "default"
     distinct_keys: bool = False
+    warm_start: Annotated[dict[str, Array] | None, TRACED] = None
+    """Tensors of another run's, by their names in `AgentState`, that replace the first ones."""
 
     @property
     def iteration_steps(self) -> int:
@@ -81,12 +83,13 @@ class Agent:
 
     def init(self, key: Key) -> AgentState:
         addon_keys = (self._other_key(key, n) for n in range(len(self.addons)))
-        return AgentState(
+        state = AgentState(
             self.learner.init(key),
             self.buffer.init(self.blank_transitions()),
             self.normalizer.init(self.num_envs),
             tuple(addon.init(key) for addon, key in zip(self.addons, addon_keys, strict=True)),
         )
+        return _with_tensors(state, self.warm_start) if self.warm_start else state
 
     def blank_transitions(self) -> Transition:
         """One transition for each env, with the shapes and dtypes that are stored."""
@@ -243,3 +246,16 @@ class Agent:
 
 
 _NOT_SCHEDULES = (*RESERVED, "loss")
+
+
+def _with_tensors(state: AgentState, tensors: dict[str, Array]) -> AgentState:
+    # A target network starts as the very same arrays as its network, and so is replaced with it.
+    first = trees.by_name(state)
+    twins = {id(first[name]): x for name, x in tensors.items() if name.startswith("learner/")}
+
+    def replace(keys: Any, leaf: Array) -> Array:
+        name = trees.name_of(keys)
+        return tensors.get(name, twins.get(id(leaf), leaf) if name.startswith("learner/") else leaf)
+
+    replaced: AgentState = jax.tree.map_with_path(replace, state)
+    return replaced

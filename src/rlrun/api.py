@@ -1,22 +1,33 @@
-"""`rlrun.train`, `rlrun.resume` and `rlrun.load`."""
+"""The functions of the Python interface."""
 
 import logging
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from rlrun.config import overrides as parser
+from rlrun.config import yaml_files
+from rlrun.config.env_objects import PassedEnv, factory_of
+from rlrun.config.hooks import check_callback
 from rlrun.config.request import Request
-from rlrun.inference.loading import open_checkpoint
+from rlrun.core import nested
+from rlrun.core.errors import UsageError
+from rlrun.inference.loading import load_run, open_checkpoint
 from rlrun.inference.trained_agent import TrainedAgent
+from rlrun.pipelines.evaluate import Evaluation
+from rlrun.pipelines.evaluate import evaluate as evaluate_pipeline
+from rlrun.pipelines.export import export as export_pipeline
 from rlrun.pipelines.resume import resume as resume_pipeline
 from rlrun.pipelines.train import train as train_pipeline
+from rlrun.runs.checkpoint import Checkpoint
+from rlrun.runs.folder import RunFolder, checkpoint_at
 from rlrun.runs.result import Result
 from rlrun.system import process, runtime
-from rlrun.system.importing import restoring_import_path
-from rlrun.training.progress import ignore_progress
+from rlrun.system.importing import passing, restoring_import_path
+from rlrun.training.progress_bar import progress_bar
 from rlrun.training.resuming import Consent
 
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -26,16 +37,23 @@ PathLike = str | os.PathLike[str]
 def train(
     overrides: Overrides = (),
     *,
+    env: Any = None,
+    callbacks: Sequence[Any] = (),
     config: PathLike | None = None,
     config_dir: PathLike | None = None,
+    progress: bool | None = None,
     tune_process: bool = False,
 ) -> Result:
-    """Train one run, as `rlrun train` does, but with no display.
+    """Train one run, as `rlrun train` does.
 
     Args:
         overrides: A list of `key=value` texts, or a dict of values with nested or dotted keys.
+        env: A class or a function that makes a Gymnasium env or a JAX env. It gets `env.kwargs`.
+        callbacks: Functions, which get the `Run` after each evaluation, or objects with any of
+            `on_start`, `on_log`, `on_evaluation`, `on_checkpoint` and `on_end`.
         config: A whole or partial config file, to which the overrides apply.
         config_dir: A folder with more options of the config groups.
+        progress: Show a progress bar. By default there is one on a terminal and in a notebook.
         tune_process: Let rlrun set the allocators and JAX's dispatch mode for the rest of the
             process, as the command line does. Python envs and images then train faster.
 
@@ -47,16 +65,26 @@ def train(
         RunError: If the run fails.
         Interrupted: After a signal, once the run is saved.
     """
-    with _in_callers_process(tune_process):
+    with _in_callers_process(tune_process) as stack:
         folders = [Path(config_dir)] if config_dir else []
         request = Request.of(_split(overrides), Path(config) if config else None, folders)
-        return _with_warnings_logged(train_pipeline(request, ignore_progress))
+        callbacks = _checked(callbacks)
+        if env is not None:
+            passed = PassedEnv.of(env, request.env_kwargs)
+            request = request.with_env(passed)
+            stack.enter_context(passing(passed.name, passed.factory))
+            passed.warn_unless_importable()
+        result = train_pipeline(request, stack.enter_context(progress_bar(progress)), callbacks)
+    return _with_warnings_logged(result)
 
 
 def resume(
     run_dir: PathLike,
     overrides: Overrides = (),
     *,
+    env: Any = None,
+    callbacks: Sequence[Any] = (),
+    progress: bool | None = None,
     tune_process: bool = False,
     trust: bool = False,
     allow_gaps: bool = False,
@@ -66,14 +94,71 @@ def resume(
     Args:
         run_dir: The run's folder.
         overrides: Changes that leave the steps already trained as they are, such as `train.steps`.
+        env: What was passed to `train`.
+        callbacks: As for `train`. Those that were passed to it are not stored with the run.
+        progress: As for `train`.
         tune_process: As for `train`.
         trust: As for `load`.
         allow_gaps: Go on although `metrics.jsonl` has lost lines.
     """
-    with _in_callers_process(tune_process):
-        consent = Consent(trust, allow_gaps)
-        result = resume_pipeline(Path(run_dir), _split(overrides), ignore_progress, consent)
-        return _with_warnings_logged(result)
+    with _in_callers_process(tune_process) as stack:
+        if env is not None:
+            stored = yaml_files.read(RunFolder.existing(Path(run_dir)).config_file).get("env", {})
+            if stored.get("name") != "gym":
+                raise UsageError(f"This run goes on in env={stored.get('name')}. Drop env=.")
+            stack.enter_context(passing(stored["_target_"] or stored["id"], factory_of(env)))
+        consent, bar = Consent(trust, allow_gaps), stack.enter_context(progress_bar(progress))
+        result = resume_pipeline(
+            Path(run_dir), _split(overrides), bar, consent, _checked(callbacks)
+        )
+    return _with_warnings_logged(result)
+
+
+def evaluate(
+    path: PathLike,
+    overrides: Overrides = (),
+    *,
+    env: Any = None,
+    episodes: int | None = None,
+    checkpoint: str = "last",
+    trust: bool = False,
+) -> Evaluation:
+    """Evaluate a trained agent, as `rlrun eval` does.
+
+    Args:
+        path: A run's folder, or a checkpoint's own file.
+        overrides: Changes to `env`, `eval`, `seed` or `device`.
+        env: As for `train`: the run's env again, or another with the same spaces.
+        episodes: By default the run's `eval.episodes`.
+        checkpoint: As for `load`.
+        trust: As for `load`.
+    """
+    with _in_callers_process(tune=False) as stack:
+        job = parser.single_job(parser.parse(_split(overrides)))
+        job |= {} if episodes is None else {"eval.episodes": episodes}
+        if env is not None:
+            stored = Checkpoint(checkpoint_at(Path(path), checkpoint)).header.config["env"]
+            is_own = stored["name"] == "gym"
+            kwargs = stored["kwargs"] if is_own else {}
+            passed = PassedEnv.of(env, kwargs | nested.nest(job).get("env", {}).get("kwargs", {}))
+            stack.enter_context(passing(passed.name, passed.factory))
+            if passed.name not in (stored["id"], stored["_target_"]):
+                blank = {"env.id": None, "env._target_": None, "env.manager": "auto"}
+                job = (blank if is_own else {"env": "gym"}) | passed.keys | job
+        return evaluate_pipeline(load_run(Path(path), checkpoint, job, trusted=trust))
+
+
+def export(path: PathLike, out: PathLike, checkpoint: str = "last", *, trust: bool = False) -> None:
+    """Write a trained agent as an ONNX file, as `rlrun export` does. It needs no env.
+
+    Args:
+        path: A run's folder, or a checkpoint's own file.
+        out: The file to write.
+        checkpoint: As for `load`.
+        trust: As for `load`.
+    """
+    with restoring_import_path():
+        export_pipeline(Path(path), Path(out), checkpoint, trust)
 
 
 def load(
@@ -92,9 +177,21 @@ def load(
 
 
 @contextmanager
-def _in_callers_process(tune: bool) -> Iterator[None]:
-    with restoring_import_path(), process.tuning_allowed() if tune else runtime.caching_programs():
-        yield
+def _in_callers_process(tune: bool) -> Iterator[ExitStack]:
+    tuning = process.tuning_allowed() if tune else runtime.caching_programs()
+    with restoring_import_path(), tuning, ExitStack() as stack:
+        yield stack
+
+
+def _checked(callbacks: Any) -> list[Any]:
+    listed = callbacks if isinstance(callbacks, Sequence) else [callbacks]
+    for callback in listed:
+        if isinstance(callback, type | str):
+            raise UsageError(
+                f"A callback must be a function or an object, not {callback!r}. A name goes into "
+                "the overrides, as in callbacks=[module:function]."
+            )
+    return [check_callback(callback) for callback in listed]
 
 
 def _with_warnings_logged(result: Result) -> Result:

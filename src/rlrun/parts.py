@@ -44,6 +44,7 @@ from rlrun.models.inputs import flatten
 from rlrun.models.network import Network
 from rlrun.ops.choices import explore, gather, greedy, mask_logits
 from rlrun.policies.eps_greedy import EpsGreedy
+from rlrun.runs.loggers import LoggedRun, Logger
 
 __all__ = [
     "AdamLearner",
@@ -69,6 +70,8 @@ __all__ = [
     "Jump",
     "Learner",
     "LearnerState",
+    "LoggedRun",
+    "Logger",
     "Minibatch",
     "Model",
     "NStepTransition",

@@ -7,8 +7,9 @@ import pytest
 import yaml
 
 import rlrun
-from rlrun.config import nested, overrides, stored, yaml_files
+from rlrun.config import overrides, stored, yaml_files
 from rlrun.config.request import Request
+from rlrun.core import nested
 from rlrun.runs.folder import RunFolder
 from support.helpers import cli, config_of
 

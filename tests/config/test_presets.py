@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from rlrun.compat.configs import ADDED_KEYS
-from rlrun.config import catalog, nested, yaml_files
+from rlrun.config import catalog, yaml_files
 from rlrun.config.checks import check_parts
 from rlrun.config.groups import compose_groups
 from rlrun.config.validate import part_class, settable
+from rlrun.core import nested
 from support.helpers import config_of, setup_of, train
 
 PRESETS = {name: file for name, file in catalog.options("preset").items() if name != "none"}

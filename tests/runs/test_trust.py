@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import rlrun
-from rlrun.config import nested
+from rlrun.core import nested
 from support.helpers import REPO, TINY, cli, train
 
 RELEASED = REPO / "tests/fixtures/format_1"

@@ -5,12 +5,16 @@ import itertools
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlrun.analysis import statistics
-from rlrun.analysis.finding import Run
-from rlrun.config import catalog, nested
+from rlrun.analysis.reading import RETURN, Metric, Run
+from rlrun.config import catalog
 from rlrun.config.overrides import as_text
+from rlrun.core import nested
 from rlrun.runs.result import Result
 
 log = logging.getLogger(__name__)
@@ -27,8 +31,11 @@ class Group:
     env: str
     """Its task: the env, with any arguments in which the runs on that env differ."""
     finished: list[Result]
+    scores: list[float]
     unfinished: dict[str, int]
     """How many runs have each other status. They count in no statistic."""
+    settings: nested.Tree
+    best_run: Path | None = None
     iqm: float | None = None
     ci_low: float | None = None
     ci_high: float | None = None
@@ -47,12 +54,8 @@ class Group:
         is_own = (key != "env" and not nested.is_under(key, task) for key in keys)
         return " ".join(itertools.compress(self.overrides, is_own))
 
-    @property
-    def scores(self) -> list[float]:
-        return [result.eval_return for result in self.finished if result.eval_return is not None]
 
-
-def group_runs(runs: Iterable[Run]) -> list[Group]:
+def group_runs(runs: Iterable[Run], metric: Metric = RETURN) -> list[Group]:
     """Runs that differ only in seed form a group. The best group comes first."""
     by_settings: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
@@ -60,13 +63,21 @@ def group_runs(runs: Iterable[Run]) -> list[Group]:
     settings = [alike[0].settings for alike in by_settings.values()]
     keys = _distinguishing_keys(settings)
     groups = [
-        _summarise(alike, keys, _task_keys(alike[0].settings, settings))
+        _summarise(alike, keys, _task_keys(alike[0].settings, settings), metric)
         for alike in by_settings.values()
     ]
-    return sorted(groups, key=lambda group: (group.iqm is None, -(group.iqm or 0)))
+    return sorted(
+        groups, key=lambda group: (group.iqm is None, -metric.oriented([group.iqm or 0])[0])
+    )
 
 
-def judge(groups: Sequence[Group]) -> str:
+def overrides_among(settings: Sequence[nested.Tree]) -> list[list[str]]:
+    """For each of these, what sets it apart from the others."""
+    keys = _distinguishing_keys(settings)
+    return [_overrides(each, keys) for each in settings]
+
+
+def judge(groups: Sequence[Group], metric: Metric = RETURN) -> str:
     """Set each group's `p_best_better`, and say whether the best on each env is clearly so."""
     by_env: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
@@ -74,12 +85,14 @@ def judge(groups: Sequence[Group]) -> str:
             by_env[group.env].append(group)
     for best, *others in by_env.values():
         for other in others:
-            other.p_best_better = statistics.probability_of_improvement(best.scores, other.scores)
+            scores = (metric.oriented(group.scores) for group in (best, other))
+            other.p_best_better = statistics.probability_of_improvement(*scores)
     if len(by_env) > 1:
         lines = [f"On {env}: {_verdict(ranked)}" for env, ranked in by_env.items()]
         return "\n".join(
             [
-                "Returns on different envs cannot be compared, nor those with other arguments.",
+                "Returns on different envs cannot be compared, nor those with other arguments. "
+                "See --across-envs.",
                 *lines,
             ]
         )
@@ -117,7 +130,8 @@ def _canonical(value: Any) -> str:
 
 
 def _env_name(settings: nested.Tree) -> str:
-    return str(settings.get("env.id") or settings.get("env.name"))
+    own_jax_env = settings.get("env.name") == "gym" and settings.get("env._target_")
+    return str(settings.get("env.id") or own_jax_env or settings.get("env.name"))
 
 
 def _task_keys(own: nested.Tree, settings: Sequence[nested.Tree]) -> list[str]:
@@ -127,30 +141,39 @@ def _task_keys(own: nested.Tree, settings: Sequence[nested.Tree]) -> list[str]:
     return [key for key in keys if any(peer.get(key, ...) != own[key] for peer in peers)]
 
 
-def _summarise(runs: Sequence[Run], keys: Sequence[str], task_keys: Sequence[str]) -> Group:
+def _overrides(settings: nested.Tree, keys: Iterable[str]) -> list[str]:
+    shown = [key for key in dict.fromkeys(keys) if settings.get(key, {}) != {}]
+    return [as_text(key.removesuffix(".name"), settings[key]) for key in shown]
+
+
+def _summarise(
+    runs: Sequence[Run], keys: Sequence[str], task_keys: Sequence[str], metric: Metric
+) -> Group:
     settings: dict[str, Any] = runs[0].settings
-    wanted = dict.fromkeys([*keys, *task_keys])
-    shown = [key for key in wanted if key in settings and settings[key] != {}]
-    by_seed: dict[int, Result] = {}
+    by_seed: dict[int, Run] = {}
     for run in runs:
-        result = run.result
         if (
-            result.status == "finished"
-            and (first := by_seed.setdefault(run.seed, result)) is not result
+            run.result.status == "finished"
+            and (first := by_seed.setdefault(run.seed, run)) is not run
         ):
             log.warning(
-                f"{result.run_dir} repeats the settings and seed of "
-                f"{first.run_dir}, so it is not counted."
+                f"{run.result.run_dir} repeats the settings and seed of "
+                f"{first.result.run_dir}, so it is not counted."
             )
+    scored = [(run.result, run.score) for run in by_seed.values() if run.score is not None]
     group = Group(
-        [as_text(key.removesuffix(".name"), settings[key]) for key in shown],
-        _env_name(settings),
-        " ".join([_env_name(settings), *(as_text(key, settings[key]) for key in task_keys)]),
-        list(by_seed.values()),
-        dict(Counter(run.result.status for run in runs if run.result.status != "finished")),
+        overrides=_overrides(settings, [*keys, *task_keys]),
+        env_name=_env_name(settings),
+        env=" ".join([_env_name(settings), *(as_text(key, settings[key]) for key in task_keys)]),
+        finished=[result for result, _ in scored] or [run.result for run in by_seed.values()],
+        scores=[score for _, score in scored],
+        unfinished=dict(Counter(r.result.status for r in runs if r.result.status != "finished")),
+        settings=settings,
+        best_run=runs[0].result.run_dir,
     )
     if group.scores:
         group.iqm = float(statistics.iqm(group.scores))
+        group.best_run = group.finished[np.argmax(metric.oriented(group.scores))].run_dir
     if len(group.scores) > 1:
         group.ci_low, group.ci_high = statistics.iqm_interval(group.scores).tolist()
     return group

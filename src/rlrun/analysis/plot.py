@@ -1,6 +1,7 @@
 """`rlrun compare --plot`: learning curves with bands."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from rlrun.analysis import statistics
 from rlrun.analysis.groups import Group
+from rlrun.analysis.reading import RETURN, Metric
 from rlrun.core.errors import UsageError, warn_once
 from rlrun.core.text import printable
 from rlrun.runs.folder import RunFolder
@@ -31,27 +33,35 @@ STYLE: Any = {
 MAX_POINTS = 200
 
 
-def plot(groups: Sequence[Group], path: Path) -> None:
+def plot(groups: Sequence[Group], path: Path, metric: Metric = RETURN) -> None:
     """One panel for each env, with its best groups."""
     envs = list(dict.fromkeys(group.env for group in groups if group.scores))
     if not envs:
         raise UsageError("There is nothing to plot: no run has finished.")
-    with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(5 * len(envs), 3.6), layout="constrained")
-        if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-            raise UsageError(
-                f"A plot's name must end in .png, .pdf or .svg, which {path} does not."
-            )
+    with saved_figure(path, width=5 * len(envs), height=3.6) as figure:
         panels = {env: [g for g in groups if g.env == env and g.scores] for env in envs}
         shown = (group for ranked in panels.values() for group in ranked[: len(COLOURS)])
         methods = sorted({group.method for group in shown})
         for env, axes in zip(envs, figure.subplots(1, len(envs), squeeze=False)[0], strict=True):
-            _draw_panel(axes, env, panels[env], methods)
+            _draw_panel(axes, env, panels[env], methods, metric)
+
+
+@contextlib.contextmanager
+def saved_figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+    with mpl.rc_context(STYLE):
+        figure = Figure(figsize=(width, height), layout="constrained")
+        if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+            raise UsageError(
+                f"A plot's name must end in .png, .pdf or .svg, which {path} does not."
+            )
+        yield figure
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, dpi=200, bbox_inches="tight")
 
 
-def _draw_panel(axes: Axes, env: str, groups: Sequence[Group], methods: list[str]) -> None:
+def _draw_panel(
+    axes: Axes, env: str, groups: Sequence[Group], methods: list[str], metric: Metric
+) -> None:
     """A group's place among `methods` gives its style, so that it is the same in each panel."""
     shown = groups[: len(COLOURS)]
     logs = [
@@ -63,7 +73,7 @@ def _draw_panel(axes: Axes, env: str, groups: Sequence[Group], methods: list[str
 
     kind = "train" if fewest_points("eval/return") < 3 <= fewest_points("train/return") else "eval"
     for rank, (group, runs) in enumerate(zip(shown, logs, strict=True)):
-        curves = [each for log in runs if (each := curve(log, f"{kind}/return"))[0]]
+        curves = [each for log in runs if (each := curve(log, metric.name or f"{kind}/return"))[0]]
         if not curves:
             warn_once(f"{group.label} has no metrics to draw.")
             continue
@@ -79,12 +89,12 @@ def _draw_panel(axes: Axes, env: str, groups: Sequence[Group], methods: list[str
         if len(curves) > 1:
             low, high = statistics.iqm_interval(values, resamples=1000)
             axes.fill_between(steps, low, high, color=COLOURS[place], alpha=0.18, linewidth=0)
-    source = "Training" if kind == "train" else "Evaluation"
+    measure = metric.name or ("Training return" if kind == "train" else "Evaluation return")
     title = printable(env) + f" (best {len(shown)} of {len(groups)})" * (len(groups) > len(shown))
     axes.set(
         title=title,
         xlabel="Environment steps",
-        ylabel=f"{source} return\n(IQM, 95% bootstrap interval)",
+        ylabel=f"{printable(measure)}\n(IQM, 95% bootstrap interval)",
     )
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))

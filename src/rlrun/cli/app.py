@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli import check, compare, evaluate, listing, train
+from rlrun.cli import check, compare, evaluate, listing, runs, train
 
 app = typer.Typer(
     help="Run reinforcement-learning experiments. Try: rlrun train env=cartpole algo=dqn seed=0",
@@ -16,6 +16,8 @@ app.command()(train.train)
 app.command()(train.resume)
 app.command("eval")(evaluate.evaluate)
 app.command()(evaluate.collect)
+app.command()(evaluate.export)
+app.command()(runs.runs)
 app.command()(compare.compare)
 app.command()(check.check)
 app.command()(check.conform)

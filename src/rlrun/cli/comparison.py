@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -14,31 +15,54 @@ from rlrun.core.text import number
 from rlrun.pipelines.compare import Comparison
 
 
-def show_table(streams: Streams, comparison: Comparison) -> None:
-    # A program that reads the table needs each row on one line, however long.
-    gap = "\n" if streams.out.is_terminal else " "
-    labels = ("runs", "IQM return", f"95% bootstrap{gap}interval", "P(best beats it)")
-    columns = (Column(label, justify="right", no_wrap=True) for label in labels)
-    table = Table(
-        Column("settings", overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False
+def show_table(streams: Streams, comparison: Comparison, show_all: bool = False) -> None:
+    out, groups = streams.out, comparison.groups
+    if not streams.fits_screen:
+        out.width = 10**6
+    count = len(groups)
+    if out.is_terminal and not show_all:
+        room = out.height - 3 - len(text(comparison.verdict).wrap(out, out.width))
+        count = min(count, max(room, 1))
+        while count > 3 and len(out.render_lines(_table(comparison, count, streams))) > room:
+            count -= 1
+    out.print(_table(comparison, count, streams))
+    if count < len(groups):
+        streams.say(f"{len(groups) - count} more groups are not shown. See --all.", "dim")
+    streams.say(comparison.verdict, "bold")
+
+
+def _table(comparison: Comparison, count: int, streams: Streams) -> Table:
+    gap, groups = "\n" if streams.fits_screen else " ", comparison.groups[:count]
+    labels = (
+        "runs",
+        f"IQM{gap}{comparison.measure}",
+        f"95% bootstrap{gap}interval",
+        f"P(best{gap}beats it)",
     )
-    for group in comparison.groups:
+    table = Table(
+        Column("settings", overflow="fold"),
+        *(Column(text(label), justify="right", no_wrap=True) for label in labels),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    folders = [group.best_run for group in groups if group.best_run]
+    if folders:
+        # A common folder stands once, in the heading, where the screen may be narrow.
+        parents = {folder.parent for folder in folders}
+        home = parents.pop() if len(parents) == 1 and streams.fits_screen else Path()
+        table.add_column(text("best run" + f" in {home}/" * (home != Path())), overflow="fold")
+    for group in groups:
+        others = (f"+{count} {status}" for status, count in group.unfinished.items())
         table.add_row(
-            text(gap.join(group.overrides).replace("\n", gap) or group.label),
-            gap.join(
-                [
-                    str(len(group.scores)),
-                    *(f"+{count} {status}" for status, count in group.unfinished.items()),
-                ]
-            ),
+            text(group.label.replace("\n", gap)),
+            gap.join([str(len(group.scores)), *others]),
             number(group.iqm),
             "-" if group.ci_low is None else f"{number(group.ci_low)} to {number(group.ci_high)}",
             "-" if group.p_best_better is None else f"{group.p_best_better:.2f}",
+            *([text(run if home == Path() else run.name)] if (run := group.best_run) else []),
         )
-    if not streams.out.is_terminal:
-        streams.out.width = 10**6
-    streams.out.print(table)
-    streams.say(comparison.verdict, "bold")
+    return table
 
 
 def as_json(comparison: Comparison) -> str:
@@ -72,6 +96,7 @@ def _record(group: Group) -> dict[str, Any]:
         "ci_high": group.ci_high,
         "p_best_better": group.p_best_better,
         "task": group.env,
+        "best_run": group.best_run and str(group.best_run),
     }
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import typer
 
-from rlrun.config import catalog, nested
+from rlrun.config import catalog
+from rlrun.core import nested
 
 
 def groups() -> list[str]:

@@ -41,6 +41,11 @@ class Streams:
         self.out = Console(file=sys.stdout, highlight=False)
         self.err = Console(stderr=True, highlight=False)
 
+    @property
+    def fits_screen(self) -> bool:
+        """Otherwise a program reads the output, and needs each row on one line, however long."""
+        return self.out.is_terminal or "COLUMNS" in os.environ
+
     def say(self, value: object = "", style: str = "") -> None:
         self.out.print(text(value, style), soft_wrap=True)
 

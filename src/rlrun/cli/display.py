@@ -21,9 +21,11 @@ METRICS = {
     "return": "train/return",
     "eval": "eval/return",
     "random": "random_return",
+    "success": "eval/success_rate",
     "loss": "train/loss",
     "ε": "train/eps",
 }
+MAX_INFO_ROWS = 8
 STATUS_STYLES = {"finished": "green", "failed": "red", "interrupted": "yellow", "running": "cyan"}
 
 
@@ -96,16 +98,18 @@ class Display:
             ProgressBar(runs[0].total, runs[0].step, width=min(self.streams.err.width, 72)),
             "",
             table,
+            *_info_table(runs[0]),
         )
 
     def _sweep_table(self, runs: list[Progress]) -> RenderableType:
-        table = _table(["run", "status", "steps", *METRICS])
+        columns = _columns(runs)
+        table = _table(["run", "status", "steps", *columns])
         max_rows = max(self.streams.err.height - 6, 3)
         # If not all fit: those that are training, then those that ended last.
         shown = sorted(runs, key=lambda run: run.status == "running")[-max_rows:]
         for run in sorted(shown):
             percent = f"{run.step / max(run.total, 1):.0%}"
-            values = (number(run.metrics.get(name)) for name in METRICS.values())
+            values = (number(run.metrics.get(name)) for name in columns.values())
             table.add_row(
                 text(self._name(run)), text(run.status, STATUS_STYLES[run.status]), percent, *values
             )
@@ -131,14 +135,40 @@ def _cells(progress: Progress) -> dict[str, str]:
         "steps": f"{progress.step:,}/{progress.total:,}",
         "steps/s": number(speed),
         "left": _duration((progress.total - progress.step) / speed) if speed else "-",
-        **{label: number(progress.metrics.get(name)) for label, name in METRICS.items()},
+        **{
+            label: number(progress.metrics.get(name))
+            for label, name in _columns([progress]).items()
+        },
     }
+
+
+def _columns(runs: list[Progress]) -> dict[str, str]:
+    has_success = any(METRICS["success"] in run.metrics for run in runs)
+    return {label: name for label, name in METRICS.items() if has_success or label != "success"}
+
+
+def _info_table(progress: Progress) -> list[RenderableType]:
+    """The env's own figures, if it has any."""
+    columns = {
+        "train last": "train/info/",
+        "train sum": "train/info_sum/",
+        "eval last": "eval/info/",
+        "eval sum": "eval/info_sum/",
+    }
+    parts = (name.partition("/info_sum/") for name in progress.metrics)
+    keys = list(dict.fromkeys(key for _, found, key in parts if found))
+    table = _table(["info", *columns])
+    for key in keys[:MAX_INFO_ROWS]:
+        table.add_row(text(key), *(number(progress.metrics.get(p + key)) for p in columns.values()))
+    return ["", table] if keys else []
 
 
 def _table(labels: list[str] | dict[str, str]) -> Table:
     columns = (
         Column(
-            label, justify="left" if label in ("run", "status") else "right", no_wrap=label != "run"
+            label,
+            justify="left" if label in ("run", "status", "info") else "right",
+            no_wrap=label != "run",
         )
         for label in labels
     )

@@ -1,4 +1,4 @@
-"""`rlrun eval` and `rlrun collect`."""
+"""`rlrun eval`, `rlrun collect` and `rlrun export`."""
 
 import dataclasses
 import json
@@ -44,6 +44,7 @@ def evaluate(
     video: Annotated[
         Path | None, typer.Option(help="Also record a video of an episode, as .gif or .mp4.")
     ] = None,
+    render: Annotated[bool, typer.Option("--render", help="Show the env as it is played.")] = False,
     as_json: AsJson = False,
     config_dir: ConfigDirs = None,
     trust: Trust = False,
@@ -62,7 +63,7 @@ def evaluate(
         if video:
             record_video(run, video)
             streams.tell(f"Wrote {video}")
-        result = evaluate(run)
+        result = evaluate(run, render)
         if as_json:
             streams.write(json.dumps(dataclasses.asdict(result)) + "\n")
         else:
@@ -72,6 +73,11 @@ def evaluate(
                 f"{number(min(result.returns))} to {number(max(result.returns))}) over "
                 f"{len(result.returns)} episodes, with {player}."
             )
+            if result.success_rate is not None:
+                streams.say(f"Success rate {result.success_rate:.1%}.")
+            for key, last in result.info.items():
+                total = number(result.info_sum[key])
+                streams.say(f"  {key}: {number(last)} at an episode's end, {total} summed over it")
             if isinstance(run, LoadedRun) and (picture := draw_policy(run)):
                 streams.say(f"\nGreedy policy:\n{picture}")
 
@@ -98,6 +104,22 @@ def collect(
             f"Wrote {len(returns)} episodes ({sum(lengths):,} steps, mean return "
             f"{number(sum(returns) / len(returns))}) to {out}"
         )
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .onnx file to write.")],
+    checkpoint: Which = "last",
+    trust: Trust = False,
+) -> None:
+    """Write a trained agent as an ONNX file, from the env's observation to its action."""
+    with reporting() as streams:
+        from rlrun.pipelines.export import export
+
+        ports = export(folder, out, checkpoint, trust)
+        streams.say(f"Wrote {out}, which acts as the agent does in onnxruntime.", "bold")
+        for kind, each in ports.items():
+            streams.say(f"  {kind}: {'; '.join(each)}")
 
 
 def _load(

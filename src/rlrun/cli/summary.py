@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import plotille
 
 from rlrun.cli.console import Streams, argument, command
+from rlrun.core.errors import NotExportable, RunError
 from rlrun.core.text import number
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import curve, read_metrics
@@ -18,7 +19,6 @@ from rlrun.runs.result import Result
 
 if TYPE_CHECKING:
     from rlrun.conformance.suite import Case
-    from rlrun.core.errors import RunError
     from rlrun.sweeps.grid import SweepResult
 
 CURVE_HEIGHT = 8
@@ -75,10 +75,15 @@ def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
     return not unfinished and bool(sweep.results)
 
 
-def show_conformance(streams: Streams, outcomes: Iterable[tuple[Case, RunError | None]]) -> bool:
+def show_conformance(
+    streams: Streams, outcomes: Iterable[tuple[Case, RunError | NotExportable | None]]
+) -> bool:
     """Returns whether every check passed."""
     passed, shown_errors = [], set[str]()
     for case, error in outcomes:
+        if isinstance(error, NotExportable):  # A part may train well, and still not be for ONNX.
+            streams.say(f"skipped {case}: {error}", "yellow")
+            continue
         passed.append(error is None)
         if error and error.trace and str(error) not in shown_errors:
             shown_errors.add(str(error))

@@ -34,9 +34,10 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
 
 ADDED_RUN_KEYS: dict[str, Any] = {
     "precision": "default",
-    "env": {"fire_on_reset": True},
+    "env": {"fire_on_reset": True, "schedule": {}},
     "train": {"distinct_keys": False},
     "expert": {"policy": None},
+    "init": {"from": None, "checkpoint": "last"},
 }
 """Likewise for the rest of the config, where the key affects results."""
 

@@ -7,12 +7,15 @@ import logging
 import math
 from typing import Any
 
+import numpy as np
+
 from rlrun.config.schema import EnvConfig
 from rlrun.config.validate import check_fields, require_members
 from rlrun.core.component import register, with_array_leaves
 from rlrun.core.errors import UsageError, user_code
 from rlrun.core.protocols import HasGymnasiumTwin, JaxEnv
 from rlrun.core.signature import Spaces
+from rlrun.envs.curriculum import curriculum_of, float_fields
 from rlrun.envs.jax.as_gymnasium import AsGymnasium
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python import probe, review
@@ -38,6 +41,8 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
     factory: EnvFactory | EnvPoolFactory
     manager: Any = "base" if config.manager == "jax" else config.manager
     if manager == "envpool":
+        if config.schedule:
+            raise UsageError("env.manager=envpool cannot follow env.schedule. Use subprocess.")
         name = config.id or config.name
         factory = EnvPoolFactory.of(name, config.kwargs, config.wrappers, config.fire_on_reset)
         found = probe.ProbeResult(factory.spaces(), 0, True, [], list(factory.refusals))
@@ -86,10 +91,14 @@ def gymnasium_factory(config: EnvConfig, prefer_gymnasium: bool = True) -> EnvFa
         config._target_ and _takes_id(import_object(config._target_))
     )
     if config._target_ and not (has_gymnasium_version and prefer_gymnasium):
-        return EnvFactory.of(functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers)
-    if config.id is None:
+        factory = EnvFactory.of(
+            functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers
+        )
+    elif config.id is None:
         raise UsageError(f"env={config.name} needs env.id, such as CartPole-v1 or my_module:MyEnv.")
-    return EnvFactory.of(config.id, config.kwargs, config.wrappers)
+    else:
+        factory = EnvFactory.of(config.id, config.kwargs, config.wrappers)
+    return dataclasses.replace(factory, curriculum=curriculum_of(config.schedule))
 
 
 def jax_vector_env(config: EnvConfig) -> JaxVectorEnv:
@@ -102,7 +111,16 @@ def jax_vector_env(config: EnvConfig) -> JaxVectorEnv:
         spaces = env.spaces
     for notice in review.ignored_masks(spaces, {}) if config.masks else ():
         log.warning(notice)
-    return JaxVectorEnv(env, _reshaped(spaces, config))
+    curriculum = curriculum_of(config.schedule)
+    for name in config.schedule.keys() - set(fields := float_fields(env)):
+        raise UsageError(
+            f"env.schedule.{name} is no float field of the env. A JAX env's other fields are "
+            f"compiled into the program. Its float fields: {', '.join(fields) or 'none'}."
+        )
+    last = {each.name: np.array(each.at(None), np.float32) for each in curriculum}
+    scheduled: Any = env
+    scheduled = dataclasses.replace(scheduled, **last) if last else env
+    return JaxVectorEnv(scheduled, _reshaped(spaces, config), curriculum)
 
 
 def _jax_env(config: EnvConfig) -> JaxEnv:

@@ -12,16 +12,22 @@ from rlrun.compat.configs import (
     is_of_first_release,
     without_added_keys,
 )
-from rlrun.config import addons, catalog, interpolation, nested, stored, yaml_files
+from rlrun.config import addons, catalog, interpolation, stored, warm_start, yaml_files
 from rlrun.config.groups import Composed, Option, Selection, compose_groups, stem
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job
 from rlrun.config.schema import ENV_IDENTITY, Config
 from rlrun.config.validate import LABELS, known_keys, part_class, settable, validate
+from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
 
 
 def compose(job: Job, sources: Sources) -> Config:
+    config = _compose(job, sources, {})
+    return _compose(job, sources, warm_start.inherited(config)) if config.init["from"] else config
+
+
+def _compose(job: Job, sources: Sources, inherited: nested.Tree) -> Config:
     dirs = sources.config_dirs
     file, shell = Layer.of(sources.base, dirs), Layer.of(job, dirs)
     if any(file.selection.get(group, name) != name for group, name in shell.selection.items()):
@@ -36,7 +42,7 @@ def compose(job: Job, sources: Sources) -> Config:
     defaults = _defaults_that_fit(composed, selection, given, dirs)
     if is_of_first_release(sources.base):
         defaults = _as_first_released(defaults, names, Layer.of(sources.base, dirs).selection)
-    values = nested.merge(defaults, given)
+    values = nested.merge(nested.merge(defaults, inherited), given)
     values |= {"algo": names["algo"], "preset": names["preset"]}
     for key, default in composed.values.items():
         if isinstance(default, dict) and not isinstance(values[key], dict):

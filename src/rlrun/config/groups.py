@@ -18,7 +18,8 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rlrun.config import addons, catalog, nested, yaml_files
+from rlrun.config import addons, catalog, yaml_files
+from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.system import cache
 

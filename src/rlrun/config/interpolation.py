@@ -9,11 +9,10 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config import nested
-from rlrun.core import limits
+from rlrun.core import limits, nested
 from rlrun.core.errors import UsageError
 
-WHOLE_TEXT_KEYS = ("exp_name", "run_dir", "expert.model_path", "expert.data_path")
+WHOLE_TEXT_KEYS = ("exp_name", "run_dir", "init.from", "expert.model_path", "expert.data_path")
 """Their value is taken as typed: `007` is no number here, and a comma makes no sweep."""
 
 _ESCAPED = re.compile(r"\\\\|\\\$\{")

@@ -13,9 +13,10 @@ from hydra.types import HydraContext
 from msgspec import Meta
 from omegaconf import DictConfig, OmegaConf
 
-from rlrun.config import groups, nested
+from rlrun.config import groups
 from rlrun.config.overrides import as_text
 from rlrun.config.validate import check_fields
+from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.core.fields import Count
 from rlrun.system.importing import require_extra

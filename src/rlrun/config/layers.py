@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import addons, catalog, nested
+from rlrun.config import addons, catalog
 from rlrun.config.groups import Option, stem
 from rlrun.config.overrides import Job
+from rlrun.core import nested
 
 
 @dataclasses.dataclass(frozen=True)

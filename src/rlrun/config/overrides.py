@@ -18,9 +18,9 @@ from hydra.core.override_parser.types import (
 )
 from hydra.errors import HydraException
 
-from rlrun.config import catalog, nested
+from rlrun.config import catalog
 from rlrun.config.interpolation import WHOLE_TEXT_KEYS
-from rlrun.core import limits
+from rlrun.core import limits, nested
 from rlrun.core.errors import UsageError
 
 MAX_JOBS = 100_000

@@ -7,13 +7,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import nested, overrides, stored, yaml_files
+from rlrun.config import overrides, stored, yaml_files
 from rlrun.config.compose import compose
+from rlrun.config.env_objects import PassedEnv
 from rlrun.config.groups import compose_groups
 from rlrun.config.interpolation import escape, resolve
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Given, Job, Override
 from rlrun.config.schema import Config
+from rlrun.core import nested
 from rlrun.core.errors import UsageError
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,22 @@ class Request:
         config_overrides = [override for override in parsed if override not in hydra_overrides]
         hydra = overrides.single_job(hydra_overrides)
         return Request(config_overrides, hydra, sources, options, list(given), from_file)
+
+    def with_env(self, env: PassedEnv) -> "Request":
+        """For an env that is passed from Python. The user may still set `env.manager`."""
+        for override in self.overrides:
+            names_an_env = override.key in ("env", "env.name", "env.id", "env._target_")
+            if names_an_env and override.values != ("gym",):
+                raise UsageError(f"The env is passed from Python. Drop {override.key}=...")
+        keys = {"env": "gym"} | env.keys
+        return self._after([overrides.as_text(key, value) for key, value in keys.items()])
+
+    @property
+    def env_kwargs(self) -> dict[str, Any]:
+        """Those that the user has set, which are known without composing the config."""
+        given = nested.merge(*(Layer.of(x, ()).values for x in (self.sources.base, self.job())))
+        kwargs = given.get("env", {}).get("kwargs")
+        return kwargs if isinstance(kwargs, dict) else {}
 
     @property
     def wants_multirun(self) -> bool:

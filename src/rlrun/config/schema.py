@@ -13,12 +13,13 @@ from rlrun.core.fields import Count, Positive, PositiveSteps, Precision, Steps
 
 Text = Annotated[str, Meta(min_length=1)]
 Section = dict[str, Any]
+Points = Annotated[tuple[tuple[Steps, int | float], ...], Meta(min_length=1)]
 
-ENV_IDENTITY = ("name", "id", "_target_", "kwargs", "wrappers", "manager", "extra")
+ENV_IDENTITY = ("name", "id", "_target_", "kwargs", "wrappers", "schedule", "manager", "extra")
 """The keys of `env` that say which env it is, as opposed to how it is used."""
 
 WITHOUT_EFFECT = (
-    *("exp_name", "device", "devices", "deterministic", "threads"),
+    *("exp_name", "tags", "callbacks", "device", "devices", "deterministic", "threads"),
     *("log", "checkpoint", "eval.every", "eval.num_envs", "eval.random_play"),
     *("env.num_workers", "env.shared_memory", "env.timeout", "env.in_loop", "env.check_bounds"),
 )
@@ -32,6 +33,7 @@ class EnvConfig:
     _target_: Text | None
     kwargs: Section
     wrappers: tuple[str | Section, ...]
+    schedule: Section = dataclasses.field(default_factory=dict, kw_only=True)
     extra: Text | None
     num_envs: Annotated[int, Meta(ge=1, le=2**20)]
     manager: Literal["auto", "jax", "base", "subprocess", "envpool"]
@@ -78,6 +80,8 @@ class EvalConfig:
 class LogConfig:
     every: Steps
     tensorboard: bool
+    info: Literal["auto"] | tuple[Text, ...] = "auto"
+    to: tuple[Text | Section, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,10 +97,15 @@ class ExpertConfig:
     policy: Text | None = None
 
 
+INIT_KEYS: dict[str, Any] = {"from": Text | None, "checkpoint": Literal["last", "best"]}
+"""The types in `init`, which is no dataclass because `from` is a word of Python's."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Config:
     exp_name: Text
     run_dir: Text | None
+    tags: tuple[Text | int | float, ...] = dataclasses.field(default=(), kw_only=True)
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)]
     device: Literal["auto", "cpu", "gpu", "tpu"]
     devices: Count = dataclasses.field(default=1, kw_only=True)
@@ -112,10 +121,12 @@ class Config:
     learner: Section
     addon: Section
     expert: ExpertConfig
+    init: Section = dataclasses.field(default_factory=dict, kw_only=True)
     train: TrainConfig
     eval: EvalConfig
     log: LogConfig
     checkpoint: CheckpointConfig
+    callbacks: tuple[Text | Section, ...] = ()
 
     @property
     def iteration_steps(self) -> int:

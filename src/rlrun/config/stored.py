@@ -7,12 +7,13 @@ import contextlib
 from pathlib import Path
 
 from rlrun.compat.configs import with_current_targets
-from rlrun.config import addons, interpolation, nested
+from rlrun.config import addons, interpolation
 from rlrun.config.groups import compose_groups
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job
 from rlrun.config.schema import ENV_IDENTITY
 from rlrun.config.validate import known_keys
+from rlrun.core import nested
 from rlrun.core.errors import UsageError
 from rlrun.runs.folder import RunFolder
 

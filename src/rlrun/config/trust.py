@@ -11,17 +11,20 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from rlrun.compat.configs import current_target
-from rlrun.config import interpolation, nested
+from rlrun.config import interpolation
+from rlrun.core import nested
 from rlrun.core.errors import UsageError
 from rlrun.envs.python.factory import is_env_or_wrapper, is_registered
 from rlrun.runs import ownership
 from rlrun.runs.folder import RunFolder
-from rlrun.system.importing import add_to_import_path, import_module, import_object
+from rlrun.system.importing import PASSED_MODULE, add_to_import_path, import_module, import_object
 
 OWN_MAKERS = ("rlrun.envs.tasks.", "optax.")
 """The modules whose functions only make an env or an optimiser."""
 LIBRARIES_OF_MAKERS = ("gymnasium", "rlrun", "optax")
 WRITES_FILES = ("RecordVideo",)
+RUN_FREELY = ("callbacks", "log.to")
+"""The keys whose code is there to act outside the run."""
 
 
 class Target(NamedTuple):
@@ -110,7 +113,7 @@ def targets(config: Any, key: str = "") -> Iterator[Target]:
     """Every name in a config that rlrun may import, with what it would be called with."""
     if isinstance(config, list | tuple):
         for entry in config:
-            is_name = isinstance(entry, str) and key.endswith("wrappers")
+            is_name = isinstance(entry, str) and (key.endswith("wrappers") or key in RUN_FREELY)
             yield from [Target(key, entry, {})] if is_name else targets(entry, key)
     elif isinstance(config, Mapping):
         is_env = key in ("env", "eval.env")
@@ -122,6 +125,7 @@ def targets(config: Any, key: str = "") -> Iterator[Target]:
                 yield Target(place, value, config.get("kwargs") or {})
             elif name == "_target_":
                 is_part = key.count(".") == key.startswith("addon.") and "wrappers" not in key
+                is_part = is_part and key not in RUN_FREELY
                 yield Target(place, value, {} if is_part else dict(config))
             elif "optimizer" in str(name) or place == "expert.policy":
                 yield Target(place, value, {})
@@ -134,6 +138,10 @@ def _foreign(config: Mapping[str, Any]) -> list[Target]:
         is_part = target.key.count(".") == 1 and target.key.endswith("_target_")
         looked_up = not target.module and target.name not in WRITES_FILES
         is_own = target.package == "rlrun" and is_part and target.key != "env._target_"
+        if nested.is_under(target.key, RUN_FREELY):
+            return False
+        if target.module == PASSED_MODULE:  # Only the caller's own object can stand for it.
+            return True
         return (looked_up or is_own) and "${" not in target.name
 
     return [target for target in targets(config) if not is_plain(target)]
@@ -146,7 +154,8 @@ def _may_import_from(folder: RunFolder, target: Target) -> bool:
 
 def _why_not(target: Target, folder: RunFolder | None) -> str | None:
     """None if the target is an env, a wrapper, a part or an optimiser from the user's own path."""
-    if "${" in target.name or target.name.endswith(WRITES_FILES):
+    acts_outside = nested.is_under(target.key, RUN_FREELY) or target.name.endswith(WRITES_FILES)
+    if acts_outside or "${" in target.name:
         return "may act outside the run"
     if target.package in sys.stdlib_module_names or target.module.endswith(".__main__"):
         return "is no env, wrapper, part or optimiser"

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import functools
 import inspect
+import itertools
 import math
 import types
 import typing
@@ -13,10 +14,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from rlrun.compat.configs import current_target
-from rlrun.config import addons, nested, optimizers
+from rlrun.config import addons, optimizers
 from rlrun.config.catalog import GROUPS, PARTS
 from rlrun.config.other_names import our_name
-from rlrun.config.schema import ENV_IDENTITY, Config, EnvConfig, Section
+from rlrun.config.schema import ENV_IDENTITY, INIT_KEYS, Config, EnvConfig, Points, Section
+from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.core.fields import OPTIMIZER, Required
 from rlrun.system.importing import import_object
@@ -37,6 +39,8 @@ def validate(values: Mapping[str, Any]) -> Config:
             checked[group] = {"name": names, **parts}
         else:
             checked[group] = _check_part(group, checked[group], everything)
+    checked["init"] = _check_init(checked.get("init", {}))
+    checked["env"] = _with_checked_schedule(checked["env"], "env.")
     config = Config(**checked)
     for key in ("num_envs", "action_bins", "action_factors", "normalize_obs", "normalize_reward"):
         if key in config.eval.env:
@@ -56,7 +60,10 @@ def eval_env(config: Config) -> EnvConfig:
     base, changes = config.to_dict()["env"], config.eval.env
     if changes.get("name", base["name"]) != base["name"]:
         base = {key: value for key, value in base.items() if key not in ENV_IDENTITY}
-    return EnvConfig(**check_fields(EnvConfig, nested.merge(base, changes), "eval.env."))
+    elif isinstance(fixed := changes.get("kwargs"), Mapping):
+        base["schedule"] = {k: v for k, v in base["schedule"].items() if k not in fixed}
+    checked = check_fields(EnvConfig, nested.merge(base, changes), "eval.env.")
+    return _with_checked_schedule(EnvConfig(**checked), "eval.env.")
 
 
 def part_class(group: str, section: Mapping[str, Any]) -> type | None:
@@ -170,6 +177,32 @@ def _check_part(key: str, section: Mapping[str, Any], other_keys: Iterable[str])
     labels["_target_"] = cls and current_target(str(section["_target_"]))
     values = {name: value for name, value in section.items() if name not in labels}
     return labels | check_fields(cls, values, f"{key}.", other_keys)
+
+
+def _check_init(section: Section) -> Section:
+    for key in section.keys() - INIT_KEYS.keys():
+        raise unknown_name("key", f"init.{key}", [f"init.{valid}" for valid in INIT_KEYS])
+    values = {"from": None, "checkpoint": "last"} | section
+    return {key: _convert(values[key], hint, f"init.{key}") for key, hint in INIT_KEYS.items()}
+
+
+def _with_checked_schedule(env: EnvConfig, prefix: str) -> EnvConfig:
+    """A schedule set to null is dropped, so that an override can turn a stored one off."""
+    schedule = {}
+    for name, given in env.schedule.items():
+        if given is None:
+            continue
+        try:
+            points = schedule[name] = msgspec.convert(given, Points, strict=False)
+        except msgspec.ValidationError:
+            points = ((0, math.nan),)
+        rises = all(first[0] < second[0] for first, second in itertools.pairwise(points))
+        if not (rises and all(math.isfinite(value) for _, value in points)):
+            raise UsageError(
+                f"{prefix}schedule.{name} must be a list of [step, number] with rising steps, "
+                f"such as [[0,1.0],[50000,2.0]], not {given!r}."
+            )
+    return dataclasses.replace(env, schedule=schedule)
 
 
 def _convert(value: Any, hint: Any, key: str) -> Any:

@@ -22,6 +22,7 @@ from rlrun.inference.loading import open_checkpoint
 from rlrun.inference.trained_agent import TrainedAgent
 from rlrun.loops import jax_loop, python_steps
 from rlrun.loops.run_batch import RunBatch
+from rlrun.pipelines.export import export
 from rlrun.pipelines.resume import resume
 from rlrun.pipelines.train import train
 from rlrun.runs.folder import RunFolder
@@ -89,6 +90,11 @@ def loads_and_plays(fixture: Fixture) -> None:
     )
     explored = [rewards(cues, agent.sample(cues, masks)) for _ in range(20)]
     _require(np.isfinite(explored).all(), "The loaded agent explores a masked choice.")
+
+
+def exports_to_onnx(fixture: Fixture) -> None:
+    """The export compares the file with the agent by itself."""
+    export(fixture.reference.run_dir, fixture.new_folder() / "agent.onnx", "last")
 
 
 def trains_in_a_batch_as_alone(fixture: Fixture) -> None:

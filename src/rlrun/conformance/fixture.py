@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import nested
 from rlrun.config.build import needs_python_loop
 from rlrun.config.overrides import as_text
 from rlrun.config.request import Request
 from rlrun.config.schema import Config
 from rlrun.config.validate import part_class
+from rlrun.core import nested
 from rlrun.core.errors import UsageError
 from rlrun.core.protocols import Buffer, Learner
 from rlrun.envs.tasks.cue import Kind

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from rlrun.conformance import checks
 from rlrun.conformance.fixture import Fixture, Subject
-from rlrun.core.errors import RunError, user_code
+from rlrun.core.errors import NotExportable, RunError, user_code
 from rlrun.envs.tasks.cue import Kind
+from rlrun.system.importing import has_extra
 from rlrun.training.preflight import Preflight
 
 
@@ -32,14 +33,14 @@ def cases(subject: Subject) -> Iterator[Case]:
             checks.lowers_for_cuda_and_tpu,
         ]
         if loop == subject.loops[0]:
-            others.append(checks.loads_and_plays)
+            others += [checks.loads_and_plays, *[checks.exports_to_onnx] * has_extra("onnx")]
         if loop == "JAX":
             others += [checks.trains_in_a_batch_as_alone, checks.stays_on_the_device]
         yield from (Case(check, subject.kinds[-1], loop) for check in others)
 
 
-def conform(subject: Subject) -> Iterator[tuple[Case, RunError | None]]:
-    """Each case as it ends, with what went wrong in it."""
+def conform(subject: Subject) -> Iterator[tuple[Case, RunError | NotExportable | None]]:
+    """Each case as it ends, with what went wrong in it or why it does not apply."""
     with tempfile.TemporaryDirectory(prefix="rlrun-conform-") as folder:
         fixture = functools.cache(lambda kind, loop: Fixture(subject, kind, loop, Path(folder)))
         # A mistake in the command is reported once, and not by every case.
@@ -48,7 +49,7 @@ def conform(subject: Subject) -> Iterator[tuple[Case, RunError | None]]:
             try:
                 with user_code("The check"):
                     case.check(fixture(case.kind, case.loop))
-            except RunError as error:
+            except (RunError, NotExportable) as error:
                 yield case, error
             else:
                 yield case, None

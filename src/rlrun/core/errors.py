@@ -13,6 +13,10 @@ class UsageError(ValueError):
     """A mistake in the command, the config, a stored file or an env's declaration."""
 
 
+class NotExportable(UsageError):
+    """An agent's network does something that has no counterpart in ONNX."""
+
+
 class RunError(RuntimeError):
     """A run failed after it had started, as when its env raised or its loss became NaN.
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from rlrun.core.errors import UsageError
 
 MAX_CONFIG_BYTES = 10_000_000
@@ -50,3 +52,28 @@ def check_tree(what: object, tree: Any) -> None:
             for node in containers
             for child in (node.values() if isinstance(node, Mapping) else node)
         ]
+
+
+def check_yaml(what: object, content: bytes) -> None:
+    """Refuse YAML that is too large or too deep with its aliases spelt out, without building it."""
+    # Of each collection that has not ended: its anchor, the values before it, and its depth.
+    values, opened = 0, list[tuple[str | None, int, int]]()
+    anchors: dict[str | None, tuple[int, int]] = {}
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        size, depth = 1, 0
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, 1))
+            anchors[event.anchor] = (MAX_VALUES, 0)  # Used within itself, it never ends.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, depth = opened.pop()
+            size, anchors[anchor] = 0, (values - before, depth)
+        elif isinstance(event, yaml.ScalarEvent):
+            size += len(event.value) // 100
+            depth = bracket_depth(event.value) if "${" in event.value else 0
+            anchors[event.anchor] = (size, depth)
+        elif isinstance(event, yaml.AliasEvent):
+            size, depth = anchors.get(event.anchor, (1, 0))
+        if opened:
+            opened[-1] = (*opened[-1][:2], max(opened[-1][2], depth + 1))
+        values += size
+        check_size(what, values, len(opened) + depth)

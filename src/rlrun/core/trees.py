@@ -47,6 +47,15 @@ def join_time(windows: T) -> T:
     return each(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), windows)
 
 
+def by_name(tree: Any) -> dict[str, Any]:
+    """Each leaf under its path, such as `learner/params/policy/log_std`."""
+    return {name_of(keys): leaf for keys, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def name_of(keys: Any) -> str:
+    return jax.tree_util.keystr(keys, simple=True, separator="/")
+
+
 def is_key(leaf: Any) -> bool:
     """Whether a leaf is a random key, which NumPy cannot hold."""
     return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

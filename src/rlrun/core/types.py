@@ -57,7 +57,7 @@ class Outcome(Record):
         reward: One number.
         terminated: Whether the episode reached a terminal state, whose value is 0.
         truncated: Whether it was cut short, as by a time limit. Its value is still bootstrapped.
-        info: Named arrays, which Gymnasium wrappers around a JAX env get as `info`.
+        info: Named arrays. Those with no axes are logged, and a NaN leaves this step out.
     """
 
     next_obs: PyTree

@@ -20,6 +20,7 @@ from rlrun.config.interpolation import escape
 from rlrun.config.request import Request
 from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
+from rlrun.core import nested
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError, UsageError
 from rlrun.core.signature import Spaces
@@ -29,7 +30,7 @@ from rlrun.envs.python.vector import Episode
 from rlrun.inference.function_policy import RANDOM, FunctionRun, find_function
 from rlrun.loops.evaluation import Act, EvalPolicy, EvalSettings
 from rlrun.runs.checkpoint import Checkpoint
-from rlrun.runs.folder import RunFolder
+from rlrun.runs.folder import RunFolder, checkpoint_at
 from rlrun.system import runtime
 from rlrun.system.machine import usable_cores
 
@@ -65,7 +66,7 @@ class LoadedRun(NamedTuple):
 def load_run(
     path: Path,
     checkpoint: str,
-    texts: Sequence[str],
+    texts: overrides.Given,
     config_dirs: Sequence[Path] = (),
     trusted: bool = False,
 ) -> LoadedRun:
@@ -81,7 +82,7 @@ def load_run(
         defaults["eval.episodes"] = EPISODES
     config = reread(saved.header.config, defaults | job, tuple(config_dirs))
     for key in job:
-        if key.partition(".")[0] not in ("eval", "seed", "device", "threads"):
+        if not nested.is_under(key, ("eval", "seed", "device", "threads", "log.info")):
             raise UsageError(
                 f"{key} belongs to training. An evaluation takes env, eval, seed and device."
             )
@@ -120,11 +121,11 @@ def load_function(
 
 def open_checkpoint(path: Path, which: str, trusted: bool = False, env: bool = True) -> Checkpoint:
     """A checkpoint whose config has passed the rule of trust. Without `env`, that is not asked."""
-    saved = Checkpoint(path if path.is_file() else RunFolder.existing(path).checkpoint(which))
+    saved = Checkpoint(checkpoint_at(path, which))
     folder, config = _folder_of(saved.path), saved.header.config
     if saved.version == 1 and folder:
         config = saved.header.config = _with_keys_as_stored(config, folder)
-    unused = ("expert",) if env else ("expert", "env", "eval")
+    unused = ("expert", "callbacks", "log", *(() if env else ("env", "eval")))
     used = {key: value for key, value in config.items() if key not in unused}
     trust.check(escape(used), saved.path, folder, trusted)
     return saved

@@ -28,9 +28,19 @@ class TrainedAgent:
     """
 
     def __init__(self, saved: Checkpoint, seed: int | None = None) -> None:
-        self._agent, self._actor = jax.device_put(restore_actor(saved))
-        self._spaces, self._step = saved.header.spaces, Step.at(saved.header.step)
-        self._seed = np.uint32(saved.header.config["seed"] if seed is None else seed)
+        seed = saved.header.config["seed"] if seed is None else seed
+        self._set_up(*restore_actor(saved), saved.header.step, seed)
+
+    @classmethod
+    def _of(cls, agent: Agent, actor: Actor, step: int, seed: int) -> "TrainedAgent":
+        """For a run that is still training."""
+        made = cls.__new__(cls)
+        made._set_up(agent, actor, step, seed)
+        return made
+
+    def _set_up(self, agent: Agent, actor: Actor, step: int, seed: int) -> None:
+        self._agent, self._actor = jax.device_put((agent, actor))
+        self._spaces, self._step, self._seed = agent.spaces, Step.at(step), np.uint32(seed)
         self._draws, self._has_warned = 0, False
 
     def predict(self, obs: Any, mask: Any = None) -> Any:

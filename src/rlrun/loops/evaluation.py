@@ -15,7 +15,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from rlrun.agent import Actor, Agent
-from rlrun.core import trees
+from rlrun.core import info, trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError
 from rlrun.core.metrics import FAULTS
@@ -25,6 +25,7 @@ from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.jax.vector import EnvState
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.vector import Episode, Start, VectorEnv
+from rlrun.loops import jax_info
 from rlrun.loops.jax_loop import RunSpec
 from rlrun.loops.records import read_obs, read_outcome
 from rlrun.loops.reports import find_faults
@@ -88,17 +89,23 @@ class EpisodeStats(NamedTuple):
     running: Any
     """Whether the episode is still running. After the evaluation: whether `max_steps` cut it."""
     faults: Metrics
+    info: dict[str, Any]
+    """The totals of `core.info`."""
 
     @staticmethod
     def start(running: NDArray[np.bool_]) -> "EpisodeStats":
         zeros: Any = np.zeros(len(running), np.int32)
-        return EpisodeStats(np.float32(zeros), zeros, running, dict.fromkeys(FAULTS, zeros[0]))
+        return EpisodeStats(np.float32(zeros), zeros, running, dict.fromkeys(FAULTS, zeros[0]), {})
 
     @staticmethod
     def join(rounds: Sequence["EpisodeStats"], episodes: int) -> "EpisodeStats":
         """The first `episodes` of several rounds."""
         faults = functools.reduce(functools.partial(trees.each, max), (r.faults for r in rounds))
-        per_episode = (stats._replace(faults={}) for stats in rounds)
+        names = sorted({name for stats in rounds for name in stats.info})
+        per_episode = (
+            r._replace(faults={}, info={n: r.info.get(n, np.zeros(len(r.returns))) for n in names})
+            for r in rounds
+        )
         joined: EpisodeStats = trees.each(lambda *x: np.concatenate(x)[:episodes], *per_episode)
         return joined._replace(faults=faults)
 
@@ -109,7 +116,11 @@ class EpisodeStats(NamedTuple):
             self.lengths + self.running,
             self.running & ~outcome.terminated & ~outcome.truncated,
             trees.each(jnp.maximum, self.faults, find_faults(obs, outcome, self.running)),
+            jax_info.add(self.info, outcome, self.running),
         )
+
+    def info_totals(self) -> dict[str, float]:
+        return {name: float(np.sum(column, dtype=float)) for name, column in self.info.items()}
 
 
 class _EvalState(NamedTuple):
@@ -152,6 +163,7 @@ def play_jax_envs(
 
     envs = run.env.reset(jax.random.fold_in(key, 0), settings.episodes)
     stats = EpisodeStats.start(np.ones(settings.episodes, bool))
+    stats = stats._replace(info=jax_info.blank(run.env, settings.episodes))
     policy = EvalPolicy(settings, run.agent, actor, run.seed, step)
 
     def act(obs: Obs, draw: Array) -> Action:
@@ -190,7 +202,7 @@ def play_python_envs(
     stats: EpisodeStats = jax.device_get(
         _run_episodes(act, settings.max_steps, start, step_envs, while_loop, first_draw)
     )
-    return stats
+    return stats._replace(info=info.columns(envs.episode_info()))
 
 
 def eval_episode(seed: int, step: int, number: int) -> Episode:

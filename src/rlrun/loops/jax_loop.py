@@ -18,6 +18,7 @@ from rlrun.core.packing import Packed
 from rlrun.core.streams import Stream
 from rlrun.core.types import Key, Metrics
 from rlrun.envs.jax.vector import EnvState, JaxVectorEnv
+from rlrun.loops import jax_info
 from rlrun.loops.common import PAUSE_EVERY_S, Restore, TrainState, init_train_state, record_step
 from rlrun.loops.reports import Reports, pack_metrics
 from rlrun.loops.run_batch import RunBatch
@@ -45,6 +46,8 @@ class RunSpec(NamedTuple):
 class State(NamedTuple):
     training: TrainState
     envs: EnvState
+    info: Metrics
+    """The totals of each env's episode so far."""
 
 
 @jax.tree_util.register_static
@@ -62,8 +65,9 @@ class Chunk:
 
 
 def initial_state(run: RunSpec) -> State:
-    envs = run.env.reset(Stream.FIRST_RESET.key(run.seed), run.agent.num_envs)
-    return State(init_train_state(run.agent, run.seed), envs)
+    count = run.agent.num_envs
+    envs = run.env.reset(Stream.FIRST_RESET.key(run.seed), count, Step.at(0))
+    return State(init_train_state(run.agent, run.seed), envs, jax_info.blank(run.env, count))
 
 
 def train_chunk(
@@ -82,9 +86,11 @@ def train_chunk(
     def collect(state: State, time: Array) -> tuple[State, Metrics]:
         obs, step = state.envs.obs, start.after(time * agent.num_envs)
         decision = agent.act(state.training.agent, obs, keys[time, 0], step)
-        envs, outcome = run.env.step(state.envs, decision.action, keys[time, 1])
+        end = step.after(agent.num_envs)
+        envs, outcome = run.env.step(state.envs, decision.action, keys[time, 1], end)
         training, report = record_step(agent, state.training, obs, decision, outcome)
-        return State(training, sharding.shard(envs)), report
+        info, ended_info = jax_info.record_step(state.info, outcome)
+        return State(training, sharding.shard(envs), info), report | ended_info
 
     @jax.jit  # Traced once, for its shapes and for the loop.
     def iterate(state: State, index: Array) -> tuple[State, Packed]:
@@ -93,7 +99,7 @@ def train_chunk(
         report = {name: x.max() if name in FAULTS else x.sum() for name, x in reports.items()}
         end = start.after(index * agent.iteration_steps).after(agent.iteration_steps)
         updated, metrics = agent.update(state.training.agent, keys[times[-1], 2], end, chunk.learns)
-        state = State(state.training._replace(agent=updated), state.envs)
+        state = state._replace(training=state.training._replace(agent=updated))
         return state, pack_metrics(report | metrics)
 
     def body(index: Array, carry: tuple[State, Packed]) -> tuple[State, Packed]:

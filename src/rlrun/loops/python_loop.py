@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.agent import Actor, Agent
+from rlrun.core import info
 from rlrun.core.clock import Step
 from rlrun.core.packing import Layout, by_dtype
 from rlrun.core.types import Obs, Outcome, PyTree, Transition
@@ -82,6 +83,8 @@ class PythonLoop:
         self.acted: list[bytes] = []
         """What the `act` program sent after each step since the last pause."""
         self.learned: list[bytes] = []
+        self.ended_info: list[tuple[int, info.Totals]] = []
+        """Of the episodes that ended since the last pause, each with its place in `acted`."""
         self.reports: list[Reports] = []
         for _, program in (*self.act.values(), *self.learn.values()):
             program.wait()
@@ -141,6 +144,8 @@ class PythonLoop:
 
     def _step_envs(self) -> None:
         records = self.envs.step(self.action, self._finish_learning)
+        for totals in self.envs.ended_info:
+            self.ended_info.append((len(self.acted), totals))
         if self.host_buffer:
             self._stage(self.host_buffer, read_outcome(self.spaces, records))
 
@@ -166,12 +171,13 @@ class PythonLoop:
     def _read_messages(self, first_action: NDArray[Any]) -> None:
         """Turn the messages since the last pause into reports, and log the actions."""
         acted, learned, self.acted, self.learned = self.acted, self.learned, [], []
+        ended_info, self.ended_info = self.ended_info, []
         if not acted:
             return
         next_actions, (ended,), report = _unpack(self.act, acted)
         self.action_log.extend(np.concatenate([first_action[None], next_actions[:-1]]), ended)
         updates = _unpack(self.learn, learned)[2].to_host() if learned else {}
-        self.reports = [report.to_host() | updates]
+        self.reports = [report.to_host() | updates | _per_step(ended_info, len(acted))]
 
     def _state(self) -> State:
         state: State = self.layouts[1].to_host(self.carry)[1]
@@ -219,14 +225,14 @@ class PythonLoop:
         return read_obs(self.spaces, np.zeros_like(self.envs.records))
 
     def _start(self, which: NDArray[np.bool_]) -> Obs:
-        return read_obs(self.spaces, self.envs.start(self.action_log.starts(which)))
+        return read_obs(self.spaces, self.envs.start(self.action_log.starts(which, self.step)))
 
     def _replay(self, state: State) -> NDArray[np.bool_]:
         """Replay each env's episode. Returns which envs did not reach their saved state."""
         replayable = self.action_log.replayable
         if not replayable.any():
             return ~replayable
-        records = self.envs.start(self.action_log.starts(replayable))
+        records = self.envs.start(self.action_log.starts(replayable, self.step))
         restored = replayable & ~records["terminated"] & ~records["truncated"]
         now = (read_obs(self.spaces, records), records["reward"])
         before = (state.obs, state.training.returns)
@@ -240,6 +246,12 @@ def _unpack(programs: Programs, messages: list[bytes]) -> Any:
     _, program = next(iter(programs.values()))
     rows = np.frombuffer(b"".join(messages), np.float32).reshape(len(messages), -1)
     return program.results[1].layout.unpack({"float32": rows})
+
+
+def _per_step(ended_info: list[tuple[int, info.Totals]], steps: int) -> Reports:
+    places = [place for place, _ in ended_info]
+    columns = info.columns([totals for _, totals in ended_info])
+    return {name: np.bincount(places, column, steps)[:steps] for name, column in columns.items()}
 
 
 def _with_buffer(state: State, buffer: PyTree) -> State:

@@ -1,7 +1,7 @@
 """What a learner puts on top of a torso. Each network takes a batch of `Obs`."""
 
 import math
-from dataclasses import field
+from dataclasses import KW_ONLY
 from typing import Any
 
 import flax.linen as nn
@@ -33,7 +33,8 @@ class Head(nn.Module):
 
     model: Model
     spaces: Spaces
-    normalize_value: bool = field(default=False, kw_only=True)
+    _: KW_ONLY
+    normalize_value: bool = False
 
     @nn.nowrap
     def init_params(self, key: Key, *inputs: Any) -> PyTree:

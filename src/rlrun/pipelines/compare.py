@@ -1,25 +1,41 @@
 """`rlrun compare`: find runs, group those that differ only in seed, and rank the groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlrun.analysis.finding import find_runs, read_runs
+from rlrun.analysis import across_envs
 from rlrun.analysis.groups import Group, group_runs, judge
+from rlrun.analysis.reading import RETURN, Metric, read_runs
+from rlrun.runs.finding import find_runs
 
 
 class Comparison(NamedTuple):
-    groups: list[Group]
+    groups: Sequence[Group]
     """Best first."""
     verdict: str
+    measure: str
+    """What the scores are."""
 
 
-def compare(paths: Sequence[Path], plot_file: Path | None = None) -> Comparison:
+def compare(
+    paths: Sequence[Path],
+    plot_file: Path | None = None,
+    metric: Metric = RETURN,
+    bounds: Mapping[str, across_envs.Bounds] | None = None,
+) -> Comparison:
+    """With `bounds`, of any number of envs, each algorithm is scored across the envs."""
     folders = {path.resolve(): path for top in paths for path in find_runs(top)}
-    groups = group_runs(read_runs(folders.values()))
-    verdict = judge(groups)
-    if plot_file:
-        from rlrun.analysis.plot import plot  # Matplotlib is slow to import.
+    groups = group_runs(read_runs(folders.values(), metric), metric)
+    if bounds is None:
+        if plot_file:
+            from rlrun.analysis import plot  # Matplotlib is slow to import.
 
-        plot(groups, plot_file)
-    return Comparison(groups, verdict)
+            plot.plot(groups, plot_file, metric)
+        return Comparison(groups, judge(groups, metric), metric.name or "return")
+    ranked, verdict = across_envs.aggregate(groups, metric, bounds)
+    if plot_file:
+        from rlrun.analysis import profile_plot
+
+        profile_plot.plot(ranked, plot_file)
+    return Comparison(ranked, verdict, "normalised score")

@@ -1,7 +1,9 @@
 """`rlrun resume`: a run continues from its last checkpoint as if it had never stopped."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rlrun.config import overrides, trust
 from rlrun.inference.loading import naming_working_dir
@@ -20,7 +22,11 @@ log = logging.getLogger(__name__)
 
 
 def resume(
-    path: Path, changes: overrides.Given, on_progress: OnProgress, consent: Consent | None = None
+    path: Path,
+    changes: overrides.Given,
+    on_progress: OnProgress,
+    consent: Consent | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Result:
     folder, consent = RunFolder.existing(path), consent or Consent()
     trust.check_links(path, was_made_here(folder), consent.trust)
@@ -38,6 +44,6 @@ def resume(
             )
         with naming_working_dir(folder):
             checked = Preflight()(config, folder)
-        run = resuming.reopen(folder, checked, on_progress)
+        run = resuming.reopen(folder, checked, on_progress, callbacks)
         with StopRequest() as stop:
             return train_alone(run, checked.devices, stop)

@@ -1,5 +1,8 @@
 """`rlrun train`: one new run."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from rlrun.config import stored, yaml_files
 from rlrun.config.request import Request
 from rlrun.runs import provenance
@@ -13,7 +16,7 @@ from rlrun.training.run import TrainingRun
 from rlrun.training.trainer import train_alone
 
 
-def train(request: Request, on_progress: OnProgress) -> Result:
+def train(request: Request, on_progress: OnProgress, callbacks: Sequence[Any] = ()) -> Result:
     config = request.config()
     checked = Preflight()(config)
     origin = provenance.describe(
@@ -25,5 +28,5 @@ def train(request: Request, on_progress: OnProgress) -> Result:
     with StopRequest() as stop, claimed(config.run_dir, config.exp_name) as path:
         folder = RunFolder(path)
         folder.fill(yaml_files.dump(config.to_dict()), origin)
-        run = TrainingRun(checked.setup, folder, None, on_progress)
+        run = TrainingRun(checked.setup, folder, None, on_progress, callbacks)
         return train_alone(run, checked.devices, stop)

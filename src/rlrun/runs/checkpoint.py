@@ -17,7 +17,7 @@ from rlrun.core import limits
 from rlrun.core.errors import RunError, UsageError
 from rlrun.core.signature import Spaces
 from rlrun.core.spaces import Choices
-from rlrun.core.trees import is_key
+from rlrun.core.trees import by_name, is_key, name_of
 from rlrun.core.types import PyTree
 from rlrun.runs import checksums
 from rlrun.runs.evidence import Evidence
@@ -42,6 +42,10 @@ class Counters(msgspec.Struct):
     eval_return: float | None = None
     best_eval_return: float | None = None
     evidence: Evidence = msgspec.field(default_factory=Evidence)
+    info_keys: list[str] = []
+    """Those seen so far. A rare one is then logged as 0 where no episode had it."""
+    stopped: bool = False
+    """Whether a callback has ended the run."""
 
 
 class Header(msgspec.Struct):
@@ -53,7 +57,7 @@ class Header(msgspec.Struct):
 
 def save(path: Path, header: Header, tree: PyTree) -> None:
     """On a CPU the tensors are views of the live state, so saving needs no second copy of it."""
-    tensors = {_name(keys): _to_numpy(leaf) for keys, leaf in jax.tree.leaves_with_path(tree)}
+    tensors = {name: _to_numpy(leaf) for name, leaf in by_name(tree).items()}
     metadata = {
         "format_version": str(FORMAT_VERSION),
         "rlrun": to_json(msgspec.to_builtins(header)),
@@ -112,7 +116,7 @@ class Checkpoint:
             return jax.tree.map_with_path(read, shapes)
 
     def _stored_name(self, keys: Any) -> str:
-        return migrations.tensor_name(_name(keys), self.names, self.version)
+        return migrations.tensor_name(name_of(keys), self.names, self.version)
 
     def _read_in_pieces(self, name: str, like: Any) -> jax.Array:
         """Read a tensor straight into a JAX array. Reading it whole takes twice the memory."""
@@ -125,11 +129,14 @@ class Checkpoint:
                 array = _paste(array, file.get_slice(name)[where], start, axis).block_until_ready()
         return array
 
-    def check_fit(self, shapes: PyTree) -> None:
+    def shapes(self) -> dict[str, tuple[int, ...]]:
         with safe_open(self.path, "numpy") as file:
-            slices = {name: file.get_slice(name) for name in self.names}
-            stored = {name: tuple(tensor.get_shape()) for name, tensor in slices.items()}
-            floats = {name for name, tensor in slices.items() if "F" in tensor.get_dtype()}
+            return {name: tuple(file.get_slice(name).get_shape()) for name in self.names}
+
+    def check_fit(self, shapes: PyTree) -> None:
+        stored = self.shapes()
+        with safe_open(self.path, "numpy") as file:
+            floats = {name for name in self.names if "F" in file.get_slice(name).get_dtype()}
         for keys, leaf in jax.tree.leaves_with_path(shapes):
             if (name := self._stored_name(keys)) not in stored:
                 raise UsageError(f"{self.path} does not fit this run: it lacks '{name}'.")
@@ -152,10 +159,6 @@ def _check_spaces(spaces: Spaces, path: Path) -> None:
         raise UsageError(
             f"The spaces in {path} exceed the limit of {limits.MAX_ENTRIES:,} entries."
         )
-
-
-def _name(keys: Any) -> str:
-    return jax.tree_util.keystr(keys, simple=True, separator="/")
 
 
 def _to_numpy(leaf: Any) -> Any:

@@ -92,6 +92,12 @@ class RunFolder:
         """Where the run was started."""
         return self.read_provenance().get("working_dir")
 
+    def sweep(self) -> Path | None:
+        """The folder of the sweep that it is part of. A search's trials are sweeps within it."""
+        nearest = list(self.path.resolve().parents)[:2]
+        sweeps = list(itertools.takewhile(holds_sweep, nearest))
+        return sweeps[-1] if sweeps else None
+
     def read_result(self) -> Result:
         """Raises `UsageError` if it is damaged."""
         stored = files.read_json(self.result_file) if self.result_file.exists() else {}
@@ -116,6 +122,11 @@ class RunFolder:
         fields = {k: v for k, v in dataclasses.asdict(result).items() if k != "run_dir"}
         timings = {k: round(v, 3) for k, v in fields.items() if k.endswith("_s")}
         files.write_json(self.result_file, fields | timings)
+
+
+def checkpoint_at(path: Path, which: str) -> Path:
+    """`path` is a run's folder, or already a checkpoint's file."""
+    return path if path.is_file() else RunFolder.existing(path).checkpoint(which)
 
 
 def holds_sweep(path: Path) -> bool:

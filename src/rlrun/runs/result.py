@@ -31,6 +31,8 @@ class Result:
         saved_steps: The steps in its last checkpoint.
         random_return: The mean return of random legal actions in the evaluation's env.
         warnings: The ways in which it fails to learn, each with a `code` and a `message`.
+        total_steps: The steps that it is set to train for.
+        stopped: Whether a callback ended it.
     """
 
     run_dir: Path
@@ -47,3 +49,5 @@ class Result:
     saved_steps: int = 0
     random_return: float | None = None
     warnings: list[RunWarning] = dataclasses.field(default_factory=list)
+    total_steps: int = 0
+    stopped: bool = False

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import nested, trust
+from rlrun.config import trust
 from rlrun.config.launchers import EXTRA_FOR_LAUNCHER, ON_THIS_MACHINE
+from rlrun.core import nested
 from rlrun.runs import ownership
 from rlrun.runs.folder import RunFolder
 

@@ -10,6 +10,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 from urllib.parse import unquote, urlparse
@@ -25,12 +26,15 @@ EXTRAS = {
     "envpool": ("envpool",),
     "gymnax": ("gymnax",),
     "joblib": ("hydra_plugins.hydra_joblib_launcher",),
+    "mlflow": ("mlflow",),
     "mujoco": ("mujoco",),
+    "onnx": ("onnx", "onnxruntime"),
     "optuna": ("optuna",),
     "playground": ("mujoco_playground",),
     "ray": ("hydra_plugins.hydra_ray_launcher",),
     "slurm": ("hydra_plugins.hydra_submitit_launcher",),
     "video": ("imageio", "imageio_ffmpeg", "pygame"),
+    "wandb": ("wandb",),
     "xland": ("xminigrid",),
 }
 """The modules that show that each extra is installed."""
@@ -39,8 +43,14 @@ EXTRAS = {
 def require_extra(extra: str, feature: str) -> None:
     if extra not in EXTRAS:
         raise unknown_name("extra", extra, EXTRAS)
-    if not all(importlib.util.find_spec(module) for module in EXTRAS[extra]):
+    if not has_extra(extra):
         raise UsageError(f"{feature} needs the '{extra}' extra: {install_command(extra)}")
+
+
+def has_extra(extra: str) -> bool:
+    # A mere folder of that name, such as the `wandb` that its client makes, has no origin.
+    specs = map(importlib.util.find_spec, EXTRAS[extra])
+    return all(spec and (spec.origin or "." in spec.name) for spec in specs)
 
 
 def install_command(extra: str) -> str:
@@ -90,8 +100,36 @@ def import_module(name: str) -> ModuleType:
     raise UsageError(f"There is no module '{name}' in the current folder or installed.{hint}")
 
 
+PASSED_MODULE = "<python>"
+"""Stands in a config for the module of an env that was passed from Python, and has none."""
+
+_passed: ContextVar[tuple[str, Any] | None] = ContextVar("passed", default=None)
+
+
+@contextmanager
+def passing(path: str, thing: Any) -> Iterator[None]:
+    """Within this block, `path` resolves to an object of the caller's."""
+    token = _passed.set((path, thing))
+    try:
+        yield
+    finally:
+        _passed.reset(token)
+
+
+def is_passed(path: str) -> bool:
+    passed = _passed.get()
+    return path.startswith(f"{PASSED_MODULE}:") or (passed is not None and passed[0] == path)
+
+
 def import_object(path: str) -> Any:
     """Resolve `module:Name` or `module.Name`."""
+    if is_passed(path):
+        if (passed := _passed.get()) and passed[0] == path:
+            return passed[1]
+        raise UsageError(
+            f"The env {path.partition(':')[2]} was passed from Python, and cannot be imported. "
+            "Pass it again, as in rlrun.resume(folder, env=...) or rlrun.evaluate(folder, env=...)."
+        )
     path = current_target(path)
     module_name, _, name = path.rpartition(":" if ":" in path else ".")
     if not module_name:

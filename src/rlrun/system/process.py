@@ -10,7 +10,7 @@ import os
 import platform
 import resource
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -86,6 +86,18 @@ def allow_open_files(count: int) -> None:
 def start_ffmpeg_without_forking() -> None:
     """By default imageio forks to start it, which is unsafe once JAX has threads."""
     os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
+
+
+@contextmanager
+def environ_defaults(defaults: Mapping[str, str]) -> Iterator[None]:
+    """Within this block, the environment variables that are not set have these values."""
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 @contextmanager

@@ -4,8 +4,11 @@ import jax
 import numpy as np
 
 from rlrun.agent import Agent
+from rlrun.config.schema import Config
+from rlrun.core import info
 from rlrun.core.clock import Step
 from rlrun.core.metrics import EPISODE_METRICS, EVIDENCE, FAULTS
+from rlrun.envs.curriculum import curriculum_of
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.loops.reports import Reports
 from rlrun.runs.checkpoint import Counters
@@ -28,23 +31,35 @@ def accumulate(counters: Counters, reports: Reports) -> None:
         counters.sums[name] = float(running[-1])
 
 
-def train_metrics(counters: Counters, agent: Agent, step: int) -> dict[str, float]:
+def train_metrics(counters: Counters, agent: Agent, config: Config, step: int) -> dict[str, float]:
     """The means since the last line, the schedules' present values, and the totals."""
-    sums, metrics = dict(counters.sums), {}
+    sums = {name: x for name, x in counters.sums.items() if not name.startswith(info.PREFIXES)}
+    metrics = {}
     episodes, updates = sums.pop("episodes"), sums.pop("updates")
     for name, total in sorted(sums.items()):
         if count := episodes if name in EPISODE_METRICS else updates:
             metrics[name] = total / count
     for name, value in _schedules(agent, Step.at(step)).items():
         metrics[name] = float(str(np.float32(value)))  # 0.05, not 0.05000000074505806.
+    metrics |= _info_means(counters, counters.sums, episodes, config)
+    metrics |= {f"env/{each.name}": each.at(step) for each in curriculum_of(config.env.schedule)}
     metrics |= {"episodes": counters.episodes, "updates": counters.updates}
     return {f"train/{name}": value for name, value in metrics.items()}
 
 
-def eval_metrics(stats: EpisodeStats) -> dict[str, float]:
+def eval_metrics(stats: EpisodeStats, counters: Counters, config: Config) -> dict[str, float]:
+    means = _info_means(counters, stats.info_totals(), len(stats.returns), config)
     return {
         "eval/return": float(np.mean(stats.returns, dtype=float)),
         "eval/std": float(np.std(stats.returns, dtype=float)),
         "eval/length": float(np.mean(stats.lengths)),
         "eval/cut": int(stats.running.sum()),
+        **{f"eval/{name}": value for name, value in means.items()},
     }
+
+
+def _info_means(
+    counters: Counters, totals: info.Totals, episodes: float, config: Config
+) -> dict[str, float]:
+    counters.info_keys = info.keys_to_log(counters.info_keys, totals, config.log.info)
+    return info.means(totals, episodes, counters.info_keys, config.log.info)

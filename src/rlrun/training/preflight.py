@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from rlrun.buffers.ring import Ring
-from rlrun.config import checks, resources, trust
+from rlrun.config import checks, hooks, resources, trust
 from rlrun.config.build import Builder, Setup
 from rlrun.config.memory import check_memory
 from rlrun.config.schema import Config
@@ -18,7 +18,7 @@ from rlrun.envs.python.manager import PythonEnv
 from rlrun.runs.folder import RunFolder, refuse_taken
 from rlrun.system import cache, process, runtime
 from rlrun.system.machine import usable_cores
-from rlrun.training import expert
+from rlrun.training import expert, warm_start
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +68,9 @@ class Preflight:
         self.most_threads = max(self.most_threads, threads)
         checks.check_devices(setup, devices if runs_here else None)
         checks.check_parts(setup)
+        hooks.check(config)
+        if config.init["from"] and not (folder and folder.checkpoint("last").exists()):
+            setup = warm_start.with_warm_start(setup)
         if expert.wants_expert(setup):
             setup = expert.with_expert(setup, self._expert(setup, folder))
         if (program := (program_of(setup), config.eval.episodes)) not in self.seen:

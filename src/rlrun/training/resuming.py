@@ -1,12 +1,14 @@
 """Resuming a run: which keys may change, and whether its checkpoint fits."""
 
 import logging
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from rlrun.config import nested, overrides, trust, yaml_files
+from rlrun.config import overrides, trust, yaml_files
 from rlrun.config.checks import state_shapes
 from rlrun.config.compose import amend, reread
 from rlrun.config.schema import WITHOUT_EFFECT, Config
+from rlrun.core import nested
 from rlrun.core.errors import UsageError
 from rlrun.inference.loading import open_checkpoint
 from rlrun.runs import files, provenance
@@ -74,11 +76,15 @@ def amended_config(folder: RunFolder, changes: overrides.Job) -> Config:
 
 def is_finished(result: Result, config: Config) -> bool:
     return result.status == "finished" and (
-        result.steps >= config.total_steps or config.train.stops_at(result.eval_return)
+        result.steps >= config.total_steps
+        or config.train.stops_at(result.eval_return)
+        or (result.stopped and result.total_steps == config.total_steps)
     )
 
 
-def reopen(folder: RunFolder, checked: CheckedSetup, on_progress: OnProgress) -> TrainingRun:
+def reopen(
+    folder: RunFolder, checked: CheckedSetup, on_progress: OnProgress, callbacks: Sequence[Any] = ()
+) -> TrainingRun:
     """Check the last checkpoint against the run, and only then write the run's present config."""
     config, last = checked.setup.config, folder.checkpoint("last")
     saved = open_checkpoint(folder.path, "last", env=False) if last.exists() else None
@@ -100,7 +106,7 @@ def reopen(folder: RunFolder, checked: CheckedSetup, on_progress: OnProgress) ->
         _warn_of_changed_versions(folder, runtime.describe(checked.devices[0]))
     else:
         _record_machine(folder, checked)
-    run = TrainingRun(checked.setup, folder, saved, on_progress)
+    run = TrainingRun(checked.setup, folder, saved, on_progress, callbacks)
     if config != amend(yaml_files.read(folder.config_file), {}):
         run.set_status("running")  # First, so that a longer run never looks finished.
         files.write_text(folder.config_file, yaml_files.dump(config.to_dict()))

@@ -2,25 +2,27 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
 from rlrun.agent import Actor
 from rlrun.config.build import Setup
-from rlrun.core.errors import RunError
+from rlrun.config.hooks import callback_makers
+from rlrun.core.errors import RunError, user_code
 from rlrun.inference.evaluation import cut_notice
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.loops.reports import Reports, raise_fault
 from rlrun.runs.checkpoint import Checkpoint, Counters, Header
 from rlrun.runs.folder import RunFolder
-from rlrun.runs.loggers import JsonLinesLogger, Logger, TensorBoardLogger
 from rlrun.runs.result import Status
 from rlrun.training import evidence, intervals, metrics
+from rlrun.training.callbacks import Callbacks, Run
 from rlrun.training.checkpoints import Checkpointer, require_finite
 from rlrun.training.health import Health
 from rlrun.training.progress import OnProgress, Progress
+from rlrun.training.run_log import RunLog
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +30,16 @@ log = logging.getLogger(__name__)
 class TrainingRun:
     """Its counters go into each checkpoint, so a resumed run neither repeats nor skips anything."""
 
+    actor: Callable[[], Actor]
+    """Gives the present one. The trainer sets this."""
+
     def __init__(
-        self, setup: Setup, folder: RunFolder, saved: Checkpoint | None, on_progress: OnProgress
+        self,
+        setup: Setup,
+        folder: RunFolder,
+        saved: Checkpoint | None,
+        on_progress: OnProgress,
+        callbacks: Sequence[Any] = (),
     ) -> None:
         self.setup, self.config, self.folder = setup, setup.config, folder
         self.saved, self.on_progress = saved, on_progress
@@ -37,12 +47,15 @@ class TrainingRun:
         self.counters = saved.header.counters if saved else Counters()
         if self.step and self.counters.evidence.has_seen_reward is None:
             self.counters.evidence = evidence.of_unwatched_steps(self.counters)
+        if saved and saved.header.config["train"]["steps"] != self.config.train.steps:
+            self.counters.stopped = False
         self.checkpoints = Checkpointer(folder, self.step)
         if self.checkpoints.best_return is None:
             self.counters.best_eval_return = None  # The best model is gone, so the next one is.
         self.result = folder.read_result()
         self.error: RunError | None = None
-        self.latest: dict[str, float] = {}
+        self.log = RunLog(folder, self.config, self.counters.log_lines)
+        self.callbacks = Callbacks(callbacks, Run(self))
         self.on_warning: Callable[[str], None] = lambda message: None
         self.warned: set[str] = set()
         self.began = time.perf_counter() - self.result.wall_s
@@ -50,11 +63,10 @@ class TrainingRun:
 
     def begin(self, device: str) -> None:
         self.result.device, self.result.error = device, None
-        self.json_log = JsonLinesLogger(self.folder.metrics_file, self.counters.log_lines)
-        self.loggers: list[Logger] = [self.json_log]
-        if self.config.log.tensorboard:
-            board = self.folder.path / "tensorboard"
-            self.loggers.append(TensorBoardLogger(board, self.step, self.json_log))
+        self.log.open(self.step)
+        with user_code("Making a callback"):
+            named = [make() for make in callback_makers(self.config)]
+        self.callbacks.callbacks = [*named, *self.callbacks.callbacks]
         self.checkpoints.begin(self._header(), self.setup.agent)
         self.set_status("running")
 
@@ -66,7 +78,8 @@ class TrainingRun:
 
     @property
     def is_complete(self) -> bool:
-        return self.config.train.stops_at(self._score_now) or self.step >= self.config.total_steps
+        is_good = self.config.train.stops_at(self._score_now)
+        return is_good or self.counters.stopped or self.step >= self.config.total_steps
 
     def log_is_due(self) -> bool:
         return self._is_due(self.config.log.every) and self.counters.logged_step < self.step
@@ -81,7 +94,8 @@ class TrainingRun:
 
     def save_is_due(self) -> bool:
         is_new = self.checkpoints.last_step < self.step
-        return self.is_complete or (self._is_due(self.config.checkpoint.every) and is_new)
+        is_over = self.is_complete or self.callbacks.error is not None
+        return is_over or (self._is_due(self.config.checkpoint.every) and is_new)
 
     # What happened.
 
@@ -99,30 +113,46 @@ class TrainingRun:
         steps, seconds = self.step - self.last_logged[0], self.result.train_s - self.last_logged[1]
         self.last_logged = (self.step, self.result.train_s)
         speed = {"time/steps_per_s": round(steps / seconds if seconds else 0.0, 1)}
-        row = metrics.train_metrics(self.counters, self.setup.agent, self.step)
-        self._log(row | speed)
+        row = metrics.train_metrics(self.counters, self.setup.agent, self.config, self.step)
+        self.log.write(self.step, row | speed)
         evidence.add_log(self.counters.evidence, row)
         self.counters.sums, self.counters.logged_step = {}, self.step
+        self.callbacks.notify("on_log")
 
     def record_evaluation(self, stats: EpisodeStats, actor: Actor) -> None:
         require_finite(actor, self.step)
         when = f"in the evaluation at step {self.step}"
         raise_fault(stats.faults, self.setup.agent.spaces.action_dims, when)
-        found, counters = metrics.eval_metrics(stats), self.counters
-        if found["eval/cut"] and not self.latest.get("eval/cut"):
+        found, counters = metrics.eval_metrics(stats, self.counters, self.config), self.counters
+        if found["eval/cut"] and not self.log.latest.get("eval/cut"):
             log.warning(cut_notice(int(found["eval/cut"]), self.config.eval.max_steps))
-        self._log(found)
+        # A key that these episodes lack must not keep an earlier evaluation's value.
+        self.log.latest = {
+            k: v for k, v in self.log.latest.items() if not k.startswith("eval/info")
+        }
+        self.log.write(self.step, found)
         evidence.add_evaluation(counters.evidence, stats)
         counters.eval_step, counters.eval_return = self.step, (score := found["eval/return"])
         # Of equal scores the later wins, since it has trained for longer.
         if counters.best_eval_return is None or score >= counters.best_eval_return:
             counters.best_eval_return = score
             self.checkpoints.save_if_best(self._header(), actor, score)
+        self.callbacks.notify("on_evaluation")
 
     def save(self, snapshot: dict[str, Any], actor: Actor) -> None:
         require_finite(actor, self.step)
-        self.json_log.sync()
+        self.log.json.sync()
         self.checkpoints.save_last(self._header(), actor, snapshot)
+
+    def checkpoint(self, snapshot: dict[str, Any], actor: Actor) -> None:
+        """Save, and tell the callbacks."""
+        self.save(snapshot, actor)
+        lines = self.log.json.lines
+        self.callbacks.notify("on_checkpoint")
+        if (
+            self.log.json.lines > lines
+        ):  # Resuming drops the lines that a checkpoint does not count.
+            self.save(snapshot, actor)
 
     # The status.
 
@@ -133,7 +163,7 @@ class TrainingRun:
         self.result.warnings = health.warnings()
         self.result.random_return = found.random.mean if found.random else None
         if found.random:
-            self.latest["random_return"] = found.random.mean
+            self.log.latest["random_return"] = found.random.mean
         for warning in self.result.warnings:
             if not self.is_complete and warning["code"] not in self.warned:
                 self.warned.add(warning["code"])
@@ -151,13 +181,14 @@ class TrainingRun:
         result.status, result.steps, result.updates = status, self.step, self.counters.updates
         result.eval_return, result.saved_steps = self._score_now, self.checkpoints.last_step
         result.best_eval_return = self.counters.best_eval_return if best is None else best
+        result.total_steps, result.stopped = self.config.total_steps, self.counters.stopped
         result.wall_s = time.perf_counter() - self.began
         self.folder.write_result(result)
         self.report_progress()
 
     def report_progress(self) -> None:
-        status, total = self.result.status, self.config.total_steps
-        self.on_progress(Progress(self.folder.path, status, self.step, total, dict(self.latest)))
+        status, total, latest = self.result.status, self.config.total_steps, dict(self.log.latest)
+        self.on_progress(Progress(self.folder.path, status, self.step, total, latest))
 
     @property
     def _score_now(self) -> float | None:
@@ -166,11 +197,6 @@ class TrainingRun:
     def _is_due(self, interval: int) -> bool:
         return self.is_complete or intervals.is_met(interval, self.step, self.config)
 
-    def _log(self, row: dict[str, float]) -> None:
-        self.latest |= row
-        for logger in self.loggers:
-            logger.write(self.step, row)
-
     def _header(self) -> Header:
-        counters = msgspec.structs.replace(self.counters, log_lines=self.json_log.lines)
+        counters = msgspec.structs.replace(self.counters, log_lines=self.log.json.lines)
         return Header(self.step, self.config.to_dict(), self.setup.agent.spaces, counters)

@@ -4,11 +4,12 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 
+from rlrun.agent import Actor
 from rlrun.config.build import Setup
 from rlrun.config.checks import state_shapes
 from rlrun.core.errors import Interrupted, RunError, UsageError, blame
@@ -68,24 +69,35 @@ def train_batch(
     except Exception as error:
         for run in _running(runs).values():
             run.fail(_as_run_error(error))
+    finally:
+        for run in runs.values():
+            run.log.close(run.result.status)
 
 
 def _train(loop: Loop, evaluator: Evaluator, runs: Runs, stop: StopRequest) -> None:
+    actors = functools.lru_cache(maxsize=1)(lambda step: loop.actors())
+    for index, run in runs.items():
+        run.actor = lambda index=index: actors(loop.step)[index]  # type: ignore[misc]
+        run.callbacks.notify("on_start")
     try:
         while True:
-            _log_evaluate_and_save(loop, evaluator, _running(runs))
+            _log_evaluate_and_save(loop, evaluator, _running(runs), lambda: actors(loop.step))
             if not _running(runs):
                 return
             stop.check()
-            _advance(loop, _running(runs))
+            # A callback may have stopped its run after the evaluation's turn.
+            if not any(run.is_complete for run in _running(runs).values()):
+                actors.cache_clear()  # A view of the state would keep it from being donated.
+                _advance(loop, _running(runs))
     except (Interrupted, RunError, UsageError) as error:
         # Safe to save: signals are handled between steps, and a failed step is not stored.
-        actors = loop.actors()
         for index, run in _running(runs).items():
             with _isolating_failure(run, cause=error):
-                run.save(loop.snapshot(index), actors[index])
                 if isinstance(error, Interrupted):
+                    run.checkpoint(loop.snapshot(index), run.actor())
                     run.set_status("interrupted")
+                else:
+                    run.save(loop.snapshot(index), run.actor())
         if not isinstance(error, Interrupted):
             raise
 
@@ -102,16 +114,17 @@ def _advance(loop: Loop, runs: Runs) -> None:
                 run.record_reports(reports[index], loop.report_steps, seconds)
 
 
-def _log_evaluate_and_save(loop: Loop, evaluator: Evaluator, runs: Runs) -> None:
+def _log_evaluate_and_save(
+    loop: Loop, evaluator: Evaluator, runs: Runs, actors: Callable[[], list[Actor]]
+) -> None:
     for run in runs.values():
         if run.log_is_due():
             run.write_log()
     evaluates = any(run.eval_is_due() for run in runs.values())
-    actors = loop.actors() if evaluates or any(run.save_is_due() for run in runs.values()) else []
     if evaluates and all(run.step >= run.config.total_steps for run in runs.values()):
         loop.close_envs()  # Only one of this env may be able to exist.
-    stats = evaluator(actors, loop.step) if evaluates else []
-    play_at_random = functools.cache(lambda number: evaluator(actors, number, at_random=True))
+    stats = evaluator(actors(), loop.step) if evaluates else []
+    play_at_random = functools.cache(lambda number: evaluator(actors(), number, at_random=True))
     for index, run in runs.items():
         with _isolating_failure(run):
             if run.random_play_is_due():
@@ -121,15 +134,24 @@ def _log_evaluate_and_save(loop: Loop, evaluator: Evaluator, runs: Runs) -> None
                     log.warning(f"The return of random play is not known. {error}")
                     evaluator.close()
             if run.eval_is_due():
-                run.record_evaluation(stats[index], actors[index])
+                run.record_evaluation(stats[index], run.actor())
             if run.log_is_due():  # The evaluation has ended the run early.
                 run.write_log()
             run.check_health()
             if run.save_is_due():
-                run.save(loop.snapshot(index), actors[index])
-                run.set_status("finished" if run.is_complete else "running")
+                _save(run, loop.snapshot(index))
             else:
                 run.report_progress()
+
+
+def _save(run: TrainingRun, snapshot: dict[str, Any]) -> None:
+    ends = run.is_complete and not run.eval_is_due()
+    run.checkpoint(snapshot, run.actor())
+    if ends:
+        run.callbacks.notify("on_end")
+    if run.callbacks.error:
+        raise run.callbacks.error
+    run.set_status("finished" if ends else "running")
 
 
 def _open_loop(

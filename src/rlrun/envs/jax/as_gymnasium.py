@@ -1,5 +1,6 @@
 """A JAX env behind Gymnasium's interface, for wrappers, videos, datasets and the Python loop."""
 
+import dataclasses
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ import numpy as np
 from rlrun.core.protocols import HasActionMask, JaxEnv, Renderable
 from rlrun.core.signature import MASK_KEY
 from rlrun.core.types import Key, PyTree
+from rlrun.envs.curriculum import float_fields
 from rlrun.envs.python.spaces import to_gymnasium
 
 
@@ -34,6 +36,14 @@ class AsGymnasium(gym.Env[Any, Any]):
         truncated = bool(outcome.truncated) or self.age == self.env.max_episode_steps
         info = (outcome.info or {}) | info
         return outcome.next_obs, float(outcome.reward), bool(outcome.terminated), truncated, info
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """The JAX env's float fields count as attributes."""
+        if name not in float_fields(self.env):
+            return super().set_wrapper_attr(name, value, force=force)
+        changed: Any = self.env
+        self.env = dataclasses.replace(changed, **{name: np.array(value, np.float32)})
+        return True
 
     def render(self) -> Any:
         """The picture from the env's own `render(state)`, if it has one."""

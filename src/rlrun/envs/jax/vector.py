@@ -1,6 +1,7 @@
 """Many copies of a JAX env in the agent's form, with a time limit and resets."""
 
-from typing import NamedTuple
+import dataclasses
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +9,14 @@ import numpy as np
 from jax import Array
 
 from rlrun.core import trees
+from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError, user_code
 from rlrun.core.metrics import OUTSIDE
 from rlrun.core.protocols import HasActionMask, JaxEnv
 from rlrun.core.signature import Leaf, Spaces
-from rlrun.core.types import Action, Key, Obs, Outcome, PyTree
+from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
+from rlrun.envs.curriculum import Curriculum
 from rlrun.system.cache import cached_shapes
 
 
@@ -22,6 +25,8 @@ class EnvState(NamedTuple):
     obs: Obs
     """The observation to act on. After an episode ends, it is the first of the next episode."""
     age: Array
+    scheduled: Metrics | None = None
+    """The values that a curriculum has given the env's fields for this episode."""
 
 
 @component
@@ -29,39 +34,48 @@ class JaxVectorEnv:
     env: JaxEnv
     spaces: Spaces
     """The env's own, unless the config reshapes its actions or ignores its masks."""
+    curriculum: Curriculum = ()
+    """It applies where a method is given the run's step. `env` itself has the last values."""
 
-    def reset(self, key: Key, count: int) -> EnvState:
-        return jax.vmap(self.reset_one)(jax.random.split(key, count))
+    def reset(self, key: Key, count: int, step: Step | None = None) -> EnvState:
+        return jax.vmap(lambda key: self._reset_one(key, step)[0])(jax.random.split(key, count))
 
-    def step(self, states: EnvState, actions: Action, key: Key) -> tuple[EnvState, Outcome]:
-        """Step every env, and reset at once those whose episode ended."""
+    def step(
+        self, states: EnvState, actions: Action, key: Key, end: Step | None = None
+    ) -> tuple[EnvState, Outcome]:
+        """Step every env, and reset at once those whose episode ended, at the run's step `end`."""
 
         def step_and_reset(state: EnvState, action: Action, keys: Key) -> tuple[EnvState, Outcome]:
             state, outcome = self.step_one(state, action, keys[0])
             ended = outcome.terminated | outcome.truncated
-            fresh, outside = self._reset_one(keys[1])
-            if outside is not None and outcome.info:
-                outcome = outcome._replace(
-                    info={OUTSIDE: outcome.info[OUTSIDE] | (ended & outside)}
-                )
+            fresh, outside = self._reset_one(keys[1], end)
+            if outside is not None and (info := outcome.info):
+                outcome = outcome._replace(info=info | {OUTSIDE: info[OUTSIDE] | (ended & outside)})
             return trees.select(ended, fresh, state), outcome
 
         return jax.vmap(step_and_reset)(states, actions, jax.random.split(key, (len(actions), 2)))
 
     def reset_one(self, key: Key) -> EnvState:
-        return self._reset_one(key)[0]
+        return self._reset_one(key, None)[0]
 
-    def _reset_one(self, key: Key) -> tuple[EnvState, Array | None]:
-        inner, observation = self.env.reset(key)
+    def _reset_one(self, key: Key, step: Step | None) -> tuple[EnvState, Array | None]:
+        scheduled = None
+        if self.curriculum and step is not None:
+            scheduled = {
+                name: jnp.interp(step.as_float(), *np.array([steps, values], np.float32))
+                for name, steps, values in self.curriculum
+            }
+        env = self._with_fields(scheduled)
+        inner, observation = env.reset(key)
         # Without weak types, a state has the same types before and after a checkpoint.
         inner = trees.each(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), inner)
-        return EnvState(inner, self._obs(inner, observation), jnp.int32(0)), self._is_outside(
-            observation
-        )
+        state = EnvState(inner, self._obs(env, inner, observation), jnp.int32(0), scheduled)
+        return state, self._is_outside(observation)
 
     def step_one(self, state: EnvState, action: Action, key: Key) -> tuple[EnvState, Outcome]:
-        inner, outcome = self.env.step(state.inner, self.spaces.action.decode(action, jnp), key)
-        obs, age = self._obs(inner, outcome.next_obs), state.age + 1
+        env = self._with_fields(state.scheduled)
+        inner, outcome = env.step(state.inner, self.spaces.action.decode(action, jnp), key)
+        obs, age = self._obs(env, inner, outcome.next_obs), state.age + 1
         limit = self.env.max_episode_steps
         terminated = jnp.asarray(outcome.terminated, bool).reshape(())
         timed_out = limit is not None and age >= limit
@@ -71,8 +85,14 @@ class JaxVectorEnv:
             obs = obs._replace(mask=mask)
         reward = jnp.asarray(outcome.reward, jnp.float32).reshape(())
         outside = self._is_outside(outcome.next_obs)  # Nothing bootstraps from a terminal one.
-        info = None if outside is None else {OUTSIDE: outside & ~terminated}
-        return EnvState(inner, obs, age), Outcome(obs, reward, terminated, truncated, info=info)
+        info = _numbers(outcome.info or {})
+        info |= {} if outside is None else {OUTSIDE: outside & ~terminated}
+        state = EnvState(inner, obs, age, state.scheduled)
+        return state, Outcome(obs, reward, terminated, truncated, info=info or None)
+
+    def info_keys(self) -> list[str]:
+        outcome = cached_shapes(JaxVectorEnv.reset_and_step, self, np.uint32(0))[-1]
+        return [key for key in outcome.info or () if key != OUTSIDE]
 
     def reset_and_step(self, seed: Array) -> tuple[EnvState, EnvState, Outcome]:
         """A function that calls all of the env's code. It is for tracing, and is never run."""
@@ -92,6 +112,10 @@ class JaxVectorEnv:
                 f"The env's state is {first} after a reset, but {second} after a step."
             )
 
+    def _with_fields(self, fields: Metrics | None) -> JaxEnv:
+        env: Any = self.env
+        return dataclasses.replace(env, **fields) if fields else self.env
+
     def _is_outside(self, observation: PyTree) -> Array | None:
         """Whether encoding would change a value. None if it cannot."""
         found = (
@@ -101,7 +125,7 @@ class JaxVectorEnv:
         flags = [each.any() for each in found if each is not None]
         return jnp.stack(flags).any() if flags else None
 
-    def _obs(self, inner: PyTree, observation: PyTree) -> Obs:
+    def _obs(self, env: JaxEnv, inner: PyTree, observation: PyTree) -> Obs:
         def array_for(leaf: Leaf) -> Array:
             array = jnp.asarray(leaf.pick(observation))
             leaf.check_form(array.shape, array.dtype)
@@ -111,7 +135,17 @@ class JaxVectorEnv:
         if not self.spaces.masked:
             return Obs(value)
         if (mask := self.spaces.mask_within(observation)) is None:
-            if not isinstance(self.env, HasActionMask):
+            if not isinstance(env, HasActionMask):
                 raise UsageError("The env's spaces are masked, but it has no action_mask(state).")
-            mask = self.env.action_mask(inner)
+            mask = env.action_mask(inner)
         return Obs(value, self.spaces.encode_mask(mask, jnp))
+
+
+def _numbers(info: Metrics) -> Metrics:
+    return {
+        str(key): jnp.asarray(value, jnp.float32)
+        for key, value in info.items()
+        if isinstance(value, int | float | np.number | np.bool_ | np.ndarray | Array)
+        and np.ndim(value) == 0
+        and not trees.is_key(value)
+    }

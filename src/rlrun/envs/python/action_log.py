@@ -56,11 +56,14 @@ class ActionLog:
     def replayable(self) -> NDArray[np.bool_]:
         return self.lengths <= MAX_REPLAY_STEPS
 
-    def starts(self, which: NDArray[np.bool_]) -> dict[int, Start]:
+    def starts(self, which: NDArray[np.bool_], step: int = 0) -> dict[int, Start]:
+        """For a run that is at `step`."""
         return {
             env: Start(
                 Episode(self.seed, Stream.ENV, env, int(self.numbers[env])),
                 self.actions[: self.lengths[env], env],
+                step=step - int(self.lengths[env]) * len(self.lengths),
+                stride=len(self.lengths),
             )
             for env in np.flatnonzero(which).tolist()
         }

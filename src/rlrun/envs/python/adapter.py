@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.errors import RunError, UsageError, blame, user_code
+from rlrun.core.info import EpisodeInfo, Totals
 from rlrun.core.signature import MASK_KEY, Spaces, no_legal_choice
 from rlrun.core.spaces import Box
-from rlrun.envs.python.factory import Env
+from rlrun.envs.curriculum import Curriculum
+from rlrun.envs.python.factory import Env, follow_curriculum
 from rlrun.envs.python.vector import Records, Start
 
 STEP = ("observation", "reward", "terminated", "truncated", "info")
@@ -23,8 +25,11 @@ PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.bool_}
 class EnvAdapter:
     """Writes its env's outputs into `record`, a zero-dimensional view of one NumPy record."""
 
-    def __init__(self, env: Env, index: int, spaces: Spaces, record: Records) -> None:
+    def __init__(
+        self, env: Env, index: int, spaces: Spaces, record: Records, curriculum: Curriculum = ()
+    ) -> None:
         self.env, self.index, self.spaces, self.record = env, index, spaces, record
+        self.curriculum, self.length, self.episode_info = curriculum, 0, EpisodeInfo()
         self.current: Start | None = None
         self.observation: Any = None
         """The last observation, as the env gave it."""
@@ -49,21 +54,24 @@ class EnvAdapter:
         if start.replay is not None:
             self._replay(start.replay)
 
-    def step(self, action: Any) -> None:
-        """`action` is in the env's form."""
+    def step(self, action: Any) -> Totals | None:
+        """`action` is in the env's form. Returns the info of an episode that it ends."""
         if self.current is None:
-            return
+            return None
         if not self._advance(action):
             self.obs_bytes[:] = self.next_bytes
-        elif self.current.autoreset:
-            episode = self.current.episode
-            self._reset(Start(episode._replace(number=episode.number + 1)))
+            return None
+        totals = self.episode_info.totals()
+        if self.current.autoreset:
+            self._reset(self.current.after(self.length))
         else:
             self.current = None
+        return totals
 
     def _reset(self, start: Start) -> None:
-        self.current = start
+        self.current, self.length, self.episode_info = start, 0, EpisodeInfo()
         with user_code(f"Env {self.index}, in reset,"):
+            follow_curriculum(self.env, self.curriculum, start.step)
             result = self.env.reset(seed=start.episode.seed)
         self.observation, self.info = unpack(result, "reset", ("observation", "info"))
         self._write_obs("obs", ended=False)
@@ -90,6 +98,9 @@ class EnvAdapter:
         if not {type(reward), type(terminated), type(truncated)} <= PLAIN_NUMBERS:
             reward, terminated, truncated = map(_one_number, STEP[1:4], result[1:4])
         self.write_scalars(reward, terminated, truncated)
+        self.length += 1
+        if self.info:
+            self.episode_info.add(self.info)
         before, self.observation, ended = (
             self.observation,
             observation,

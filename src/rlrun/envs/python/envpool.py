@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.errors import UsageError, unknown_name, user_code
+from rlrun.core.info import EpisodeInfo, Totals
 from rlrun.core.signature import Spaces
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.envs.python.vector import Records, Start, no_op, record_type
@@ -15,6 +16,8 @@ from rlrun.system.importing import import_module, require_extra
 
 RESEED = "rlrun.envs.python.atari:ReseedWithoutReload"
 ATARI_WRAPPERS = ["AtariPreprocessing", {"_target_": "FrameStackObservation", "stack_size": 4}]
+POOL_KEYS = ("env_id", "elapsed_step")
+"""What the pool itself adds to every env's info."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +72,7 @@ class EnvPool:
         self.factory, self.spaces, self.threads = factory, spaces, threads
         self.records = np.zeros(envs, record_type(spaces))
         self.envs: Any = None
+        self.ended_info: list[Totals] = []
 
     def start(self, starts: Mapping[int, Start]) -> Records:
         self.close()
@@ -85,6 +89,8 @@ class EnvPool:
                 **self.factory.kwargs,
             )
             self._write("obs", *self.envs.reset())
+        self.autoreset = next(iter(starts.values())).autoreset
+        self.infos, self.stopped = [EpisodeInfo() for _ in seeds], set[int]()
         self.records["reward"], self.records["terminated"] = 0, False
         # Every env was reseeded, so if any had actions to replay, all count as not restored.
         self.records["truncated"] = any(
@@ -104,12 +110,32 @@ class EnvPool:
             self.records["obs"] = self.records["next_obs"]
             # Reset now, or EnvPool would spend the next step on the reset.
             ended = np.flatnonzero(self.records["terminated"] | self.records["truncated"])
+            self._add_info(info, ended.tolist())
             if len(ended):
                 self._write("obs", *self.envs.reset(ended.astype(np.int32)))
         return self.records
 
+    def episode_info(self) -> list[Totals]:
+        return [info.totals() for info in self.infos]
+
     def close(self) -> None:
         self.envs = None  # Its threads end with the last reference.
+
+    def _add_info(self, info: dict[str, Any], ended: list[int]) -> None:
+        numbers = {
+            key: values.tolist()
+            for key, values in info.items()
+            if key not in POOL_KEYS and getattr(values, "ndim", None) == 1
+        }
+        for row, env in enumerate(info["env_id"].tolist() if numbers else ()):
+            if env not in self.stopped:
+                self.infos[env].add({key: values[row] for key, values in numbers.items()})
+        self.ended_info = [totals for env in ended if (totals := self.infos[env].totals())]
+        for env in ended:
+            if self.autoreset:
+                self.infos[env] = EpisodeInfo()
+            else:
+                self.stopped.add(env)
 
     def _write(self, field: str, observation: Any, info: dict[str, Any]) -> None:
         for leaf in self.spaces.leaves:

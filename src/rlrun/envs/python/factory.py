@@ -15,8 +15,16 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlrun.core.errors import UsageError, unknown_name, user_code
+from rlrun.envs.curriculum import Curriculum
+from rlrun.envs.python.watching import show_each_step
 from rlrun.system import isolation
-from rlrun.system.importing import check_arguments, import_module, import_object, require_extra
+from rlrun.system.importing import (
+    check_arguments,
+    import_module,
+    import_object,
+    is_passed,
+    require_extra,
+)
 
 Env = gym.Env[Any, Any]
 
@@ -30,6 +38,7 @@ class EnvFactory:
     wrappers: Sequence[Callable[[Env], Env]]
     modules: tuple[str, ...] = ()
     """The modules that the config names."""
+    curriculum: Curriculum = ()
 
     @staticmethod
     def of(
@@ -51,16 +60,27 @@ class EnvFactory:
             spec, kwargs, made, (named, *(getattr(c, "__module__", "") for c in code))
         )
 
-    def rendering(self) -> "EnvFactory":
-        """A factory for the same env with `render_mode="rgb_array"`."""
-        kwargs = {"render_mode": "rgb_array"}
+    def rendering(self, mode: str = "rgb_array") -> "EnvFactory":
+        """A factory for the same env with this `render_mode`."""
+        kwargs = {"render_mode": mode}
         try:
             inspect.signature(_creator(self.spec)).bind_partial(**kwargs)
         except TypeError:
             raise UsageError(
-                f"{self.spec.id} takes no render_mode, so no video can be recorded."
+                f"{self.spec.id} takes no render_mode, so it cannot be shown or recorded."
             ) from None
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
+
+    def live(self) -> "EnvFactory":
+        """A factory for the same env that shows itself at every step."""
+        creator = _creator(self.spec)
+        metadata = getattr(getattr(creator, "func", creator), "metadata", {})
+        modes = metadata.get("render_modes") or ["human"]
+        mode = next((m for m in ("human", "rgb_array", "ansi") if m in modes), modes[0])
+        if mode == "rgb_array":
+            require_extra("video", "--render")
+        shown = self.rendering(mode)
+        return dataclasses.replace(shown, wrappers=[*shown.wrappers, show_each_step])
 
     def make(self) -> Env:
         """Call it, and the env's methods, within an `Isolation` of its `modules`."""
@@ -69,9 +89,28 @@ class EnvFactory:
             env = gym.make(self.spec, disable_env_checker=True, **copy.deepcopy(self.kwargs))
             for wrap in self.wrappers:
                 env = wrap(env)
+            follow_curriculum(env, self.curriculum, None)
         for layer in layers_of(env):
             _check_signatures(layer)
         return env
+
+
+def follow_curriculum(env: Env, curriculum: Curriculum, step: int | None) -> None:
+    """Set each attribute on the outermost of the env and its wrappers that has it."""
+    for schedule in curriculum:
+        name, value = schedule.name, schedule.at(step)
+        now = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+        if schedule.has_integers and isinstance(now, int | np.integer):
+            value = round(value)
+        if not env.set_wrapper_attr(name, value, force=False):
+            numbers = (
+                key
+                for layer in layers_of(env)
+                for key in dir(layer)
+                if isinstance(inspect.getattr_static(layer, key, None), int | float | np.number)
+            )
+            public = {key for key in numbers if not key.startswith("_")}
+            raise unknown_name("attribute in env.schedule", name, public)
 
 
 def layers_of(env: Env) -> list[Env]:
@@ -100,8 +139,14 @@ def _check_signatures(env: Env) -> None:
             continue
 
 
+def is_env(thing: Any) -> bool:
+    return isinstance(thing, gym.Env)
+
+
 def _find(env_id: str) -> EnvSpec:
     module_name, _, name = env_id.rpartition(":")
+    if is_passed(env_id):
+        return EnvSpec(re.sub(r"[^\w.-]", "_", name), import_object(env_id))
     # Atari's older ids, such as PongNoFrameskip-v4, have no namespace.
     is_older_atari = not (module_name or name in gym.registry) and re.search(r"-v[04]$", name)
     if (

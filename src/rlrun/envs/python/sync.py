@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from rlrun.core.info import Totals
 from rlrun.core.signature import Spaces
 from rlrun.envs.python.adapter import EnvAdapter
 from rlrun.envs.python.factory import EnvFactory
@@ -25,12 +26,14 @@ class SyncVectorEnv:
         self.records = np.zeros(len(indices), record_type(spaces)) if records is None else records
         self.spaces, self.decode = spaces, spaces.action.decode
         self.isolation, self.adapters = Isolation(factory.modules), dict[int, EnvAdapter]()
+        self.ended_info: list[Totals] = []
         try:
             for row, index in enumerate(indices):
                 self.isolation = Isolation(factory.modules)  # Each is made as the first was.
                 with self.isolation:
                     env = factory.make()
-                self.adapters[index] = EnvAdapter(env, index, spaces, self.records[row, ...])
+                record = self.records[row, ...]
+                self.adapters[index] = EnvAdapter(env, index, spaces, record, factory.curriculum)
         except BaseException:
             self.close()
             raise
@@ -43,12 +46,17 @@ class SyncVectorEnv:
 
     def step(self, actions: NDArray[Any], while_waiting: Callable[[], None] = no_op) -> Records:
         while_waiting()
+        self.ended_info = []
         with self.isolation:
             for adapter, action in zip(
                 self.adapters.values(), _unbatch(self.decode(actions)), strict=True
             ):
-                adapter.step(action)
+                if totals := adapter.step(action):
+                    self.ended_info.append(totals)
         return self.records
+
+    def episode_info(self) -> list[Totals]:
+        return [adapter.episode_info.totals() for adapter in self.adapters.values()]
 
     def close(self) -> None:
         while self.adapters:  # Dropped too, since an env may hold its licence until it is deleted.

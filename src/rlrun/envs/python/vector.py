@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from rlrun.core.info import Totals
 from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
 
@@ -31,6 +32,16 @@ class Start(NamedTuple):
     """Actions to replay right after the reset."""
     autoreset: bool = True
     """Whether the next episode of the series follows. If not, the env stops after this one."""
+    step: int | None = None
+    """The run's step when the episode began, for a curriculum. None outside training."""
+    stride: int = 0
+    """How many steps of the run pass with each step of this env."""
+
+    def after(self, length: int) -> "Start":
+        """The next start of the series, once this episode has taken `length` steps."""
+        step = None if self.step is None else self.step + length * self.stride
+        episode = self.episode._replace(number=self.episode.number + 1)
+        return Start(episode, step=step, stride=self.stride)
 
 
 def no_op() -> None:
@@ -40,6 +51,8 @@ def no_op() -> None:
 class VectorEnv(Protocol):
     spaces: Spaces
     records: Records
+    ended_info: list[Totals]
+    """The info of each episode that the last step ended, if it gave any."""
     steps_in_background: ClassVar[bool]
     """Whether the envs step outside this thread."""
 
@@ -54,6 +67,9 @@ class VectorEnv(Protocol):
 
         The next call overwrites the records.
         """
+
+    def episode_info(self) -> list[Totals]:
+        """The info of each env's episode so far, or of its last one if it has stopped."""
 
     def close(self) -> None: ...
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.errors import RunError, UsageError
+from rlrun.core.info import Totals
 from rlrun.core.signature import Spaces
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.sync import SyncVectorEnv
@@ -43,6 +44,7 @@ class SubprocessVectorEnv:
         edges = [envs * worker // workers for worker in range(workers + 1)]
         self.worker_envs = [range(first, last) for first, last in itertools.pairwise(edges)]
         self.children: list[Child] = []
+        self.ended_info: list[Totals] = []
         # A file without a name leaves nothing behind, however the processes end.
         with tempfile.TemporaryFile() as file:
             file.truncate(envs * record_type(spaces).itemsize)
@@ -62,11 +64,17 @@ class SubprocessVectorEnv:
             [{i: starts[i] for i in indices if i in starts} for indices in self.worker_envs],
         )
         replayed = sum(len(start.replay) for start in starts.values() if start.replay is not None)
-        return self._gather(self.timeout * (1 + replayed / 100))
+        self._gather(self.timeout * (1 + replayed / 100))
+        return self.records
 
     def step(self, actions: NDArray[Any], while_waiting: Callable[[], None] = no_op) -> Records:
         self._send("step", [actions[indices.start : indices.stop] for indices in self.worker_envs])
         while_waiting()
+        self.ended_info = self._gather(self.timeout)
+        return self.records
+
+    def episode_info(self) -> list[Totals]:
+        self._send("episode_info", [None] * len(self.children))
         return self._gather(self.timeout)
 
     def close(self) -> None:
@@ -79,19 +87,22 @@ class SubprocessVectorEnv:
         for child, argument in zip(self.children, arguments, strict=True):
             child.send((method, argument))
 
-    def _gather(self, timeout: float) -> Records:
-        deadline = time.monotonic() + timeout
+    def _gather(self, timeout: float) -> list[Totals]:
+        """Wait until the records are written. Returns the info that came with the answers."""
+        deadline, info = time.monotonic() + timeout, list[Totals]()
         try:
             for child, indices in zip(self.children, self.worker_envs, strict=True):
                 who = f"The worker of env {indices[0]}" + f" to {indices[-1]}" * (len(indices) > 1)
-                if (data := receive(child, who, deadline)) is not None:
+                data, totals = receive(child, who, deadline)
+                info += totals
+                if data is not None:
                     self.records[indices.start : indices.stop] = np.frombuffer(
                         data, self.records.dtype
                     )
         except BaseException:
             self.close()
             raise
-        return self.records
+        return info
 
 
 def why_not_sendable(factory: object) -> str | None:
@@ -131,10 +142,15 @@ def _serve(
     vector_env = None
     try:
         vector_env = SyncVectorEnv(factory, spaces, indices, records)
+        info: list[Totals] = []
         while True:
-            connection.send(vector_env.records.tobytes() if records is None else None)
+            connection.send((vector_env.records.tobytes() if records is None else None, info))
             method, argument = connection.recv()
-            getattr(vector_env, method)(argument)
+            if method == "episode_info":
+                info = vector_env.episode_info()
+            else:
+                getattr(vector_env, method)(argument)
+                info = vector_env.ended_info
     except (UsageError, RunError) as error:
         connection.send(error)
     finally:

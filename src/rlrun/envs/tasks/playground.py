@@ -60,7 +60,8 @@ class PlaygroundEnv:
         (state, terminated), rewards = jax.lax.scan(
             repeat, (state, jnp.bool(False)), length=config.action_repeat
         )
-        return state, Outcome(_observation(state), rewards.sum(), terminated, jnp.bool(False))
+        obs, truncated = _observation(state), jnp.bool(False)
+        return state, Outcome(obs, rewards.sum(), terminated, truncated, info=dict(state.metrics))
 
 
 def _observation(state: PyTree) -> Any:

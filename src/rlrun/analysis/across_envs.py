@@ -1,0 +1,133 @@
+"""`rlrun compare --across-envs`: each algorithm on all envs at once (Agarwal et al. 2021)."""
+
+import dataclasses
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from rlrun.analysis import statistics
+from rlrun.analysis.groups import Group, overrides_among
+from rlrun.analysis.reading import RETURN, Metric
+from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.text import number
+
+log = logging.getLogger(__name__)
+
+Bounds = tuple[float, float]
+"""The scores that become 0 and 1."""
+
+
+@dataclasses.dataclass(kw_only=True)
+class Aggregate(Group):
+    """One algorithm. Its `scores` are normalised, and those of all its envs."""
+
+    by_env: dict[str, list[float]]
+
+    @property
+    def strata(self) -> list[list[float]]:
+        return list(self.by_env.values())
+
+
+def aggregate(
+    groups: Sequence[Group], metric: Metric, given: Mapping[str, Bounds]
+) -> tuple[list[Aggregate], str]:
+    """The algorithms, best first, and in words how they were scored and how they compare."""
+    methods = _by_method([group for group in groups if group.scores])
+    envs = _shared_envs(methods)
+    for env in given.keys() - set(envs):
+        raise unknown_name("env in --bounds", env, envs)
+    on_env = {env: [own[env] for own in methods.values()] for env in envs}
+    bounds = {env: given.get(env) or _bounds(on_env[env], metric) for env in envs}
+    ranked = [_aggregate(list(method), own, bounds) for method, own in methods.items()]
+    ranked.sort(key=lambda each: -(each.iqm or 0))
+    for other in ranked[1:]:
+        other.p_best_better = statistics.mean_improvement(ranked[0].strata, other.strata)
+    scales = (f"{env} {number(low)} and {number(high)}" for env, (low, high) in bounds.items())
+    return ranked, f"Scores of 0 and 1 stand for: {'; '.join(scales)}.\n{_verdict(ranked)}"
+
+
+def parse_bounds(texts: Sequence[str]) -> dict[str, Bounds]:
+    bounds = {}
+    for text in texts:
+        env, _, ends = text.rpartition("=")
+        try:
+            low, high = bounds[env] = tuple(map(float, ends.split(",")))
+        except ValueError:
+            low = high = 0
+        if not (env and 0 < abs(high - low) < float("inf")):
+            raise UsageError(
+                f"--bounds takes ENV=ZERO,ONE, as in CartPole-v1=22,500, not '{text}'."
+            )
+    return bounds  # type: ignore[return-value]
+
+
+def _by_method(groups: Sequence[Group]) -> dict[tuple[str, ...], dict[str, Group]]:
+    """Settings that differ only between envs, as presets do, make no other method."""
+    rivals: dict[tuple[str, str], list[Group]] = defaultdict(list)
+    for group in groups:
+        rivals[group.env, str(group.settings.get("algo"))].append(group)
+    methods: dict[tuple[str, ...], dict[str, Group]] = defaultdict(dict)
+    for (env, algo), alike in rivals.items():
+        for group, own in zip(alike, overrides_among([g.settings for g in alike]), strict=True):
+            methods[f"algo={algo}", *sorted(own)][env] = group
+    return methods
+
+
+def _shared_envs(methods: Mapping[tuple[str, ...], Mapping[str, Group]]) -> list[str]:
+    every = sorted({env for own in methods.values() for env in own})
+    lacking = {env: [" ".join(m) for m, own in methods.items() if env not in own] for env in every}
+    gaps = [f"{env} has no finished run of {' or of '.join(m)}" for env, m in lacking.items() if m]
+    if len(gaps) == len(every):
+        raise UsageError("\n  ".join(["No env has a finished run of every algorithm.", *gaps]))
+    for gap in gaps:
+        log.warning(f"{gap}, and so it is left out.")
+    return [env for env in every if not lacking[env]]
+
+
+def _bounds(groups: Sequence[Group], metric: Metric) -> Bounds:
+    """From random play or the worst run, whichever is worse, to the best run."""
+    scores = [score for group in groups for score in group.scores]
+    random = [r.random_return for g in groups for r in g.finished if r.random_return is not None]
+    worst, best = (max(scores), min(scores)) if metric.minimize else (min(scores), max(scores))
+    if random and metric == RETURN:
+        worst = min(worst, sum(random) / len(random))
+    return (best - 1 if worst == best else worst), best
+
+
+def _aggregate(
+    overrides: list[str], own: Mapping[str, Group], bounds: dict[str, Bounds]
+) -> Aggregate:
+    by_env = {
+        env: [(score - low) / (high - low) for score in own[env].scores]
+        for env, (low, high) in bounds.items()
+    }
+    found = Aggregate(
+        overrides=overrides,
+        env_name=", ".join(dict.fromkeys(own[env].env_name for env in bounds)),
+        env=", ".join(bounds),
+        finished=[result for env in bounds for result in own[env].finished],
+        scores=[score for scores in by_env.values() for score in scores],
+        unfinished=dict(sum((Counter(own[env].unfinished) for env in bounds), Counter())),
+        settings={},
+        by_env=by_env,
+    )
+    found.iqm = float(statistics.stratified_iqm(found.strata))
+    if len(found.scores) > len(by_env):
+        interval = statistics.stratified_interval(statistics.stratified_iqm, found.strata)
+        found.ci_low, found.ci_high = interval.tolist()
+    return found
+
+
+def _verdict(ranked: Sequence[Aggregate]) -> str:
+    if len(ranked) == 1:
+        return "There is one algorithm, and nothing to compare it with."
+    best, second = ranked[:2]
+    if min(map(len, (*best.strata, *second.strata))) < 3:
+        return "There are too few seeds to tell: the two leaders need at least 3 on each env."
+    low, high = statistics.improvement_interval(best.strata, second.strata)
+    evidence = (
+        f"probability of improvement {second.p_best_better:.2f}, from {low:.2f} to {high:.2f}"
+    )
+    if low > 0.5:
+        return f"{best.label} is better than the next, {second.label} ({evidence})."
+    return f"No clear difference between {best.label} and {second.label} ({evidence})."

@@ -1,0 +1,93 @@
+"""Reading the settings and results of the runs to compare."""
+
+import logging
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import yaml
+
+from rlrun.compat.configs import comparable
+from rlrun.config.schema import WITHOUT_EFFECT
+from rlrun.config.yaml_files import read_within_limits
+from rlrun.core import nested
+from rlrun.core.errors import UsageError, unknown_name
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.metrics import read_metrics
+from rlrun.runs.result import Result
+
+log = logging.getLogger(__name__)
+
+
+class Metric(NamedTuple):
+    """What runs are ranked by: a logged metric's last value, or else the final return."""
+
+    name: str | None = None
+    minimize: bool = False
+
+    def oriented(self, scores: Iterable[float]) -> list[float]:
+        """So that more is better."""
+        return [-score if self.minimize else score for score in scores]
+
+
+RETURN = Metric()
+
+
+class Run(NamedTuple):
+    settings: nested.Tree
+    seed: int
+    result: Result
+    score: float | None
+
+
+def read_runs(paths: Iterable[Path], metric: Metric = RETURN) -> list[Run]:
+    """Those that are not damaged."""
+    runs, errors = [], []
+    for path in paths:
+        try:
+            runs.append(_read_run(path))
+        except UsageError as error:
+            errors.append(f"{path} is left out. {error}")
+    if not runs:
+        raise UsageError("\n".join(errors))
+    for message in errors:
+        log.warning(message)
+    return runs if metric.name is None else _scored_by(metric.name, runs)
+
+
+def _scored_by(name: str, runs: list[Run]) -> list[Run]:
+    finals = [
+        {
+            key: x
+            for row in read_metrics(RunFolder(r.result.run_dir).metrics_file)
+            for key, x in row.items()
+        }
+        for r in runs
+    ]
+    if name not in (known := {key for final in finals for key in final} - {"step"}):
+        raise unknown_name("metric", name, known, f"eval/{name}" * (f"eval/{name}" in known))
+    scores = [x if math.isfinite(x := final.get(name, math.nan)) else None for final in finals]
+    scored = [run._replace(score=score) for run, score in zip(runs, scores, strict=True)]
+    lacking = [
+        r.result.run_dir for r in scored if r.score is None and r.result.status == "finished"
+    ]
+    if lacking:
+        others = f" and {len(lacking) - 1} more" * (len(lacking) > 1)
+        log.warning(f"Not counted, for want of a value of {name}: {lacking[0]}{others}.")
+    return scored
+
+
+def _read_run(path: Path) -> Run:
+    folder = RunFolder.existing(path)
+    try:
+        # A stored config is plain YAML, and OmegaConf would take seconds over a large sweep.
+        stored = yaml.load(read_within_limits(folder.config_file), yaml.CSafeLoader)
+        config = nested.flatten_config(comparable(msgspec.to_builtins(stored)))
+        seed = int(config.get("seed", 0))
+    except (yaml.YAMLError, OSError, AttributeError, TypeError, ValueError) as error:
+        raise UsageError(f"{folder.config_file} is not a run's config: {error}") from None
+    ignored = (*WITHOUT_EFFECT, "seed", "run_dir")
+    settings = {key: value for key, value in config.items() if not nested.is_under(key, ignored)}
+    return Run(settings, seed, result := folder.read_result(), result.eval_return)

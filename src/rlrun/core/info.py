@@ -1,0 +1,81 @@
+"""The numbers in an env's `info`, from its steps to the log. Env workers import this without JAX.
+
+An episode's totals hold, for each key that it gave, `info/KEY` (the last value), `info_sum/KEY`
+and `info_count/KEY` (1). Added up over episodes, they give the means.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from rlrun.core.errors import warn_once
+
+LAST, SUM, COUNT = PREFIXES = ("info/", "info_sum/", "info_count/")
+SUCCESS_KEYS = ("is_success", "success")
+MAX_KEYS = 100
+
+Totals = dict[str, float]
+Wanted = Literal["auto"] | Sequence[str]
+
+
+class EpisodeInfo:
+    """What one episode of a Python env has given so far."""
+
+    def __init__(self) -> None:
+        self.last: dict[Any, float] = {}
+        self.sums: dict[Any, float] = {}
+
+    def add(self, info: Mapping[Any, Any]) -> None:
+        for key, value in info.items():
+            if (type(value) in _PLAIN_NUMBERS or _is_number(value)) and math.isfinite(value):
+                self.last[key] = number = float(value)
+                self.sums[key] = self.sums.get(key, 0.0) + number
+
+    def totals(self) -> Totals:
+        return {
+            f"{prefix}{key}": value
+            for key, last in self.last.items()
+            for prefix, value in zip(PREFIXES, (last, self.sums[key], 1.0), strict=True)
+        }
+
+
+def columns(rows: Sequence[Totals]) -> dict[str, Any]:
+    """For each name in any of the rows, an array with 0 where a row lacks it."""
+    names = sorted({name for row in rows for name in row})
+    return {name: np.array([row.get(name, 0.0) for row in rows]) for name in names}
+
+
+def keys_to_log(known: Iterable[str], totals: Totals, wanted: Wanted) -> list[str]:
+    """The `known` keys and those in `totals`, as far as `log.info` wants them."""
+    given = (name.removeprefix(COUNT) for name in totals if name.startswith(COUNT) and totals[name])
+    found = dict.fromkeys([*known, *sorted(given)])
+    keys = [k for k in found if wanted == "auto" or k in wanted or (wanted and k in SUCCESS_KEYS)]
+    if len(keys) > MAX_KEYS and wanted == "auto":
+        warn_once(f"Only {MAX_KEYS} keys of the env's info are logged. Choose them in log.info.")
+        return keys[:MAX_KEYS]
+    return keys
+
+
+def means(totals: Totals, episodes: float, keys: Sequence[str], wanted: Wanted) -> Totals:
+    """An episode without a key has no last value of it, a sum of 0, and no success."""
+    found = {}
+    for key in keys if episodes else ():
+        if wanted == "auto" or key in wanted:
+            if count := totals.get(COUNT + key):
+                found[LAST + key] = totals[LAST + key] / count
+            found[SUM + key] = totals.get(SUM + key, 0.0) / episodes
+    if episodes and (flag := next((key for key in SUCCESS_KEYS if key in keys), None)):
+        found["success_rate"] = totals.get(LAST + flag, 0.0) / episodes
+    return found
+
+
+_PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.bool_}
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, int | float):
+        return True
+    kind = getattr(getattr(value, "dtype", None), "kind", "?")
+    return getattr(value, "shape", None) == () and kind in "biuf"

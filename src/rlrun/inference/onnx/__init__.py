@@ -1,0 +1,1 @@
+"""Exporting an agent to ONNX: its JAX program is translated, operation by operation."""

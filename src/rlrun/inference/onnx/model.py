@@ -1,0 +1,121 @@
+"""The ONNX model of an agent: from the env's own observation and mask to the env's own action."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import onnx
+from onnx import helper
+
+from rlrun.agent import Actor, Agent
+from rlrun.core.errors import UsageError, user_code
+from rlrun.core.signature import Spaces
+from rlrun.core.spaces import Continuous, Parts
+from rlrun.core.types import Obs
+from rlrun.inference.onnx.graph import Graph, Value
+from rlrun.inference.onnx.operations import RULES
+
+OPSET, IR_VERSION = 18, 8
+"""Those of onnxruntime 1.14, so that older runtimes read the file too."""
+
+
+class Port(NamedTuple):
+    """An input or an output. Its `shape` leaves out the batch axis."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.dtype}[{', '.join(map(str, ['batch', *self.shape]))}]"
+
+
+def inputs_of(spaces: Spaces) -> list[Port]:
+    """One for each array of the observation, and then the mask."""
+    ports = [
+        Port(_name("obs", leaf.path, bare=True), leaf.space.shape, np.dtype(leaf.space.dtype))
+        for leaf in spaces.leaves
+    ]
+    if spaces.masked:
+        ports.append(Port("mask", (sum(spaces.action.sizes),), np.dtype(bool)))
+    taken = ["action", *["mask"] * spaces.masked]
+    own = len(spaces.leaves)
+    ports[:own] = [p._replace(name="obs." * (p.name in taken) + p.name) for p in ports[:own]]
+    if len({port.name for port in ports}) < len(ports):
+        raise UsageError(f"Two parts of {spaces.obs} would have the same name in the file.")
+    return ports
+
+
+def outputs_of(spaces: Spaces) -> list[Port]:
+    """`action`, or one for each array of a Dict or Tuple action."""
+    return [
+        Port(_name("action", path), space.shape, np.dtype(space.dtype))
+        for path, space in _arrays(spaces.unshaped().action, ())
+    ]
+
+
+def action_arrays(spaces: Spaces, action: Any) -> list[Any]:
+    """The arrays of an env's action, in the order of the outputs."""
+    arrays = []
+    for path, _ in _arrays(spaces.unshaped().action, ()):
+        arrays.append(action)
+        for key in path:
+            arrays[-1] = arrays[-1][key]
+    return arrays
+
+
+def build_model(agent: Agent, actor: Actor) -> onnx.ModelProto:
+    spaces, graph = agent.spaces, Graph(RULES)
+    inputs, outputs = inputs_of(spaces), outputs_of(spaces)
+
+    def act(*arrays: Any) -> list[Any]:
+        given = dict(zip(spaces.leaves, arrays, strict=False))
+        value = spaces.build(lambda leaf: leaf.space.encode(given[leaf][None], jnp))
+        mask = spaces.encode_mask(arrays[-1][None], jnp) if spaces.masked else None
+        action = agent.predict(actor, Obs(value, mask))[0]
+        return action_arrays(spaces, spaces.action.decode(action, jnp))
+
+    def as_in_jax(port: Port) -> Value:
+        dtype = np.dtype(np.int32 if port.dtype.kind == "i" else np.float32)
+        return Value(graph.cast(port.name, dtype), port.shape, dtype)
+
+    operands = [as_in_jax(port) for port in inputs]
+    with user_code("Tracing the agent"):
+        results = graph.call(act, *operands)
+    for port, result in zip(outputs, results, strict=True):
+        name = graph.cast(graph.batched(result, operands[0]), port.dtype)
+        if isinstance(box := spaces.unshaped().action, Continuous):
+            # Again in the env's own dtype, in which a bound may lie between two float32s.
+            low, high = (np.reshape(b, port.shape).astype(port.dtype) for b in (box.low, box.high))
+            name = graph.node("Min", graph.node("Max", name, low), high)
+        graph.node("Identity", name, output=port.name)
+    takes, gives = ([_declared(port) for port in each] for each in (inputs, outputs))
+    return helper.make_model(
+        helper.make_graph(graph.nodes, "agent", takes, gives, graph.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="rlrun",
+        producer_version=version("rlrun"),
+        doc_string=str(spaces),
+    )
+
+
+def _declared(port: Port) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(port.dtype)
+    return helper.make_tensor_value_info(port.name, kind, ["batch", *port.shape])
+
+
+def _name(whole: str, path: tuple[str | int, ...], bare: bool = False) -> str:
+    """With `bare`, a Dict's key needs no prefix."""
+    has_own_name = bare and path and isinstance(path[0], str) and path[0]
+    return ".".join(map(str, path if has_own_name else (whole, *path)))
+
+
+def _arrays(space: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    if isinstance(space, Parts):
+        for key, part in space.items():
+            yield from _arrays(part, (*path, key))
+    else:
+        yield path, space

@@ -1,0 +1,79 @@
+"""Checking an exported model against the agent's own `predict`, with onnxruntime."""
+
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from rlrun.agent import Actor
+from rlrun.core.errors import RunError
+from rlrun.core.signature import Leaf, Spaces
+from rlrun.core.spaces import Choices, Continuous, Parts
+from rlrun.inference.onnx.graph import cannot_export
+from rlrun.inference.onnx.model import action_arrays, inputs_of
+from rlrun.inference.trained_agent import TrainedAgent
+
+SAMPLES = 256
+TOLERANCE = 1e-3
+"""For a continuous action, as a share of half its range."""
+NEAR_TIES = 0.01
+"""The share of choices that may differ, since rounding can reorder two nearly equal values."""
+
+
+def verify(model: bytes, trained: TrainedAgent, spaces: Spaces, actor: Actor) -> None:
+    random = np.random.default_rng(0)
+    arrays = [_observations(leaf, actor, random) for leaf in spaces.leaves]
+    mask = _masks(spaces, random) if spaces.masked else None
+    feed = dict(zip((port.name for port in inputs_of(spaces)), [*arrays, mask], strict=False))
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    try:
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        outputs = session.run(None, feed)
+    except Exception as error:  # Its errors share no other base class.
+        raise cannot_export(f"needs something that onnxruntime lacks: {error}") from None
+    action = trained.predict(_nested(spaces.obs, iter(arrays)), mask)
+    pairs = zip(outputs, action_arrays(spaces, action), strict=True)
+    ours, theirs = (
+        np.hstack([array.reshape(SAMPLES, -1) for array in each])
+        for each in zip(*pairs, strict=True)
+    )
+    box, slack = spaces.unshaped().action, 0.0
+    if isinstance(box, Continuous):
+        radius = np.where(box.has_bounds(), np.subtract(box.high, box.low) / 2, 1)
+        slack = TOLERANCE * radius + 1e-5 * np.abs(theirs)
+    differs = ~(np.abs(ours.astype(float) - theirs) <= slack)
+    if differs.mean() > NEAR_TIES * spaces.discrete:
+        raise RunError(
+            f"The exported model and the agent differ on {differs.any(axis=1).sum()} of {SAMPLES} "
+            "observations, so no file was written. Does its network mix the rows of a batch?"
+        )
+
+
+def _observations(leaf: Leaf, actor: Actor, random: np.random.Generator) -> NDArray[Any]:
+    """Spread as the observations of its training were, if a normaliser has kept that."""
+    space, shape = leaf.space, (SAMPLES, *leaf.space.shape)
+    if isinstance(space, Choices):
+        return np.asarray(
+            space.decode(random.integers(space.sizes, size=(SAMPLES, len(space.sizes))))
+        )
+    if space.dtype in ("uint8", "bool"):
+        return random.integers(256 if space.dtype == "uint8" else 2, size=shape).astype(space.dtype)
+    moments = actor.obs_moments.get(leaf.name)
+    mean, std = (moments.mean, np.sqrt(moments.variance)) if moments else (0, 1 / space.scale)
+    values = random.normal(mean, std, shape)
+    return np.asarray(np.abs(values) if space.dtype.startswith("u") else values).astype(space.dtype)
+
+
+def _masks(spaces: Spaces, random: np.random.Generator) -> NDArray[np.bool_]:
+    noise = np.where(spaces.choices, random.random((SAMPLES, *spaces.choices.shape)), -1)
+    legal = (noise > 0.5) | (noise == noise.max(axis=-1, keepdims=True))
+    return np.asarray(legal[:, spaces.choices])
+
+
+def _nested(space: Any, arrays: Any) -> Any:
+    if not isinstance(space, Parts):
+        return next(arrays)
+    parts = {key: _nested(part, arrays) for key, part in space.items()}
+    return parts if space.keys else tuple(parts.values())

@@ -1,0 +1,30 @@
+"""`rlrun export`: a trained agent as an ONNX file, which has been checked against it."""
+
+from pathlib import Path
+
+import jax
+
+from rlrun.core.errors import UsageError
+from rlrun.inference.loading import open_checkpoint, restore_actor
+from rlrun.inference.trained_agent import TrainedAgent
+from rlrun.runs.files import replacing
+from rlrun.system.importing import require_extra
+
+
+def export(path: Path, out: Path, checkpoint: str, trusted: bool = False) -> dict[str, list[str]]:
+    """Returns the file's `inputs` and `outputs`, in words."""
+    if out.suffix.lower() != ".onnx":
+        raise UsageError(f"The file's name must end in .onnx, which {out} does not.")
+    require_extra("onnx", "Exporting")
+    from rlrun.inference.onnx import model, verify
+
+    saved = open_checkpoint(path, checkpoint, trusted, env=False)
+    agent, actor = restore_actor(saved)
+    content = model.build_model(agent, actor).SerializeToString()
+    with jax.default_matmul_precision("highest"):  # As onnxruntime computes, also beside a GPU.
+        verify.verify(content, TrainedAgent(saved), agent.spaces, actor)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as draft:
+        draft.write_bytes(content)
+    ports = {"inputs": model.inputs_of(agent.spaces), "outputs": model.outputs_of(agent.spaces)}
+    return {kind: list(map(str, each)) for kind, each in ports.items()}
