@@ -11,7 +11,7 @@ from pathlib import Path
 from rlrun.config import catalog, yaml_files
 from rlrun.config.groups import compose_groups
 from rlrun.config.overrides import as_text
-from rlrun.config.schema import Config
+from rlrun.config.schema import INIT_KEYS, Config
 from rlrun.config.validate import describe, part_class, settable, types_of
 from rlrun.core import nested
 
@@ -42,6 +42,7 @@ def general_keys() -> list[tuple[str, str, str, str]]:
     for name, hint in types_of(Config).items():
         fields = types_of(hint) if dataclasses.is_dataclass(hint) else {}
         hints |= {f"{name}.{field}": kind for field, kind in fields.items()} or {name: hint}
+    hints |= {f"init.{key}": hint for key, hint in INIT_KEYS.items()}
     meanings = comments(file)
     return [
         (key, describe(hints[key]), literal(value), meanings[key])

@@ -5,28 +5,11 @@ from pathlib import Path
 import matplotlib.image
 import numpy as np
 import pytest
+from rich.text import Text
 from scipy import stats
 
-from rlrun.config import yaml_files
-from rlrun.runs.folder import RunFolder
-from rlrun.runs.result import Result
-from support.helpers import cli, config_of
-
-
-def fake_runs(line, scores, status="finished", first_seed=0):
-    for seed, score in enumerate(scores, first_seed):
-        folder = RunFolder(Path("runs", str(len(list(Path().glob("runs/*"))))))
-        Path("runs").mkdir(exist_ok=True)
-        folder.fill(yaml_files.dump(config_of(f"{line} seed={seed}").to_dict()), {})
-        folder.write_result(Result(folder.path, status, eval_return=score))
-        rows = [{"step": 100 * n, "eval/return": score * n / 4} for n in range(1, 5)]
-        folder.metrics_file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
-def compare(line="runs"):
-    result = cli(f"compare {line}")
-    assert result.exit_code == 0, result.stderr
-    return result
+from support.fake_runs import compare, fake_runs
+from support.helpers import cli
 
 
 def test_a_group_is_named_also_by_a_default_that_the_first_release_had_no_key_for():
@@ -96,3 +79,33 @@ def test_the_plot_has_a_line_and_a_band_for_each_group():
             assert (np.abs(pixels - shade).max(axis=-1) < 0.01).sum() > 500
     assert cli("compare runs --plot curves.doc").exit_code == 2
     assert cli("compare nowhere").exit_code == 2
+
+
+def test_any_metric_ranks_the_groups_in_either_direction():
+    fake_runs("learner.lr=0.1", [71, 72, 79, 78])  # Their costs are 1, 2, 2 and 1.
+    fake_runs("learner.lr=0.2", [5, 6, 12, 13])
+    by_cost = json.loads(compare("runs --metric cost --json").stdout)
+    assert [(group["iqm"], group["best_run"]) for group in by_cost] == [
+        (5.5, "runs/5"),
+        (1.5, "runs/1"),
+    ]
+    result = compare("runs --metric cost --minimize --json --plot cost.svg")
+    best, second = json.loads(result.stdout)
+    assert (best["iqm"], best["best_run"], second["p_best_better"]) == (1.5, "runs/0", 1)
+    assert "learner.lr=0.1 is better" in result.stderr and "cost" in Path("cost.svg").read_text()
+    assert "Did you mean 'eval/return'" in cli("compare runs --metric return").stderr
+
+
+def test_the_table_fits_the_screen_and_names_each_groups_best_run(monkeypatch):
+    for width in range(1, 31):
+        fake_runs(f"model.hidden=[{width},{width}] learner.lr=0.00{width}1", [width, width + 0.5])
+    for name, value in {"FORCE_COLOR": "1", "COLUMNS": "80", "LINES": "24"}.items():
+        monkeypatch.setenv(name, value)
+    lines = Text.from_ansi(compare().stdout).plain.splitlines()
+    assert sum(len(line) // 81 + 1 for line in lines) < 24
+    assert (
+        "runs/" in lines[2] + lines[1]
+        and lines[4].split()[-1] == "59"
+        and "--all" in "".join(lines)
+    )
+    assert "model.hidden=[1,1]" in compare("runs --all").stdout

@@ -183,7 +183,7 @@ class Health:
         return f"a {'higher' if factor > 1 else 'lower'} learning rate"
 
     def _shorter_horizon(self) -> str:
-        return "learner.gamma=0.9" * (self.config.learner.get("gamma", 0) > 0.95)
+        return "learner.gamma=0.9" if self.config.learner.get("gamma", 0) > 0.95 else ""
 
 
 def _either(ways: list[str]) -> str:

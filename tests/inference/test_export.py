@@ -1,0 +1,102 @@
+"""Every algorithm's export is a conformance check. These are the spaces and the networks."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rlrun
+from support.export_parts import Noise
+from support.helpers import REPO, TINY, cli, train
+
+pytestmark = pytest.mark.extras
+
+OWN = "model._target_=support.export_parts:Own model.kind"
+ON_POLICY = "preset=none algo=ppo train.rollout=8 train.steps=64 eval.episodes=0"
+
+DEPLOYED = """
+import pickle, sys
+sys.modules.update(dict.fromkeys(["rlrun", "jax", "onnx", "gymnasium"]))  # None can be imported.
+import onnxruntime
+session = onnxruntime.InferenceSession("agent.onnx")
+names = [output.name for output in session.get_outputs()]
+feeds = pickle.load(open("feeds", "rb"))
+pickle.dump([dict(zip(names, session.run(None, feed))) for feed in feeds], open("actions", "wb"))
+"""
+
+
+def trained(kind, line):
+    env = f"env=gym env.id=support.export_parts:Noise 'env.kwargs.kind={kind}' env.num_envs=2"
+    small = TINY.replace("model.hidden=[16]", "") if "table" in line else TINY
+    return train(f"{env} {small * ('ppo' not in line)} eval.episodes=0 {line}").run_dir
+
+
+def samples(kind, count=60):
+    return list(zip(*(Noise(kind).reset(seed=seed) for seed in range(count)), strict=True))
+
+
+def test_it_goes_from_the_raw_observation_to_the_envs_action_with_only_onnxruntime():
+    run = trained("parts", "train.steps=100 learner.normalize_value=false model.dueling=true")
+    result = cli(f"export {run} --out agent.onnx")
+    assert "stock float64[batch, 3]" in result.stdout and "mask bool[batch, 8]" in result.stdout
+    observations, infos = samples("parts")
+    masks = np.stack([info["action_mask"] for info in infos])
+    feed = {key: np.stack([obs[key] for obs in observations]) for key in ("camera", "stock")}
+    feed |= {f"inner.{n}": np.stack([obs["inner"][n] for obs in observations]) for n in (0, 1)}
+    feed["mask"] = masks
+    Path("feeds").write_bytes(pickle.dumps([feed, {key: x[:1] for key, x in feed.items()}]))
+    subprocess.run([sys.executable, "-c", DEPLOYED], check=True)
+    batch, single = pickle.loads(Path("actions").read_bytes())
+    expected = rlrun.load(run).predict(list(observations), masks)
+    assert batch["action"].dtype == np.int64 and len(np.unique(expected, axis=0)) > 5
+    assert (batch["action"] == expected).all() and (single["action"] == expected[:1]).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "line"),
+    [
+        ("box", "algo=sac model.activation=gelu model.layer_norm=true"),
+        ("box", f"{ON_POLICY} learner.lr=0.1 model.activation=elu"),
+        ("box", "env.action_bins=4 model.activation=silu env.normalize_obs=true"),
+        ("cells", "env.action_factors=[2,3] model.activation=leaky_relu algo=rainbow"),
+        ("cells", "model=table"),
+        ("dict action", ON_POLICY),
+        ("image", f"{OWN}=Rich"),
+    ],
+)
+def test_it_acts_as_the_agent_does_on_the_envs_own_observations(kind, line):
+    import onnxruntime
+
+    run = trained(kind, line)
+    rlrun.export(run, "out/agent.onnx")
+    obs = np.stack(samples(kind)[0])
+    session, expected = onnxruntime.InferenceSession("out/agent.onnx"), rlrun.load(run).predict(obs)
+    expected = expected if isinstance(expected, dict) else {None: expected}
+    for key, wanted in expected.items():
+        (found,) = session.run([f"action.{key}" if key else "action"], {"obs": obs})
+        assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-3)
+        space = Noise(kind).action_space
+        assert all((space[key] if key else space).contains(action) for action in found)
+
+
+@pytest.mark.parametrize(
+    ("network", "status", "message"),
+    [("Sorting", 2, "uses JAX's operation 'sort'"), ("Mixing", 1, "the agent differ on")],
+)
+def test_what_would_not_act_alike_is_refused_and_leaves_no_file(network, status, message):
+    run = trained("image", f"{OWN}={network} learner.normalize_value=false train.steps=40")
+    result = cli(f"export {run} --out agent.onnx")
+    assert result.exit_code == status and message in result.stderr
+    assert not Path("agent.onnx").exists()
+
+
+def test_the_runs_of_the_first_release_export():
+    runs = sorted((REPO / "tests/fixtures/format_1").glob("*/checkpoints/last.safetensors"))
+    assert runs
+    for run in runs:
+        result = cli(f"export {run} --out agent.onnx")
+        assert result.exit_code == 0, result.output
