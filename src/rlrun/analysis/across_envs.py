@@ -3,10 +3,10 @@
 import dataclasses
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rlrun.analysis import statistics
-from rlrun.analysis.groups import Group, overrides_among
+from rlrun.analysis.groups import Group, as_overrides, distinguishing_keys
 from rlrun.analysis.reading import RETURN, Metric
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.core.text import number
@@ -62,15 +62,29 @@ def parse_bounds(texts: Sequence[str]) -> dict[str, Bounds]:
 
 
 def _by_method(groups: Sequence[Group]) -> dict[tuple[str, ...], dict[str, Group]]:
-    """Settings that differ only between envs, as presets do, make no other method."""
-    rivals: dict[tuple[str, str], list[Group]] = defaultdict(list)
+    """An algorithm is one method, unless it was run with several settings on one env."""
+    by_algo: dict[str, dict[str, list[Group]]] = defaultdict(lambda: defaultdict(list))
     for group in groups:
-        rivals[group.env, str(group.settings.get("algo"))].append(group)
+        by_algo[str(group.settings.get("algo"))][group.env].append(group)
     methods: dict[tuple[str, ...], dict[str, Group]] = defaultdict(dict)
-    for (env, algo), alike in rivals.items():
-        for group, own in zip(alike, overrides_among([g.settings for g in alike]), strict=True):
-            methods[f"algo={algo}", *sorted(own)][env] = group
+    for algo, by_env in by_algo.items():
+        for env, group, variant in _variants(by_env):
+            methods[f"algo={algo}", *variant][env] = group
     return methods
+
+
+def _variants(by_env: Mapping[str, list[Group]]) -> Iterator[tuple[str, Group, list[str]]]:
+    """A value that each env has its own of, as from its preset, does not name a variant."""
+    rivals = [[group.settings for group in alike] for alike in by_env.values() if len(alike) > 1]
+    keys = sorted({key for each in rivals for key in distinguishing_keys(each)})
+    tried = [
+        {text for settings in each for text in as_overrides(settings, keys)} for each in rivals
+    ]
+    for env, alike in by_env.items():
+        whole = [as_overrides(group.settings, keys) for group in alike]
+        short = [[text for text in own if all(text in each for each in tried)] for own in whole]
+        for group, long_name, name in zip(alike, whole, short, strict=True):
+            yield env, group, name if short.count(name) == 1 else long_name
 
 
 def _shared_envs(methods: Mapping[tuple[str, ...], Mapping[str, Group]]) -> list[str]:

@@ -61,7 +61,7 @@ def group_runs(runs: Iterable[Run], metric: Metric = RETURN) -> list[Group]:
     for run in runs:
         by_settings[_canonical(run.settings)].append(run)
     settings = [alike[0].settings for alike in by_settings.values()]
-    keys = _distinguishing_keys(settings)
+    keys = distinguishing_keys(settings)
     groups = [
         _summarise(alike, keys, _task_keys(alike[0].settings, settings), metric)
         for alike in by_settings.values()
@@ -69,12 +69,6 @@ def group_runs(runs: Iterable[Run], metric: Metric = RETURN) -> list[Group]:
     return sorted(
         groups, key=lambda group: (group.iqm is None, -metric.oriented([group.iqm or 0])[0])
     )
-
-
-def overrides_among(settings: Sequence[nested.Tree]) -> list[list[str]]:
-    """For each of these, what sets it apart from the others."""
-    keys = _distinguishing_keys(settings)
-    return [_overrides(each, keys) for each in settings]
 
 
 def judge(groups: Sequence[Group], metric: Metric = RETURN) -> str:
@@ -103,7 +97,7 @@ def judge(groups: Sequence[Group], metric: Metric = RETURN) -> str:
     )
 
 
-def _distinguishing_keys(settings: Sequence[nested.Tree]) -> list[str]:
+def distinguishing_keys(settings: Sequence[nested.Tree]) -> list[str]:
     """The keys that differ, less those that only follow from a different option of some group."""
     keys = list(dict.fromkeys(key for each in settings for key in each))
     tiers = (
@@ -141,7 +135,7 @@ def _task_keys(own: nested.Tree, settings: Sequence[nested.Tree]) -> list[str]:
     return [key for key in keys if any(peer.get(key, ...) != own[key] for peer in peers)]
 
 
-def _overrides(settings: nested.Tree, keys: Iterable[str]) -> list[str]:
+def as_overrides(settings: nested.Tree, keys: Iterable[str]) -> list[str]:
     shown = [key for key in dict.fromkeys(keys) if settings.get(key, {}) != {}]
     return [as_text(key.removesuffix(".name"), settings[key]) for key in shown]
 
@@ -162,7 +156,7 @@ def _summarise(
             )
     scored = [(run.result, run.score) for run in by_seed.values() if run.score is not None]
     group = Group(
-        overrides=_overrides(settings, [*keys, *task_keys]),
+        overrides=as_overrides(settings, [*keys, *task_keys]),
         env_name=_env_name(settings),
         env=" ".join([_env_name(settings), *(as_text(key, settings[key]) for key in task_keys)]),
         finished=[result for result, _ in scored] or [run.result for run in by_seed.values()],

@@ -147,5 +147,5 @@ def _numbers(info: Metrics) -> Metrics:
         for key, value in info.items()
         if isinstance(value, int | float | np.number | np.bool_ | np.ndarray | Array)
         and np.ndim(value) == 0
-        and not trees.is_key(value)
+        and not (isinstance(value, Array) and trees.is_key(value))
     }
