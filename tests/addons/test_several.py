@@ -40,7 +40,8 @@ def test_they_apply_in_order_keep_their_own_state_and_overwrite_no_metric():
     assert [state[f"training/agent/addons/{n}/calls"] for n in (0, 1)] == [90, 90]
     assert not np.array_equal(*(state[f"training/agent/addons/{n}/key"] for n in (0, 1)))
 
-    half = rlrun.train(f"{line} train.steps=200 policy.eps_decay_steps=80", config_dir="conf")
+    schedules = "policy.eps_decay_steps=80 learner.lr_decay_steps=400"
+    half = rlrun.train(f"{line} train.steps=200 {schedules}", config_dir="conf")
     assert_same_state(rlrun.resume(half.run_dir, ["train.steps=400"]).run_dir, run.run_dir)
 
 

@@ -62,6 +62,7 @@ def test_a_users_module_trains_in_plain_text_and_the_suggested_commands_work(tmp
     assert "\x1b" not in out + err
     assert "steps 400/400" in err and "chatter" not in out
     assert "Training return" in out and "Run folder: runs/gym_dqn_seed0" in out
+    assert "Warning" not in out
     evaluate, sweep = (
         line.strip().removeprefix("rlrun ") for line in out.split("Next:\n")[1].splitlines()
     )

@@ -54,7 +54,8 @@ def test_a_preset_applies_by_its_name_and_holds_only_what_differs(name):
     line = " ".join(f"{group}={option}" for group, option in selection.items())
     assert config_of(line) == config_of(f"preset={name}")
     assert PRESETS[name].read_text("utf-8").startswith("# @package _global_\n")
-    defaults = compose_groups(selection | {"preset": "none"}, ()).values
+    base = values.pop("defaults", ["none"])[0]
+    defaults = compose_groups(selection | {"preset": base}, ()).values
     assert nested.differences(nested.nest(values), defaults) == values != {}
 
 

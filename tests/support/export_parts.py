@@ -55,9 +55,8 @@ class Rich(nn.Module):
     def __call__(self, value, extra=None):
         x = nn.BatchNorm(use_running_average=True)(nn.Conv(4, (3, 3), padding="SAME")(value))
         x = jnp.concatenate([pool(x, (2, 2), (2, 2)) for pool in (nn.max_pool, nn.avg_pool)], -1)
-        x = nn.SelfAttention(2)(x.reshape(len(x), 16, 8)) + nn.Embed(8, 8)(
-            x.argmax(-1).reshape(-1, 16)
-        )
+        attended = nn.MultiHeadDotProductAttention(2)(x.reshape(len(x), 16, 8))
+        x = attended + nn.Embed(8, 8)(x.argmax(-1).reshape(-1, 16))
         gate, x = jnp.split(x[:, ::-1].reshape(len(x), -1), 2, axis=-1)
         return nn.softplus(gate) * jnp.cumsum(x, -1)
 

@@ -6,7 +6,7 @@ from rlrun.core import info
 from support.helpers import TINY, assert_same_run, cli, metrics, train, train_until
 from support.info_envs import JAX, MANAGERS, PYTHON
 
-SHORT = f"{TINY} env.num_envs=2 log.every=80 eval.every=200 eval.episodes=10"
+SHORT = f"{TINY} env.num_envs=2 log.every=80 eval.every=200 eval.episodes=10 seed=1"
 
 
 def expected(share):

@@ -20,7 +20,7 @@ def assert_same(ours, theirs):
 
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_dqn_takes_its_network_target_and_normaliser_but_not_its_optimiser(manager):
-    source = train(f"{TINY} model.activation=tanh").run_dir
+    source = train(f"{TINY} model.activation=tanh run_dir=from_{manager}").run_dir
     result = cli(f"train preset=none env.manager={manager} init.from={source} {FROZEN} run_dir=new")
     assert result.exit_code == 0, result.output
     assert "takes the network that acts, the observation normaliser" in result.stderr
@@ -82,9 +82,9 @@ def test_each_run_of_a_sweep_can_have_its_own_source():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("model.hidden=[8]", "hidden_0/kernel is [4, 16] there, [4, 8] here"),
-        ("env=acrobot", "hidden_0/kernel is [4, 16] there, [6, 16] here"),
-        ("algo=ppo", "logits/kernel is missing there"),
+        ("model.hidden=[8]", "choices_hidden/kernel is [4, 16] there, [4, 8] here"),
+        ("env=acrobot", "choices_hidden/kernel is [4, 16] there, [6, 16] here"),
+        ("algo=ppo", "Torso_0/hidden_0/kernel is missing there"),
         ("env.normalize_obs=false", "env.normalize_obs=auto"),
         ("init.from=nowhere", "init.from: nowhere is not the folder of a run"),
         ("init.form=x", "Did you mean 'init.from'"),
@@ -98,7 +98,6 @@ def test_what_does_not_fit_is_refused_by_name(change, message):
 
 
 def test_a_run_of_the_first_release_can_be_the_source():
-    source = REPO / "tests/fixtures/format_1/run_compiled"
-    env = rlrun.config.yaml_files.read(source / "config.yaml")["env"]["name"]
-    new = train(f"env={env} preset=none init.from={source} {FROZEN}").run_dir
+    source = REPO / "tests/fixtures/format_1/run_hosted"
+    new = train(f"preset=none init.from={source} {FROZEN}").run_dir
     assert_same(tensors(new, prefix="actor/params"), tensors(source, prefix="actor/params"))

@@ -1,5 +1,6 @@
 """Soft actor-critic, with a tuned temperature (Haarnoja et al. 2018). `algo=sac`."""
 
+import functools
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
@@ -94,7 +95,10 @@ class SACLearner(TwinCriticLearner):
         """min Q(s, a) - α log π(a | s) `[batch]` for one sampled action, and the mean entropy."""
         sampled = policy.sample(key)
         neg_log_prob = -sampled.log_prob.sum(axis=-1)
-        q = self.q_values(critics, obs, sampled.action).min(axis=0)
+        # The gradient of `min` looks for its result among values that XLA may compute again and
+        # round otherwise, and is NaN when it finds none.
+        q = self.q_values(critics, obs, sampled.action)
+        q = functools.reduce(lambda a, b: jnp.where(a < b, a, b), q)
         return q + alpha * neg_log_prob, neg_log_prob.mean()
 
     def td_target(self, state: LearnerState, transition: NStepTransition, key: Key) -> Array:

@@ -34,10 +34,11 @@ class Port(NamedTuple):
 
 def inputs_of(spaces: Spaces) -> list[Port]:
     """One for each array of the observation, and then the mask."""
-    ports = [
-        Port(_name("obs", leaf.path, bare=True), leaf.space.shape, np.dtype(leaf.space.dtype))
-        for leaf in spaces.leaves
-    ]
+    ports = []
+    for leaf in spaces.leaves:
+        # Flags come as Gymnasium's MultiBinary gives them.
+        dtype = np.dtype("int8" if leaf.space.dtype == "bool" else leaf.space.dtype)
+        ports.append(Port(_name("obs", leaf.path, bare=True), leaf.space.shape, dtype))
     if spaces.masked:
         ports.append(Port("mask", (sum(spaces.action.sizes),), np.dtype(bool)))
     taken = ["action", *["mask"] * spaces.masked]

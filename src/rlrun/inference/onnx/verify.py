@@ -58,8 +58,10 @@ def _observations(leaf: Leaf, actor: Actor, random: np.random.Generator) -> NDAr
         return np.asarray(
             space.decode(random.integers(space.sizes, size=(SAMPLES, len(space.sizes))))
         )
-    if space.dtype in ("uint8", "bool"):
-        return random.integers(256 if space.dtype == "uint8" else 2, size=shape).astype(space.dtype)
+    if space.dtype == "uint8":
+        return random.integers(256, size=shape, dtype=np.uint8)
+    if space.dtype == "bool":
+        return random.integers(2, size=shape, dtype=np.int8)
     moments = actor.obs_moments.get(leaf.name)
     mean, std = (moments.mean, np.sqrt(moments.variance)) if moments else (0, 1 / space.scale)
     values = random.normal(mean, std, shape)
