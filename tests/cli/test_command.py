@@ -52,6 +52,11 @@ def test_a_missing_extra_names_the_command_that_installs_it(monkeypatch):
         assert re.search(r"pip install .*\[box2d\]", result.stderr)
 
 
+def suggestions(summary):
+    lines = summary.split("Next:\n")[1].splitlines()
+    return [line.strip().removeprefix("rlrun ") for line in lines]
+
+
 def test_a_users_module_trains_in_plain_text_and_the_suggested_commands_work(tmp_path):
     shutil.copy(REPO / "tests/support/gym_envs.py", "my_env.py")
     with Path("my_env.py").open("a") as module:
@@ -62,10 +67,11 @@ def test_a_users_module_trains_in_plain_text_and_the_suggested_commands_work(tmp
     assert "\x1b" not in out + err
     assert "steps 400/400" in err and "chatter" not in out
     assert "Training return" in out and "Run folder: runs/gym_dqn_seed0" in out
-    assert "Warning" not in out
-    evaluate, sweep = (
-        line.strip().removeprefix("rlrun ") for line in out.split("Next:\n")[1].splitlines()
-    )
+    # More seeds are only suggested for a healthy run, and no agent can beat random play here.
+    assert "no better than random" in out
+    (evaluate,) = suggestions(out)
+    healthy = f"train env=gym env.id=my_env:Mine-v0 {TINY} log.every=40 eval.episodes=0"
+    sweep = suggestions(finish(start(healthy))[0])[-1]
     assert "Return 3 " in finish(start(evaluate))[0]
     assert "4 of 4 runs finished" in finish(start(sweep))[0]
     # From elsewhere, the module is found where the run was started.

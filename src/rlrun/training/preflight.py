@@ -38,6 +38,7 @@ class Preflight:
         self.most_threads, self.has_forgotten = 1, False
         self.seen: set[Any] = set()
         self.warned_of_warmup: set[int] = set()
+        self.warm_start_notices: set[str] = set()
         self.experts: dict[str, Ring] = {}
 
     def __call__(
@@ -70,7 +71,7 @@ class Preflight:
         checks.check_parts(setup)
         hooks.check(config)
         if config.init["from"] and not (folder and folder.checkpoint("last").exists()):
-            setup = warm_start.with_warm_start(setup)
+            setup = warm_start.with_warm_start(setup, self.warm_start_notices)
         if expert.wants_expert(setup):
             setup = expert.with_expert(setup, self._expert(setup, folder))
         if (program := (program_of(setup), config.eval.episodes)) not in self.seen:

@@ -1,7 +1,8 @@
 """`init.from`: which tensors a new run takes from another run's checkpoint."""
 
 import dataclasses
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
@@ -10,8 +11,10 @@ from rlrun.config.build import Setup
 from rlrun.config.checks import state_shapes
 from rlrun.config.warm_start import open_source
 from rlrun.core import trees
-from rlrun.core.errors import UsageError, warn_once
+from rlrun.core.errors import UsageError
 from rlrun.runs.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
 
 ACTING, OBS_MOMENTS = "the network that acts", "the observation normaliser"
 TEMPERATURE = "the temperature"
@@ -34,7 +37,8 @@ IN_CHECKPOINT = {
 }
 
 
-def with_warm_start(setup: Setup) -> Setup:
+def with_warm_start(setup: Setup, told: set[str]) -> Setup:
+    """`told` holds the notices given so far, which a sweep gives once for all its runs."""
     saved, config = open_source(setup.config.init), setup.config
     shapes = trees.by_name(state_shapes(setup.agent))
     stored = {
@@ -59,7 +63,10 @@ def with_warm_start(setup: Setup) -> Setup:
         read = saved.fill(wanted)
         tensors |= {name: read[stored[theirs[part][key]]] for key, name in ours[part].items()}
     tensors |= {n.replace("in_use", "running", 1): x for n, x in tensors.items() if "in_use" in n}
-    _tell(saved, setup, taken, [part for part in ours if part not in taken])
+    for notice in _notices(saved, setup, taken, [part for part in ours if part not in taken]):
+        if notice not in told:
+            log.warning(notice)
+            told.add(notice)
     agent = dataclasses.replace(setup.agent, warm_start=jax.device_get(tensors))
     return dataclasses.replace(setup, agent=agent)
 
@@ -90,10 +97,10 @@ def _misfit(saved: Checkpoint, reason: str) -> UsageError:
     return UsageError(f"init.from: {saved.path} does not fit this run: {reason}.")
 
 
-def _tell(saved: Checkpoint, setup: Setup, taken: list[str], fresh: list[str]) -> None:
+def _notices(saved: Checkpoint, setup: Setup, taken: list[str], fresh: list[str]) -> Iterator[str]:
     left = [*fresh, *(f"the add-on {name}" for name in setup.agent.addon_names)]
     left += ["the optimiser's state", "the buffer", "the step count, and so every schedule"]
-    warn_once(
+    yield (
         f"From {saved.path}, at step {saved.header.step:,}, this run takes {', '.join(taken)}.\n"
         f"Left behind, to start anew: {', '.join(left)}."
     )
@@ -101,4 +108,4 @@ def _tell(saved: Checkpoint, setup: Setup, taken: list[str], fresh: list[str]) -
         model.get("activation") for model in (saved.header.config["model"], setup.config.model)
     )
     if then != now:
-        warn_once(f"Those weights were trained with model.activation={then}, and not {now}.")
+        yield f"Those weights were trained with model.activation={then}, and not {now}."
