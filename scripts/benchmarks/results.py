@@ -69,11 +69,11 @@ not a blind test, since results on them prompted further tuning. On 1 of 26 othe
 `rlrun train -m {protocol} ARGUMENTS`
 
 The interval is a 95% bootstrap of the interquartile mean (IQM), as in
-[`rlrun compare`](comparing.md#comparing); with so few seeds it is too narrow. Training is the median
-`train_s` of a run, with {cores} runs side by side on the CPU of [performance](performance.md) and
-JAX {jax}. Another CPU or version rounds differently, which acts like other seeds. The curves show
-the training episodes, exploration included. Published figures come from other protocols and
-budgets: the presets for JAX envs spend steps freely, since those cost next to nothing.
+[`rlrun compare`](comparing.md#comparing); with so few seeds it is too narrow. Training is the
+median `train_s` of a run, with {cores} runs side by side on two cores and JAX {jax}. Another CPU
+or version rounds differently, which acts like other seeds. The curves show the training episodes,
+exploration included. Published figures come from other protocols and budgets: the presets for JAX
+envs spend steps freely, since those cost next to nothing.
 """
 
 
