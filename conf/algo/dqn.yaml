@@ -14,4 +14,3 @@ model:
 learner:
   lr_decay_steps: ${train.steps}
   lr_floor: 0.02
-  target_every: 200

@@ -14,5 +14,4 @@ model:
 learner:
   lr_decay_steps: ${train.steps}
   lr_floor: 0.02
-  target_every: 200
   td_error: per_head

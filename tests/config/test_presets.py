@@ -20,10 +20,22 @@ UNTRAINED = [
     for name, summary in catalog.listing("preset", ())["preset"].items()
     if summary.startswith("Not trained to the end.")
 ]
+RELEASED_DEFAULTS = {
+    "q": {"target_every": 500},
+    "quantile": {"target_every": 500},
+    "sac": {"initial_alpha": 1.0},
+}
+"""Where a class keeps the default that a program was written against, and its option does not."""
 
 
 def values_of(name):
     return nested.flatten(yaml_files.read(PRESETS[name]))
+
+
+def bases_of(file):
+    for name in yaml_files.read(file).get("defaults", [])[:-1]:
+        yield from bases_of(base := file.parent / f"{name}.yaml")
+        yield base
 
 
 def selection_of(name):
@@ -54,8 +66,10 @@ def test_a_preset_applies_by_its_name_and_holds_only_what_differs(name):
     line = " ".join(f"{group}={option}" for group, option in selection.items())
     assert config_of(line) == config_of(f"preset={name}")
     assert PRESETS[name].read_text("utf-8").startswith("# @package _global_\n")
-    base = values.pop("defaults", ["none"])[0]
-    defaults = compose_groups(selection | {"preset": base}, ()).values
+    defaults = compose_groups(selection | {"preset": "none"}, ()).values
+    for base in bases_of(PRESETS[name]):
+        defaults = nested.merge(defaults, yaml_files.read(base))
+    values.pop("defaults", None)
     assert nested.differences(nested.nest(values), defaults) == values != {}
 
 
@@ -101,13 +115,19 @@ def test_a_preset_that_is_too_costly_to_train_runs_briefly(name):
 def test_a_class_has_a_default_for_every_key_and_it_is_that_of_its_option(group, option):
     """But for schedules, which follow the run's length, for a class's second option, and for
     the keys that a stored config may lack, whose defaults are what that ran with."""
-    section = compose_groups({group: option, "preset": "none"}, ()).values[group]
+    # SQIL's recipe sets no key.
+    section = compose_groups({"algo": "sqil", group: option, "preset": "none"}, ()).values[group]
     cls = part_class(group, section)
     defaults = {f.name: f.default for f in dataclasses.fields(cls) if f.name in settable(cls)}
     assert dataclasses.MISSING not in defaults.values()
     if option not in ("a2c", "cnn", "mlp"):
         fixed = {key: section[key] for key in defaults if "${" not in str(section[key])}
         fixed |= {key: old for key, old in ADDED_KEYS.get(group, {}).items() if key in fixed}
+        fixed |= RELEASED_DEFAULTS.get(option, {})
         assert {key: np.ravel(defaults[key]).tolist() for key in fixed} == {
             key: np.ravel(value).tolist() for key, value in fixed.items()
         }
+
+
+def test_another_learner_under_the_default_recipe_keeps_its_own_target_period():
+    assert config_of("env=pendulum learner=sac policy=stochastic").learner["target_every"] == 1

@@ -39,7 +39,8 @@ def option(name):
     ],
 )
 def test_trains_evaluates_and_resumes_exactly(line):
-    whole, half = train(f"{line} {BRIEF}"), train(f"{line} {BRIEF} train.steps=66")
+    line += f" {BRIEF} learner.lr_decay_steps=80"
+    whole, half = train(line), train(f"{line} train.steps=66")
     assert json.loads(cli(f"eval {whole.run_dir} --json").stdout)["mean"] == whole.eval_return
     assert rlrun.resume(half.run_dir, ["train.steps=80"]).updates == 10
     assert_same_state(whole.run_dir, half.run_dir)
