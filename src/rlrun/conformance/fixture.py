@@ -111,9 +111,11 @@ class Fixture:
 
 def _small_and_quick(config: Config) -> dict[str, Any]:
     """Changes to a recipe's own defaults. A key that its parts lack is left out."""
+    # A deterministic actor ends as far from the best action as its last steps were long.
+    lr = 0.004 if config.policy["name"] == "gaussian_noise" else 0.01
     wanted = {
         "model.hidden": [32],
-        "learner.lr": 0.1 if config.model["name"] == "table" else 0.01,
+        "learner.lr": 0.1 if config.model["name"] == "table" else lr,
         "learner.gamma": 0.5,
         "learner.target_every": 8,
         "learner.tau": 0.5,
