@@ -8,7 +8,7 @@ import pytest
 
 import rlrun
 from rlrun.envs.python.factory import EnvFactory
-from support.helpers import TINY, assert_same_state, setup_of, train
+from support.helpers import FIXED_SCHEDULES, TINY, assert_same_state, setup_of, train
 
 pytestmark = pytest.mark.extras
 
@@ -52,7 +52,7 @@ def test_xland_starts_each_episode_anew_and_tells_a_time_limit_from_the_goal():
 
 
 def test_a_suites_env_trains_and_resumes_exactly():
-    line = f"env=xland {TINY} policy.eps_decay_steps=100"
+    line = f"env=xland {TINY} {FIXED_SCHEDULES}"
     run = train(f"{line} train.steps=200").run_dir
     assert_same_state(rlrun.resume(run, ["train.steps=400"]).run_dir, train(line).run_dir)
 

@@ -127,7 +127,8 @@ CONTINUOUS = batch_of([0, 1], [[0.5, -0.5], [0.1, 0.2]], [1, 2], [1.0, -2])
 )
 def test_sacs_actor_critics_and_temperature_each_move_by_their_own_rate(line, expected):
     """Adam's first step has the size of its learning rate."""
-    learner = learner_of(f"algo=sac model.hidden=[] learner.lr=0.1 {line}", "continuous")
+    plain = "learner.normalize_value=false learner.initial_alpha=1"
+    learner = learner_of(f"algo=sac model.hidden=[] learner.lr=0.1 {plain} {line}", "continuous")
     moved = [
         (state.params, state.training.critics.params, state.training.log_alpha)
         for state in updates_of(learner, CONTINUOUS, 1)
@@ -138,7 +139,7 @@ def test_sacs_actor_critics_and_temperature_each_move_by_their_own_rate(line, ex
 def test_ppos_critic_moves_by_its_own_rate_which_decays_too():
     learner = learner_of(
         "algo=a2c model.hidden=[] learner.lr=0.1 learner.critic_lr=0.02 learner.adam_eps=1e-9 "
-        "learner.lr_decay_steps=2 learner.lr_floor=0"
+        "learner.lr_decay_steps=2 learner.lr_floor=0 learner.normalize_value=false"
     )
     batch = trajectory([0, 1], [0, 1], [1, 2], [1.0, -2], log_prob=np.log([1 / 3, 1 / 3]))
     before, after = (state.params for state in updates_of(learner, batch, 1))

@@ -8,7 +8,16 @@ import pytest
 
 from rlrun.core.clock import Step
 from support.batches import batch_of, learner_of, with_table
-from support.helpers import TINY, approx, assert_same_state, cli, setup_of, tensors, train
+from support.helpers import (
+    FIXED_SCHEDULES,
+    TINY,
+    approx,
+    assert_same_state,
+    cli,
+    setup_of,
+    tensors,
+    train,
+)
 
 
 def agent_of(line):
@@ -76,9 +85,7 @@ def test_a_prioritised_buffer_in_host_memory_gets_its_priorities():
         "import rlrun\nfrom rlrun.buffers.prioritized import PrioritizedReplay\n"
         "@rlrun.component\nclass Hosted(PrioritizedReplay):\n    in_host_memory = True\n"
     )
-    line = (
-        f"{TINY} env.manager=base buffer=prioritized buffer.beta_steps=9 policy.eps_decay_steps=9"
-    )
+    line = f"{TINY} env.manager=base buffer=prioritized buffer.beta_steps=9 {FIXED_SCHEDULES}"
     hosted = f"{line} buffer._target_=hosted:Hosted"
     whole, on_device = train(hosted).run_dir, train(line).run_dir
     for name, tensor in tensors(on_device, prefix="training/agent/buffer/tree").items():

@@ -21,7 +21,7 @@ LOGITS, VALUES = jnp.array(RANDOM.normal(size=(3, 3))), jnp.array(RANDOM.normal(
 def tabular(line):
     return with_methods(
         learner_of(line),
-        forward=lambda _, logits, obs: Categorical.of(logits[obs.value], True),
+        forward=lambda _, params, obs: Categorical.of(params["policy"][obs.value], True),
         state_value=lambda _, params, obs: VALUES[obs.value[:, 0]],
     )
 
@@ -43,7 +43,7 @@ def test_the_ppo_loss_agrees_with_rlax(normalize):
     learner = tabular(
         f"algo=onppo learner.entropy_coef=0.1 learner.normalize_advantage={normalize}"
     )
-    loss, found = learner.loss(LOGITS, samples())
+    loss, found = learner.loss({"policy": LOGITS, "value": {}}, samples())
     ratios = jnp.exp(jax.nn.log_softmax(LOGITS)[STATES[:-1], ACTIONS] - OLD)
     advantages = (ADVANTAGES - ADVANTAGES.mean()) / ADVANTAGES.std() if normalize else ADVANTAGES
     surrogate = rlax.clipped_surrogate_pg_loss(ratios, advantages, 0.2)
@@ -59,7 +59,9 @@ def test_on_policy_the_unclipped_loss_has_rlaxs_policy_gradient():
         trajectory(STATES[:-1], ACTIONS, STATES[1:], REWARDS, log_prob=fresh),
         tabular("algo=a2c"),
     )
-    ours = jax.grad(lambda logits: learner.policy_loss(logits, samples(batch))[0])(LOGITS)
+    ours = jax.grad(lambda logits: learner.policy_loss({"policy": logits}, samples(batch))[0])(
+        LOGITS
+    )
     theirs = jax.grad(
         lambda logits: rlax.policy_gradient_loss(
             logits[STATES[:-1]], ACTIONS, ADVANTAGES, jnp.ones(40)
@@ -89,7 +91,7 @@ def test_the_first_ratio_is_one_also_with_normalised_observations_and_clipped_ac
 @pytest.mark.parametrize(("envs", "rollout"), [(1, 1), (3, 5)])
 def test_the_smallest_and_uneven_batches_give_finite_losses_and_diagnostics(envs, rollout):
     run = train(
-        f"{jax_env('Constant')} algo=onppo model.hidden=[] "
+        f"{jax_env('Constant')} algo=onppo model.hidden=[] learner.epochs=4 learner.minibatches=4 "
         f"env.num_envs={envs} train.rollout={rollout} "
         "train.steps=3000 learner.gamma=0.5 learner.lr=0.02 log.tensorboard=false"
     )

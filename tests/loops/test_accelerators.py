@@ -12,6 +12,7 @@ from rlrun.conformance.checks import lowered_for
 from rlrun.loops import run_batch
 from rlrun.ops import control
 from support.helpers import (
+    FIXED_SCHEDULES,
     REPO,
     TINY,
     assert_same_state,
@@ -96,7 +97,7 @@ def on_stand_in(tmp_path):
 
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_programs_of_fixed_length_train_as_the_cpus_and_resume_exactly(on_stand_in, manager):
-    line = f"{TINY} env.manager={manager} policy.eps_decay_steps=300 train.updates=2"
+    line = f"{TINY} env.manager={manager} {FIXED_SCHEDULES} train.updates=2"
     on_stand_in(f"train {line} run_dir=whole")
     on_stand_in(f"train {line} train.steps=100 log.every=28 run_dir=parts")
     on_stand_in("resume parts train.steps=400")

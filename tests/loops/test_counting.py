@@ -10,7 +10,7 @@ import rlrun
 from rlrun.core.clock import Step
 from rlrun.runs import checkpoint
 from rlrun.runs.checkpoint import Checkpoint
-from support.helpers import TINY, metrics, setup_of, tensors, train
+from support.helpers import FROZEN, TINY, metrics, setup_of, tensors, train
 
 
 def steps_with(run, name):
@@ -39,7 +39,7 @@ def test_updates_share_an_iterations_steps_evenly():
 
 
 def test_a_learning_rate_of_zero_freezes_the_model():
-    short, long = (train(f"{TINY} learner.lr=0 train.steps={steps}").run_dir for steps in (4, 400))
+    short, long = (train(f"{TINY} {FROZEN} train.steps={steps}").run_dir for steps in (4, 400))
     np.testing.assert_equal(tensors(short, prefix="actor"), tensors(long, prefix="actor"))
 
 

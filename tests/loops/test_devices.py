@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from support.helpers import TINY, assert_same_state, cli, result_of, tensors, train
+from support.helpers import FIXED_SCHEDULES, TINY, assert_same_state, cli, result_of, tensors, train
 
 FOUR = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
 PPO = "algo=onppo preset=none model.hidden=[16] train.rollout=8 learner.lr_floor=1 eval.episodes=3"
@@ -25,9 +25,9 @@ def on_four_devices(code):
 @pytest.mark.parametrize(
     "line",
     [
-        f"{TINY} buffer=prioritized policy.eps_decay_steps=100 buffer.beta_steps=100",
+        f"{TINY} buffer=prioritized {FIXED_SCHEDULES} buffer.beta_steps=100",
         f"{PPO} env=pendulum env.num_envs=8 env.normalize_obs=true",
-        f"{TINY} env.manager=base buffer.batch_size=6 policy.eps_decay_steps=100",
+        f"{TINY} env.manager=base buffer.batch_size=6 {FIXED_SCHEDULES}",
     ],
 )
 def test_it_learns_as_one_device_does_and_resumes_exactly(line):

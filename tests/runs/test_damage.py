@@ -10,9 +10,9 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import rlrun
 from rlrun.runs.folder import locked
-from support.helpers import TINY, assert_same_state, cli, metrics, result_of, train
+from support.helpers import FIXED_SCHEDULES, TINY, assert_same_state, cli, metrics, result_of, train
 
-LINE = f"{TINY} policy.eps_decay_steps=100 log.every=40"
+LINE = f"{TINY} {FIXED_SCHEDULES} log.every=40"
 MORE = "train.steps=400"
 
 

@@ -31,6 +31,11 @@ TINY = (
 )
 """A moment of DQN, with a buffer that wraps round."""
 
+FIXED_SCHEDULES = "policy.eps_decay_steps=100 learner.lr_decay_steps=400"
+"""By default they follow `train.steps`, so that an extended run differs from a longer one."""
+
+FROZEN = "learner.lr=0 env.normalize_obs=false learner.normalize_value=false"
+
 
 def approx(expected, **tolerance):
     """`pytest.approx`, which by itself takes no JAX array."""

@@ -13,6 +13,8 @@ from rlrun.sweeps.plan import plan_sweep
 from rlrun.system import machine
 from rlrun.training.preflight import Preflight
 from support.helpers import (
+    FIXED_SCHEDULES,
+    FROZEN,
     TINY,
     assert_same_run,
     assert_same_state,
@@ -113,16 +115,16 @@ def test_each_run_of_a_sweep_is_an_ordinary_run(line):
 
 def test_a_batch_is_sharded_over_the_devices():
     environ = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
-    line = f"{TINY} train.steps=80 policy.eps_decay_steps=50"
+    line = f"{TINY} train.steps=80 {FIXED_SCHEDULES}"
     # Compiled as for a user: unoptimised, JAX 0.12 rounds a batch's first parameters differently.
     optimised = environ | {"XLA_FLAGS": ""}
-    finish(start(f"train -m {line} seed=range(6) learner.lr=0 run_dir=frozen", env=optimised))
+    finish(start(f"train -m {line} seed=range(6) {FROZEN} run_dir=frozen", env=optimised))
     finish(start(f"train -m {line} seed=range(6) train.steps=60 run_dir=sweep", env=environ))
     finish(start("resume sweep train.steps=80", env=environ))
     plan = json.loads(Path("sweep/sweep.json").read_text())
     assert (plan["devices"], plan["batches"]) == (4, [list(range(6))])
     for seed in (0, 5):
-        finish(start(f"train {line} seed={seed} learner.lr=0 run_dir=alone{seed}", env=optimised))
+        finish(start(f"train {line} seed={seed} {FROZEN} run_dir=alone{seed}", env=optimised))
         initial = tensors(f"alone{seed}", prefix="actor")
         np.testing.assert_equal(tensors(runs_of("frozen")[seed], prefix="actor"), initial)
         for name, tensor in tensors(train(f"{line} seed={seed}").run_dir).items():

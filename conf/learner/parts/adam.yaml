@@ -1,6 +1,6 @@
 # @package learner
 optimizer: adam # or with arguments, as in {_target_:adamw,weight_decay:0.01} or {_target_:optax.lion}
-lr: 1e-3 # the learning rate; 0 freezes the model
+lr: 1e-3 # the learning rate; 0 freezes the weights
 lr_decay_steps: null # env steps over which lr falls linearly to its floor; null: no decay
 lr_floor: 0.0 # the last learning rate, as a fraction of lr
 adam_eps: 1e-8 # the ε of adam, adamw and rmsprop
