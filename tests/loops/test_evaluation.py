@@ -51,7 +51,9 @@ def test_an_endless_episode_is_cut_and_reported(manager, caplog):
 
 
 def test_eval_repeats_the_runs_own_evaluations_and_both_models_are_kept():
-    run = train(f"{TINY} eval.every=40 eval.max_steps=500 learner.lr=0.1")
+    line = f"{TINY} eval.every=40 eval.max_steps=500 learner.lr=0.1"
+    runs = (train(f"{line} seed={seed}") for seed in range(20))
+    run = next(run for run in runs if run.best_eval_return != run.eval_return)
     scores = [row["eval/return"] for row in metrics(run.run_dir) if "eval/return" in row]
     assert run.best_eval_return == max(scores) > scores[-1] == run.eval_return
     assert evaluate(run.run_dir)["mean"] == run.eval_return

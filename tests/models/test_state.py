@@ -24,7 +24,7 @@ def named(tree, name):
 @pytest.mark.parametrize(
     ("line", "networks"),
     [
-        ("algo=dqn learner.tau=0.5", 2),
+        ("algo=dqn learner.tau=0.5 learner.target_every=500", 2),
         ("algo=pqn", 1),
         ("algo=onppo", 2),
         ("algo=pg learner.window=1", 1),

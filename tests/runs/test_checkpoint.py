@@ -81,7 +81,7 @@ def test_the_checkpoint_of_another_run_is_refused():
 
 def test_best_holds_only_what_acting_needs():
     run = train(TINY).run_dir
-    assert tensors(run, "best").keys() == tensors(run, prefix="actor/params").keys()
+    assert tensors(run, "best").keys() == tensors(run, prefix="actor/").keys()
 
 
 def test_a_full_disk_leaves_the_previous_checkpoint():

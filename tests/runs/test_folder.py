@@ -26,6 +26,7 @@ def test_the_files_of_a_run_and_a_command_that_runs_again():
     }
     assert len({(run.run_dir / file).stat().st_mode for file in files}) == 1
     stored = result_of(run.run_dir)
+    assert stored.pop("warnings") == run.warnings
     assert stored == {name: pytest.approx(getattr(run, name), abs=1e-3) for name in stored}
     assert (run.status, run.error, run.steps, run.updates) == ("finished", None, 400, 90)
     assert 0 < run.train_s + run.compile_s < run.wall_s
