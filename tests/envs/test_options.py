@@ -19,21 +19,23 @@ BRIEF = (
 PIXELS = "model.conv=[[4,8,8]]"
 NEEDS = {
     "gym": "env.id=Blackjack-v1",
-    **dict.fromkeys(["pendulum", "hopper", "halfcheetah", "playground"], "env.action_bins=3"),
-    **dict.fromkeys(["atari", "pong", "qbert"], f"{PIXELS} env.manager=base"),
+    **dict.fromkeys(["pendulum", "hopper", "playground"], "env.action_bins=3"),
+    "atari": f"{PIXELS} env.manager=base",
 }
+LIKE_ANOTHER = ("pong", "qbert", "halfcheetah")
+"""They differ from `atari` and `hopper` in their id alone, and their presets' tests train them."""
 
 
 def option(name):
     line = f"env={name} {NEEDS.get(name, '')}"
-    needs_extra = "extra:" in catalog.options("env")[name].read_text() or name in ("pong", "qbert")
+    needs_extra = "extra:" in catalog.options("env")[name].read_text()
     return pytest.param(line, id=name, marks=[pytest.mark.extras] * needs_extra)
 
 
 @pytest.mark.parametrize(
     "line",
     [
-        *map(option, catalog.options("env")),
+        *(option(name) for name in catalog.options("env") if name not in LIKE_ANOTHER),
         "env=gym env.id=Taxi-v4",
         "env=maze env.action_factors=[2,2]",
     ],

@@ -189,8 +189,7 @@ def test_an_interrupted_and_then_killed_sweep_finishes_exactly():
 @pytest.mark.extras
 def test_a_search_resumes_exactly_and_writes_its_winner():
     line = (
-        f"{jax_env('Cue')} {TINY} seed=0,1 learner.lr='tag(log,interval(1e-6,1e-1))' "
-        "learner.double=true "
+        f"{TINY} seed=0,1 learner.lr='tag(log,interval(1e-6,1e-1))' learner.double=true "
         "policy.eps_decay_steps='int(interval(10,99))' learner.gamma=0,0.5 "
         "hydra.sweeper.n_jobs=2 eval.episodes=20"
     )
