@@ -72,7 +72,7 @@ def test_the_released_example_bootstraps_from_the_mellowmax():
 
 def released_learner(base=parts.QLearner, **members):
     """Built by position, with the fourteen arguments of the release."""
-    today = learner_of("model.hidden=[]")
+    today = learner_of("model.hidden=[] model.dueling=false")
     cls = rlrun.component(type("Mine", (base,), members))
     arguments = (0.1, None, 0, 1e-8, None, today.spaces, today.model, 0.5, 1, 1, 1.0, True)
     return cls(*arguments, *("joint", None)[: 2 * issubclass(base, parts.QLearner)])
