@@ -28,11 +28,11 @@ def commands(code):
 
 
 def cut_short(words):
-    """A command that gives its own length is short already."""
+    """A command that gives its own length in plain digits is short already."""
     if words[0] == "train" and not any(word.startswith("train.steps") for word in words):
         words = [*words, "train.steps=1100", "eval.episodes=2"]
     line = re.sub(r"n_trials=\d+", "n_trials=2", shlex.join(words))
-    return line.replace("train.steps=3e5", "train.steps=1200")
+    return re.sub(r"train.steps=\de\d", "train.steps=1200", line)
 
 
 @pytest.mark.extras
