@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rlrun
-from support.helpers import REPO, TINY, assert_same_run, cli, tensors, train, train_until
+from support.helpers import REPO, TINY, assert_same_run, cli, config_of, tensors, train, train_until
 
 FROZEN = "train.steps=40 train.warmup=40 eval.episodes=1 seed=5"
 """Only the warm-up, so the run ends as it began."""
@@ -54,6 +54,7 @@ def test_ppo_starts_as_the_policy_that_was_cloned():
     start = type("Start", (), {"on_start": lambda self, run: seen.append(run.agent)})()
     line = ["algo=ppo", "preset=none", f"init.from={source}", "train.steps=1", "eval.episodes=1"]
     rlrun.train(line, callbacks=[start])
+    assert config_of(" ".join(line)).learner["normalize_value"]  # A clone has no say in that.
     obs = np.random.default_rng(0).normal(0, 0.1, (200, 4)).astype(np.float32)
     actions = rlrun.load(source).predict(obs)
     assert (seen[0].predict(obs) == actions).all() and 50 < actions.sum() < 150

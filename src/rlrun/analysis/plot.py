@@ -1,6 +1,7 @@
 """`rlrun compare --plot`: learning curves with bands."""
 
 import contextlib
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,9 +39,10 @@ def plot(groups: Sequence[Group], path: Path, metric: Metric = RETURN) -> None:
     envs = list(dict.fromkeys(group.env for group in groups if group.scores))
     if not envs:
         raise UsageError("There is nothing to plot: no run has finished.")
-    with saved_figure(path, width=5 * len(envs), height=3.6) as figure:
-        panels = {env: [g for g in groups if g.env == env and g.scores] for env in envs}
-        shown = (group for ranked in panels.values() for group in ranked[: len(COLOURS)])
+    panels = {env: [g for g in groups if g.env == env and g.scores] for env in envs}
+    shown = [group for ranked in panels.values() for group in ranked[: len(COLOURS)]]
+    wrapped_lines = sum(_wrapped(group.label).count("\n") for group in shown)
+    with saved_figure(path, width=5 * len(envs), height=3.6 + 0.16 * wrapped_lines) as figure:
         methods = sorted({group.method for group in shown})
         for env, axes in zip(envs, figure.subplots(1, len(envs), squeeze=False)[0], strict=True):
             _draw_panel(axes, env, panels[env], methods, metric)
@@ -82,7 +84,7 @@ def _draw_panel(
         twins = sum(other.method == group.method for other in shown[:rank])
         dashes = DASHES[(place + turn + twins) % len(DASHES)]
         style: Any = {"color": COLOURS[place], "linestyle": dashes, "linewidth": 1.6}
-        label = f"{printable(group.label)} (n = {len(curves)})"
+        label = f"{_wrapped(group.label)} (n = {len(curves)})"
         axes.plot(
             steps, statistics.iqm(values), label=label, marker="o" * (len(steps) < 3), **style
         )
@@ -101,6 +103,10 @@ def _draw_panel(
     axes.grid(alpha=0.25, linewidth=0.5)
     short = max(len(group.label) for group in shown) < 26
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=1 + short, frameon=False)
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(printable(label), 60, max_lines=4, placeholder=" ...")
 
 
 def _on_common_steps(

@@ -86,6 +86,8 @@ def _cells(run: "ListedRun") -> list[str]:
 
 
 def _value(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")  # As from train.steps=1e5.
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False).replace('"', "")
 
 

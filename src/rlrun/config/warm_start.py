@@ -33,7 +33,7 @@ def inherited(config: Config) -> nested.Tree:
         has_q_network = getattr(part_class("learner", config.learner), "output", "") == "values"
         skipped = ("name", "_target_", *(() if has_q_network else FOR_Q_NETWORKS))
         values["model"] = {k: v for k, v in model.items() if k in config.model and k not in skipped}
-    has_values = source["learner"].get("name") not in ("bc", "reinforce")
+    has_values = source["learner"].get("name") not in ("cloning", "reinforce")
     if has_values and "normalize_value" in config.learner:
         values["learner"] = {"normalize_value": learner["normalize_value"]}
     return dict(escape(values))
