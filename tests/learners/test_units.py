@@ -104,3 +104,9 @@ def test_dqns_dueling_does_not_bar_another_learner():
     assert not config_of("preset=none learner=ppo policy=stochastic buffer=rollout").model[
         "dueling"
     ]
+
+
+def test_first_targets_that_are_all_alike_get_a_spread_that_is_not_rounding_error():
+    params = value_scale.observe(value_scale.with_moments({}), jnp.array([4.0, 4.0, 4.000001]))
+    assert value_scale.denormalize(params, 0.0) == approx(3)  # The mean of 4, 4, 4 and 0.
+    assert value_scale.std(params) == approx(3**0.5)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rlrun.core import trees
 from rlrun.core.types import PyTree
 from rlrun.ops.moments import Moments
 
@@ -16,6 +17,9 @@ KEY = "value_moments"
 
 MEMORY = 50_000
 """About how many of the latest targets the moments stand for."""
+
+ALIKE = 1e-3
+"""Targets count as alike if their standard deviation is under this share of their mean."""
 
 INITIAL_GAIN = 1e-6
 """Of the last layer, whose random first values would otherwise swamp small rewards."""
@@ -31,7 +35,11 @@ def observe(params: PyTree, targets: Array, valid: Array | None = None) -> PyTre
         return params
     moments: Moments = params[KEY]
     recent = moments._replace(samples=jnp.minimum(moments.samples, MEMORY))
-    return {**params, KEY: recent.add(targets.ravel(), None if valid is None else valid.ravel())}
+    new = recent.add(targets.ravel(), None if valid is None else valid.ravel())
+    # If the first targets are all alike, as with a reward of 1 a step, their spread is rounding
+    # error, which would steer the first updates. The first value, 0, then counts as one more.
+    all_alike = (moments.samples == 0) & (new.variance < (ALIKE * new.mean) ** 2)
+    return {**params, KEY: trees.select(all_alike, new.add(jnp.zeros(1)), new)}
 
 
 def std(params: PyTree) -> Array | float:
