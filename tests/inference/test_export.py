@@ -64,7 +64,8 @@ def test_it_goes_from_the_raw_observation_to_the_envs_action_with_only_onnxrunti
         ("cells", "env.action_factors=[2,3] model.activation=leaky_relu algo=rainbow"),
         ("cells", "model=table"),
         ("dict action", ON_POLICY),
-        ("image", f"{OWN}=Rich"),
+        # With no update, which takes this network many seconds when XLA does not optimise.
+        ("image", f"{OWN}=Rich train.steps=40 learner.normalize_value=false"),
     ],
 )
 def test_it_acts_as_the_agent_does_on_the_envs_own_observations(kind, line):
