@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import rlrun
 from rlrun.core.clock import Step
 from rlrun.ops import choices
-from support.helpers import setup_of
+from support.helpers import TINY, setup_of, train
 
 SIZES = np.array([11, 11] + [2] * 16)
 ENVS, DRAWS, EPS = 3, 20_000, 0.3
@@ -100,3 +101,11 @@ def test_ties_are_broken_at_random():
     policy = policy_of(eps=0)
     actions, _ = draw(lambda key: policy.sample(0 * VALUES, LEGAL, key, Step.at(0)))
     assert_rates(actions, np.asarray(LEGAL) / SIZES[:, None])
+
+
+def test_with_no_exploration_it_is_greedy_however_xla_rounds_the_values():
+    run = train(f"{TINY} policy.eps_start=0 policy.eps_end=0").run_dir
+    agent, obs = rlrun.load(run), np.random.default_rng(0).normal(0, 0.1, (4000, 4))
+    values = agent.q_values(obs)
+    clear = np.abs(values[:, 0] - values[:, 1]) > 1e-5
+    assert (agent.sample(obs) == values.argmax(axis=1))[clear].all() and clear.mean() > 0.9

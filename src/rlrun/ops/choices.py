@@ -22,7 +22,9 @@ def greedy(values: Values, legal: Mask) -> Action:
 
 def greedy_mask(values: Values, legal: Mask) -> Mask:
     """All legal choices that tie for the highest value. Never empty, even if the values are NaN."""
-    return legal & ~(values < mask_logits(values, legal).max(axis=-1, keepdims=True))
+    ties = ~(values < mask_logits(values, legal).max(axis=-1, keepdims=True))
+    # XLA may compute the values twice and round them otherwise, so that none reaches the maximum.
+    return legal & (ties | jax.nn.one_hot(greedy(values, legal), values.shape[-1], dtype=bool))
 
 
 def gather(values: Array, action: Action) -> Array:
