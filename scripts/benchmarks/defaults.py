@@ -145,8 +145,9 @@ def tables() -> str:
     parts = [
         *("### Problems that the defaults were chosen on", table(tuned)),
         *("### Problems that were kept out of that", table(held_out)),
-        *("### The other algorithms", "\n".join([header("problem", *MORE_STEPS), *rows])),
     ]
+    if rows:
+        parts += ["### The other algorithms", "\n".join([header("problem", *MORE_STEPS), *rows])]
     return "\n" + "\n\n".join(parts) + "\n\n"
 
 
