@@ -32,7 +32,7 @@ def test_the_probe_is_solved_and_valued_in_any_units(algo):
     for obs_unit, unit in ((1e3, 1e-3), (1e-6, 1e3)):
         units = f"+env.kwargs.obs_unit={obs_unit} +env.kwargs.reward_unit={unit}"
         result = train(f"{PROBE} algo={algo} learner.gamma=0.5 {LINES[algo]} {units}")
-        assert result.eval_return / unit == approx(6, rel=0.05)
+        assert result.eval_return / unit == approx(6, rel=0.05 if algo == "sac" else 0.03)
         assert result.random_return / unit == approx(4, abs=0.5)
         assert result.warnings == []
 
