@@ -24,12 +24,14 @@ class Box(Struct, frozen=True, tag=True):
         scale: What the model multiplies the values by, such as 1/255 for pixels.
         stack: The number of stacked frames. Above 1, the first axis holds the latest frames, and
             is padded with the episode's first frame.
+        names: The name of each entry, flattened, if they have names as a table's columns do.
     """
 
     shape: tuple[int, ...]
     dtype: str = "float32"
     scale: float = 1.0
     stack: int = 1
+    names: tuple[str, ...] = ()
 
     @property
     def is_image(self) -> bool:
@@ -60,12 +62,14 @@ class Choices(Struct, frozen=True, tag=True):
         starts: The env's lowest value in each dimension.
         shape: The shape of the env's values, which is `()` for Discrete.
         dtype: The dtype of the env's values.
+        names: The name of each dimension, if they have names as a table's columns do.
     """
 
     sizes: tuple[int, ...]
     starts: tuple[int, ...]
     shape: tuple[int, ...]
     dtype: str = "int64"
+    names: tuple[str, ...] = ()
 
     @staticmethod
     def of(sizes: int | tuple[int, ...]) -> "Choices":
@@ -103,12 +107,14 @@ class Continuous(Struct, frozen=True, tag=True):
         high: The upper bound of each dimension, flattened.
         shape: The shape of the env's actions.
         dtype: The dtype of the env's actions.
+        names: The name of each dimension, if they have names as a table's columns do.
     """
 
     low: tuple[float, ...]
     high: tuple[float, ...]
     shape: tuple[int, ...]
     dtype: str = "float32"
+    names: tuple[str, ...] = ()
 
     @property
     def sizes(self) -> tuple[int, ...]:
