@@ -153,7 +153,8 @@ class DQNLearner(OffPolicyLearner):
         if self.munchausen is None:
             return self.td_target(transition, next_q, selector)
         temperature = self.soft_temperature(target_params)
-        policy = Categorical.of(selector / temperature, self.spaces.legal(transition.next_obs))
+        logits = selector / jnp.expand_dims(temperature, -1)
+        policy = Categorical.of(logits, self.spaces.legal(transition.next_obs))
         bonus += transition.discount[:, None] * temperature * policy.entropy()
         return self.soft_td_target(transition, next_q, jnp.exp(policy.log_probs), bonus)
 
@@ -186,9 +187,13 @@ class DQNLearner(OffPolicyLearner):
 
     # Munchausen targets.
 
+    def value_unit(self, params: PyTree) -> Array | float:
+        """The spread of the values: one number or, where they differ in scale, `[dim]`."""
+        return value_scale.std(params)
+
     def soft_temperature(self, params: PyTree) -> Array | float:
         """τ, in the env's units."""
-        return self.munchausen_temperature * value_scale.std(params)
+        return self.munchausen_temperature * self.value_unit(params)
 
     def munchausen_bonus(
         self, target_params: PyTree, transition: NStepTransition, key: Key
@@ -198,7 +203,7 @@ class DQNLearner(OffPolicyLearner):
             return 0.0
         q = self.forward(target_params, transition.obs, jax.random.split(key, 3)[0])
         legal, temperature = self.spaces.legal(transition.obs), self.soft_temperature(target_params)
-        floor = -value_scale.std(target_params)
+        floor = -self.value_unit(target_params)
         return self.munchausen * targets.munchausen_bonus(
             q, transition.action, legal, temperature, floor
         )
@@ -213,6 +218,10 @@ class DQNLearner(OffPolicyLearner):
 
     # The update.
 
+    def observe_targets(self, params: PyTree, transition: NStepTransition, target: Array) -> PyTree:
+        """`params`, with their scale of values moved towards that of the targets."""
+        return value_scale.observe(params, target)
+
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
@@ -221,7 +230,7 @@ class DQNLearner(OffPolicyLearner):
         transition = self.n_step_transition(batch)
 
         target = self.targets(state.params, training.target, transition, key)
-        params = value_scale.observe(state.params, target)
+        params = self.observe_targets(state.params, transition, target)
         gradient = jax.grad(self.loss, has_aux=True, allow_int=True)
         grads, feedback = gradient(params, transition, target, batch.weight, key)
         params, opt_state = self.apply_gradients(params, training.opt_state, grads, step)

@@ -61,7 +61,7 @@ def munchausen_bonus(
     floor: Array | float,
 ) -> Float[Array, "batch dim"]:
     """τ log π(a | s) for π = softmax(Q / τ), down to `floor` (Vieillard et al. 2020)."""
-    log_probs = Categorical.of(q / temperature, legal).log_probs
+    log_probs = Categorical.of(q / jnp.expand_dims(temperature, -1), legal).log_probs
     return jnp.maximum(temperature * choices.gather(log_probs, action), floor)
 
 
