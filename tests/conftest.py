@@ -25,6 +25,13 @@ os.environ["PYTHONPATH"] = str(TESTS)
 os.environ["XDG_STATE_HOME"] = str(TESTS.parent / ".jax_cache" / "state")  # Not the user's own.
 os.environ.pop("COLUMNS", None)  # Readline sets it for the workers of pytest-xdist.
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
+# Some tests import these packages themselves, and no test reports to their makers.
+os.environ.update(
+    MLFLOW_DISABLE_TELEMETRY="true",
+    ORT_DISABLE_TELEMETRY="1",
+    RAY_USAGE_STATS_ENABLED="0",
+    WANDB_ERROR_REPORTING="false",
+)
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(TESTS.parent / ".jax_cache"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 

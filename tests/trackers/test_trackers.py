@@ -69,7 +69,6 @@ def test_a_logger_that_is_none_is_refused_before_training(entry, message):
 @pytest.fixture
 def mlflow(monkeypatch, tmp_path):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/store.db")
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     from mlflow import MlflowClient
 
     return MlflowClient
@@ -123,7 +122,6 @@ def test_wandb_has_one_run_for_each_and_a_resumed_one_continues(monkeypatch, tmp
     for name in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
     monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     monkeypatch.setenv("WANDB_PROJECT", "mine")
     for command in (
         f"train -m {LINE} log.to=[wandb] seed=0,1 run_dir=study",

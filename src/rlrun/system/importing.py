@@ -43,12 +43,23 @@ EXTRAS = {
 }
 """The modules that show that each extra is installed."""
 
+NO_USAGE_REPORTS = {
+    "mlflow": {"MLFLOW_DISABLE_TELEMETRY": "true"},
+    "onnx": {"ORT_DISABLE_TELEMETRY": "1"},
+    "ray": {"RAY_USAGE_STATS_ENABLED": "0"},
+    "wandb": {"WANDB_ERROR_REPORTING": "false"},
+}
+"""These extras report to their makers by default. Some read the variable only when imported."""
+
 
 def require_extra(extra: str, feature: str) -> None:
+    """Call before importing an extra. It turns off its usage reports, unless the user chose."""
     if extra not in EXTRAS:
         raise unknown_name("extra", extra, EXTRAS)
     if not has_extra(extra):
         raise UsageError(f"{feature} needs the '{extra}' extra: {install_command(extra)}")
+    for name, value in NO_USAGE_REPORTS.get(extra, {}).items():
+        os.environ.setdefault(name, value)
 
 
 def has_extra(extra: str) -> bool:

@@ -1,5 +1,6 @@
 """Checking an exported model against the agent's own `predict`, with onnxruntime."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,6 +30,8 @@ def verify(model: bytes, trained: TrainedAgent, agent: Agent, actor: Actor) -> N
     ports, options = inputs_of(agent), onnxruntime.SessionOptions()
     leaves = acting_leaves(spaces)
     options.log_severity_level = 3
+    if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
+        onnxruntime.disable_telemetry_events()  # The caller may have imported it earlier.
     with _running():
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     feed = {port.name: np.zeros((SAMPLES, *port.shape), port.dtype) for port in ports}
