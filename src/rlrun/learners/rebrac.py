@@ -3,21 +3,33 @@
 With `critic_penalty=0` it is TD3+BC (Fujimoto and Gu 2021).
 """
 
-from dataclasses import KW_ONLY
-from typing import ClassVar
+from dataclasses import KW_ONLY, replace
+from typing import ClassVar, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rlrun.core import trees
+from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import NonNegative
 from rlrun.core.protocols import DataKind
-from rlrun.core.types import Action, Batch, Key, LearnerState, PyTree
+from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, PyTree
 from rlrun.learners.off_policy import NStepTransition
-from rlrun.learners.td3 import TD3Learner
+from rlrun.learners.td3 import TD3Learner, TD3Training
 from rlrun.ops import losses, returns
+
+LEAST_PENALTY = 0.01
+"""The actor's penalty on data that tries many actions in each state."""
+
+BROAD_SPREAD = 0.3
+"""The spread from which data counts as such. That of uniformly random actions is 0.5."""
+
+
+class ReBRACTraining(TD3Training):
+    clone: LearnerState
+    """An actor that only predicts the data's actions, with its optimiser's state."""
 
 
 class SarsaTransition(NStepTransition):
@@ -33,19 +45,28 @@ class ReBRACLearner(TD3Learner):
 
     Attributes:
         actor_penalty: Of the actor's action from the data's, beside Q in units of its mean size.
+            None: the higher, the better the data's actions can be predicted.
         critic_penalty: Of the target's action from the data's next, in units of the mean reward.
     """
 
     reads: ClassVar[tuple[DataKind, ...]] = ("expert", "replay")
 
     _: KW_ONLY
-    actor_penalty: NonNegative = 0.01
+    actor_penalty: NonNegative | None = None
     critic_penalty: NonNegative = 0.01
 
     @property
     def window(self) -> int:
         """One step more than it bootstraps over, for the next action."""
         return self.n_step + 1
+
+    def init(self, key: Key) -> LearnerState:
+        state = super().init(key)
+        if self.actor_penalty is not None:
+            return state
+        params = self.actor.init_params(jax.random.split(key, 3)[2])
+        clone = LearnerState(params, self.init_optimizer(params))
+        return state._replace(training=ReBRACTraining(**vars(state.training), clone=clone))
 
     def n_step_transition(self, batch: Batch) -> SarsaTransition:
         window, valid = trees.each(lambda leaf: leaf[:, :-1], (batch.window, batch.valid))
@@ -68,8 +89,45 @@ class ReBRACLearner(TD3Learner):
         action = self.actor.forward(params, transition.obs, train=True)
         q = self.pessimistic(self.q_values(critics, transition.obs, action))
         size = jax.lax.stop_gradient(jnp.abs(q).mean()) + 1e-30
+        assert self.actor_penalty is not None
         penalty = self.actor_penalty * _distance(action, transition.action)
         return losses.importance_weighted_mean(penalty - q / size, weight)
+
+    def learn_clone(
+        self, clone: LearnerState, transition: NStepTransition, step: Step
+    ) -> tuple[LearnerState, Array]:
+        """One step of regression on the data's actions, and their spread: its mean error."""
+
+        def loss(params: PyTree) -> tuple[Array, Array]:
+            error = self.actor.forward(params, transition.obs, train=True) - transition.action
+            return (error**2).mean(), jnp.abs(error).mean()
+
+        grads, spread = jax.grad(loss, has_aux=True, allow_int=True)(clone.params)
+        return LearnerState(
+            *self.apply_gradients(clone.params, clone.training, grads, step)
+        ), spread
+
+    def learn(
+        self, state: LearnerState, batch: Batch, key: Key, step: Step
+    ) -> tuple[LearnerState, Feedback]:
+        if self.actor_penalty is not None:
+            return super().learn(state, batch, key, step)
+        clone, spread = self.learn_clone(state.training.clone, self.n_step_transition(batch), step)
+        penalty = penalty_for(spread)
+        state, feedback = TD3Learner.learn(
+            replace(self, actor_penalty=cast(float, penalty)), state, batch, key, step
+        )
+        state = state._replace(training=ReBRACTraining(**vars(state.training), clone=clone))
+        return state, feedback._replace(metrics={**feedback.metrics, "actor_penalty": penalty})
+
+
+def penalty_for(spread: Array) -> Array:
+    """The actor's penalty, where the data's actions lie `spread` from those predicted.
+
+    Critics that see one action in each state can only guess the values of the others. So on an
+    expert's data the penalty rises until the actor clones.
+    """
+    return LEAST_PENALTY * jnp.clip(BROAD_SPREAD / spread, 1, 50) ** 3
 
 
 def _distance(action: Action, other: Action) -> Array:
