@@ -1,4 +1,4 @@
 # @package learner
 defaults: [adam, _self_]
 gamma: 0.99 # the discount
-n_step: 1 # steps before the bootstrap; soft targets leave out the entropy of those between
+n_step: 1 # steps before the bootstrap

@@ -198,15 +198,26 @@ class DQNLearner(OffPolicyLearner):
     def munchausen_bonus(
         self, target_params: PyTree, transition: NStepTransition, key: Key
     ) -> Array | float:
-        """`[batch, dim]`: α τ log π(a | s), by the target network. Without `munchausen`, 0."""
+        """`[batch, dim]`: α τ log π(a | s) and `bonus_between`. Without `munchausen`, 0."""
         if self.munchausen is None:
             return 0.0
         q = self.forward(target_params, transition.obs, jax.random.split(key, 3)[0])
         legal, temperature = self.spaces.legal(transition.obs), self.soft_temperature(target_params)
         floor = -self.value_unit(target_params)
-        return self.munchausen * targets.munchausen_bonus(
-            q, transition.action, legal, temperature, floor
-        )
+        bonus = targets.munchausen_bonus(q, transition.action, legal, temperature, floor)
+        return self.munchausen * bonus + self.bonus_between(target_params, transition, key)
+
+    def bonus_between(
+        self, target_params: PyTree, transition: NStepTransition, key: Key
+    ) -> Array | float:
+        """`[batch, dim]`: what the target network's soft policy earns within an n-step return."""
+        if (between := transition.between) is None:
+            return 0.0
+        q = self.forward(target_params, between.obs, jax.random.split(key, 3)[0])
+        legal, temperature = self.spaces.legal(between.obs), self.soft_temperature(target_params)
+        weight = 0.0 if self.munchausen is None else self.munchausen
+        bonus = targets.soft_bonus(q, legal, temperature, weight, -self.value_unit(target_params))
+        return between.discounted_sum(bonus)
 
     def soft_td_target(
         self, transition: NStepTransition, next_q: Array, probs: Array, bonus: Array

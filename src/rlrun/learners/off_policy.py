@@ -24,6 +24,25 @@ NStepCount = Annotated[int, Meta(ge=1, le=1000)]
 Tau = Annotated[float, Meta(gt=0, le=1)]
 
 
+class StepsBetween(Record):
+    """The states within n-step transitions, at which a soft return earns the policy's entropy.
+
+    Attributes:
+        obs: `[batch * (n - 1)]`: each window's, but for the first and the last.
+        discount: `[batch, n - 1]`: γᵏ for the state after k steps, and 0 from the one that the
+            transition bootstraps from. For independent learners, `[batch, n - 1, dim]`.
+    """
+
+    obs: Obs
+    discount: Array
+
+    def discounted_sum(self, bonus: Array) -> Array:
+        """`[batch, ...]`, from a `bonus` for each of `obs`."""
+        bonus = bonus.reshape(*self.discount.shape[:2], *bonus.shape[1:])
+        discount = jnp.expand_dims(self.discount, range(self.discount.ndim, bonus.ndim))
+        return jnp.where(discount > 0, discount * bonus, 0).sum(axis=1)
+
+
 @released
 class NStepTransition(Record):
     """A batch of windows, each as one transition from its first step to its last.
@@ -36,6 +55,7 @@ class NStepTransition(Record):
         next_obs: The observation to bootstrap from.
         extras: What the policy stored with the first step.
         valid: For independent learners, `[batch, agent]`: who is in the episode.
+        between: None for a single step.
     """
 
     obs: Obs
@@ -46,6 +66,7 @@ class NStepTransition(Record):
     _: KW_ONLY
     extras: PyTree = None
     valid: Array | None = None
+    between: StepsBetween | None = None
 
     def bootstrap(self, next_value: Array) -> Array:
         """The TD target `reward + discount * next_value`, for values of `[batch, ...]`."""
@@ -92,9 +113,13 @@ class OffPolicyLearner(GradientLearner):
             window.reward, window.terminated, window.truncated, batch.valid, self.gamma
         )
         obs, next_obs = sequences.first_obs(batch), sequences.next_obs(batch, n_step.last)
-        return NStepTransition(
+        transition = NStepTransition(
             obs, first.action, n_step.reward, n_step.discount, next_obs, extras=first.extras
         )
+        if self.n_step == 1:
+            return transition
+        between = StepsBetween(sequences.obs_between(batch), n_step.between)
+        return transition._replace(between=between)
 
     def init_update_count(self) -> Array | None:
         """The initial update count for `update_target`, or None if it counts env steps."""

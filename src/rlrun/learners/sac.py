@@ -175,6 +175,16 @@ class SACLearner(TwinCriticLearner):
             targets.append(jnp.asarray(self.target_entropy * spaces.box_dims))
         return jnp.stack(targets).squeeze()
 
+    def with_entropy_between(
+        self, state: LearnerState, transition: NStepTransition, key: Key
+    ) -> NStepTransition:
+        """`transition`, whose reward has α times the entropy at each state between its ends."""
+        if (between := transition.between) is None:
+            return transition
+        draw = self.draw(self.forward(state.params, between.obs), key)
+        bonus = draw.soft(jnp.zeros(between.discount.size), jnp.exp(state.training.log_alpha))
+        return transition._replace(reward=transition.reward + between.discounted_sum(bonus))
+
     def td_target(self, state: LearnerState, transition: NStepTransition, key: Key) -> Array:
         """`[batch]`: r + γ times the soft value of `next_obs` under the target critics."""
         training: SACTraining = state.training
@@ -267,6 +277,7 @@ class SACLearner(TwinCriticLearner):
         log_alpha = self.temperature(state.training.log_alpha, transition.reward)
         state = state._replace(training=state.training._replace(log_alpha=log_alpha))
         critic_key, actor_key = jax.random.split(key)
+        transition = self.with_entropy_between(state, transition, jax.random.fold_in(key, 2))
 
         critics, feedback = self.learn_critics(state, transition, batch.weight, critic_key, step)
         state = state._replace(training=state.training._replace(critics=critics))

@@ -6,7 +6,7 @@ from jax import Array
 
 from rlrun.core.component import component
 from rlrun.core.fields import Positive
-from rlrun.core.types import PyTree
+from rlrun.core.types import Key, PyTree
 from rlrun.learners.dqn import DQNLearner
 from rlrun.learners.off_policy import NStepTransition
 from rlrun.ops import targets
@@ -26,6 +26,14 @@ class SoftQLearner(DQNLearner):
     def td_target(self, transition: NStepTransition, next_q: Array, selector: Array) -> Array:
         legal = self.spaces.legal(transition.next_obs)
         return transition.bootstrap(targets.soft_q_value(next_q, selector, legal, self.alpha))
+
+    def targets(
+        self, params: PyTree, target_params: PyTree, transition: NStepTransition, key: Key
+    ) -> Array:
+        target = super().targets(params, target_params, transition, key)
+        if self.munchausen is not None:  # Its bonus has the entropy of the steps between already.
+            return target
+        return target + self.bonus_between(target_params, transition, key)
 
     # At this temperature, the Munchausen target bootstraps from the same soft value.
     soft_td_target = DQNLearner.soft_td_target

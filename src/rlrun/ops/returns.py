@@ -12,11 +12,15 @@ from rlrun.ops.shapes import assert_shapes
 
 
 class NStep(NamedTuple):
-    """The return is `reward + discount * V(next observation of step number last)`."""
+    """The return is `reward + discount * V(next observation of step number last)`.
+
+    `between` discounts the next observation of each step before `last`, and is 0 for the others.
+    """
 
     reward: Float[Array, " batch"]
     discount: Float[Array, " batch"]
     last: Int[Array, " batch"]
+    between: Float[Array, "batch time-1"]
 
 
 @assert_shapes
@@ -38,7 +42,7 @@ def n_step(
     included = time <= last[:, None]
     total = jnp.where(included, gamma**time * reward, 0).sum(axis=1)
     discount = jnp.where((included & terminated).any(axis=1), 0, gamma ** (last + 1))
-    return NStep(total, discount, last)
+    return NStep(total, discount, last, jnp.where(included, gamma**time, 0)[:, 1:])
 
 
 @assert_shapes

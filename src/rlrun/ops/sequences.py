@@ -7,6 +7,7 @@ sequences, end to end, and `Obs.memory` holds one carry for each sequence.
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from rlrun.core import trees
@@ -45,3 +46,12 @@ def next_obs(batch: Batch, time: Array) -> Obs:
     if batch.sequences is None:
         return obs
     return after(obs, batch.sequences.history, batch.sequences.index + time)
+
+
+def obs_between(batch: Batch) -> Obs:
+    """`next_obs` of every step but each window's last, as `[batch * (time - 1)]`."""
+    obs = trees.join_time(trees.each(lambda leaf: leaf[:, :-1], batch.window.next_obs))
+    if batch.sequences is None:
+        return obs
+    index = batch.sequences.index[:, None] + jnp.arange(batch.valid.shape[1] - 1)
+    return after(obs, batch.sequences.history, index.ravel())

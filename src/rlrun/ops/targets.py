@@ -66,6 +66,24 @@ def munchausen_bonus(
 
 
 @assert_shapes
+def soft_bonus(
+    q: Float[Array, "batch dim choice"],
+    legal: Bool[Array, "... dim choice"],
+    temperature: Array | float,
+    munchausen: Array | float,
+    floor: Array | float,
+) -> Float[Array, "batch dim"]:
+    """What π = softmax(Q / τ) earns in a state beside the reward.
+
+    That is τ times its entropy, plus `munchausen` times the mean of its `munchausen_bonus`.
+    """
+    temperature, floor = jnp.expand_dims(temperature, -1), jnp.expand_dims(floor, -1)
+    log_probs = Categorical.of(q / temperature, legal).log_probs
+    scaled = jnp.where(legal, temperature * log_probs, 0)
+    return (jnp.exp(log_probs) * (munchausen * jnp.maximum(scaled, floor) - scaled)).sum(axis=-1)
+
+
+@assert_shapes
 def truncated_quantiles(
     quantiles: Float[Array, "critic batch atom"], dropped: int
 ) -> Float[Array, "batch kept"]:
@@ -89,6 +107,18 @@ def categorical_projection(
     position = jnp.clip((values - support[0]) / (support[-1] - support[0]) * last, 0, last)
     nearness = jnp.maximum(1 - jnp.abs(position[..., None, :] - jnp.arange(last + 1)[:, None]), 0)
     return (nearness * probs[..., None, :]).sum(axis=-1)
+
+
+@assert_shapes
+def categorical_range(
+    values: Float[Array, "batch atom"], probs: Float[Array, "batch atom"], tail: float
+) -> tuple[Array, Array]:
+    """The ends beyond which no distribution over rising `values` has over `tail` of its mass."""
+    up_to = jnp.cumsum(probs, axis=-1)
+    is_within = (up_to > tail) & (up_to - probs < 1 - tail)
+    return values.min(where=is_within, initial=jnp.inf), values.max(
+        where=is_within, initial=-jnp.inf
+    )
 
 
 @assert_shapes
