@@ -6,9 +6,11 @@ from jax import Array
 from rlrun.core.clock import Step
 
 
-def linear(start: float, end: float, duration: float, step: Step) -> Array:
-    """Reach `end` after `duration` steps, and stay there."""
-    return end + (start - end) * jnp.maximum(1 - step.as_float() / duration, 0)
+def linear(
+    start: Array | float, end: float, duration: float, step: Step, since: float = 0.0
+) -> Array:
+    """Reach `end` at `duration` steps after step `since`, and stay there."""
+    return end + (start - end) * jnp.maximum(1 - (step.as_float() - since) / duration, 0)
 
 
 def exponential(start: float, end: float, duration: float, step: Step) -> Array:

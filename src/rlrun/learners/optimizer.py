@@ -13,7 +13,7 @@ from jax import Array
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError, unknown_name
-from rlrun.core.fields import OPTIMIZER, Duration, Fraction, NonNegative, Positive
+from rlrun.core.fields import OPTIMIZER, Duration, Fraction, NonNegative, Positive, Steps
 from rlrun.core.schedules import linear
 from rlrun.core.types import Metrics, PyTree
 from rlrun.models.state import weights_of, with_weights
@@ -22,6 +22,9 @@ Optimizer = Annotated[Any, OPTIMIZER]
 """A name in `OPTIMIZERS`, a function that makes an Optax transformation, or a transformation."""
 
 OPTIMIZERS = {"adam": optax.adam, "adamw": optax.adamw, "rmsprop": optax.rmsprop, "sgd": optax.sgd}
+
+LEAST_RESTART = 0.3
+"""The least share of the learning rate at which a decay restarts."""
 
 LearningRate = float | Mapping[str, float] | None
 """One rate, or one for each top-level entry of the params. None means the learner's `lr`."""
@@ -35,6 +38,7 @@ class GradientLearner:
         lr: The learning rate.
         lr_decay_steps: The env steps over which every rate falls linearly. None: no decay.
         lr_floor: The last rate, as a fraction of the first.
+        lr_restarts: The first and the last step of each further decay, as in an extended run.
         adam_eps: The ε of the optimisers `adam`, `adamw` and `rmsprop`.
         max_grad_norm: Gradients are scaled down to this global norm. None: never.
         optimizer: `adam`, `adamw`, `rmsprop` or `sgd`; or a function that makes an Optax
@@ -46,6 +50,7 @@ class GradientLearner:
     lr: NonNegative = 1e-3
     lr_decay_steps: Duration | None = None
     lr_floor: Fraction = 0.0
+    lr_restarts: tuple[tuple[Steps, Steps], ...] = ()
     adam_eps: Positive = 1e-8
     max_grad_norm: Positive | None = None
     optimizer: Optimizer = "adam"
@@ -106,9 +111,17 @@ class GradientLearner:
         return {"lr": self.learning_rate(step)} if self.sets_learning_rate else {}
 
     def _decayed(self, lr: float, step: Step) -> Array:
-        if self.lr_decay_steps is None:
-            return jnp.asarray(lr)
-        return linear(lr, lr * self.lr_floor, self.lr_decay_steps, step)
+        rate, floor = jnp.asarray(lr), lr * self.lr_floor
+        if self.lr_decay_steps is not None:
+            rate = linear(lr, floor, self.lr_decay_steps, step)
+        for start, end in self.lr_restarts:
+            if start >= end:
+                raise UsageError(f"learner.lr_restarts: {start:,} must come before {end:,}.")
+            # Where one long decay would be, unless that is too low to learn from.
+            first = jnp.maximum(lr * max(1 - start / end, LEAST_RESTART), floor)
+            again = linear(first, floor, float(end - start), step, float(start))
+            rate = jnp.where(step.reached(start + 1), again, rate)
+        return rate
 
     def _transformation(self, lr: LearningRate, step: Step) -> optax.GradientTransformation:
         if lr is None:
