@@ -5,7 +5,7 @@ import pytest
 
 import rlrun
 from rlrun.runs.checkpoint import Checkpoint
-from support.helpers import TINY, jax_env, result_of, tensors, train
+from support.helpers import TINY, agent_and_state, history, jax_env, result_of, tensors, train
 
 
 def last_step(folder):
@@ -32,6 +32,23 @@ def test_a_loss_that_diverges(tmp_path, manager):
     with pytest.raises(rlrun.RunError, match=r"loss became NaN or infinite at step 48\b"):
         train(f"{TINY} env.manager={manager} learner.lr=1e30 checkpoint.every=40 run_dir=run")
     assert last_step(tmp_path / "run") == 40
+
+
+VANISHING = f"env=gym env.manager=jax env._target_=support.nan_ends:Vanishing {TINY}"
+
+
+def test_a_nan_that_ends_a_compiled_envs_episode_is_stored_as_the_observation_before():
+    run = train(VANISHING)
+    assert run.eval_return == 3
+    assert all(np.isfinite(tensor).all() for tensor in tensors(run.run_dir).values())
+    steps = history(agent_and_state(run.run_dir)[1].buffer)
+    for after in steps.next_obs.value.values():
+        assert set(after[steps.terminated, 0]) == {2}
+
+
+def test_a_nan_at_a_time_limit_is_a_fault_as_its_value_is_needed():
+    with pytest.raises(rlrun.RunError, match="NaN or infinite observation at step 12"):
+        train(f"{VANISHING} +env.kwargs.terminates=false")
 
 
 def test_a_bad_number_in_an_evaluation():

@@ -1,8 +1,11 @@
 import json
 
+import numpy as np
 import pytest
 
+from rlrun import Box, Choices, Spaces
 from rlrun.core import info
+from rlrun.envs.python.envpool import EnvPool
 from support.helpers import TINY, assert_same_run, cli, metrics, train, train_until
 from support.info_envs import JAX, MANAGERS, PYTHON
 
@@ -37,6 +40,14 @@ def test_the_figures_of_a_probe_come_out_exactly(env):
     assert shown["info"] == under(rows[-1], "eval/info/")
     assert shown["info_sum"] == under(rows[-1], "eval/info_sum/")
     assert shown["success_rate"] == rows[-1]["eval/success_rate"]
+
+
+def test_envpool_reads_an_array_of_one_entry_as_a_number():
+    pool = EnvPool(None, Spaces(Box((1,)), Choices.of(2)), 2, 1)
+    pool.infos, pool.stopped, pool.autoreset = [info.EpisodeInfo(), info.EpisodeInfo()], set(), True
+    given = {"env_id": np.arange(2), "is_success": np.array([[0], [1]]), "goal": np.ones((2, 3))}
+    pool._add_info(given, ended=[1])
+    assert pool.ended_info == [{f"{prefix}is_success": 1 for prefix in info.PREFIXES}]
 
 
 @pytest.mark.extras

@@ -44,8 +44,9 @@ class EpisodeInfo:
 
 def numbers_in(info: Mapping[Any, Any]) -> Iterator[tuple[Any, float]]:
     for key, value in info.items():
-        if (type(value) in _PLAIN_NUMBERS or _is_number(value)) and math.isfinite(value):
-            yield key, float(value)
+        number = value if type(value) in _PLAIN_NUMBERS else _as_number(value)
+        if math.isfinite(number):
+            yield key, float(number)
 
 
 def columns(rows: Sequence[Totals]) -> dict[str, Any]:
@@ -85,8 +86,9 @@ def means(totals: Totals, episodes: float, keys: Sequence[str], wanted: Wanted) 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.bool_}
 
 
-def _is_number(value: Any) -> bool:
+def _as_number(value: Any) -> float:
+    """A number, or an array's only entry. NaN for anything else."""
     if isinstance(value, int | float):
-        return True
+        return value
     kind = getattr(getattr(value, "dtype", None), "kind", "?")
-    return getattr(value, "shape", None) == () and kind in "biuf"
+    return float(value.item()) if kind in "biuf" and getattr(value, "size", 0) == 1 else math.nan

@@ -82,11 +82,13 @@ class JaxVectorEnv:
         terminated = jnp.asarray(outcome.terminated, bool).reshape(())
         timed_out = limit is not None and age >= limit
         truncated = jnp.logical_or(outcome.truncated, timed_out).reshape(())
+        # Nothing bootstraps from a terminal observation, so the one before replaces a bad one.
+        obs = trees.select(terminated & ~trees.all_finite(obs.value), state.obs, obs)
         if obs.mask is not None:
             mask = jnp.where(terminated | truncated, self.spaces.never_empty(obs.mask), obs.mask)
             obs = obs._replace(mask=mask)
         reward = jnp.asarray(outcome.reward, jnp.float32).reshape(())
-        outside = self._is_outside(outcome.next_obs)  # Nothing bootstraps from a terminal one.
+        outside = self._is_outside(outcome.next_obs)
         info = _numbers(outcome.info or {})
         info |= {} if outside is None else {OUTSIDE: outside & ~terminated}
         state = EnvState(inner, obs, age, state.scheduled)
@@ -152,9 +154,9 @@ class JaxVectorEnv:
 
 def _numbers(info: Metrics) -> Metrics:
     return {
-        str(key): jnp.asarray(value, jnp.float32)
+        str(key): jnp.asarray(value, jnp.float32).reshape(())
         for key, value in info.items()
         if isinstance(value, int | float | np.number | np.bool_ | np.ndarray | Array)
-        and np.ndim(value) == 0
+        and np.size(value) == 1
         and not (isinstance(value, Array) and trees.is_key(value))
     }

@@ -123,9 +123,9 @@ class EnvPool:
 
     def _add_info(self, info: dict[str, Any], ended: list[int]) -> None:
         numbers = {
-            key: values.tolist()
+            key: values.ravel().tolist()
             for key, values in info.items()
-            if key not in POOL_KEYS and getattr(values, "ndim", None) == 1
+            if key not in POOL_KEYS and getattr(values, "size", None) == len(info["env_id"])
         }
         for row, env in enumerate(info["env_id"].tolist() if numbers else ()):
             if env not in self.stopped:
