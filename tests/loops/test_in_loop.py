@@ -96,12 +96,12 @@ def test_the_env_computes_with_the_callers_floating_point_settings(served):
     assert served
 
 
-def own_env(before="", step="pass"):
+def own_env(before="", step="pass", at=50):
     Path("own.py").write_text(
         f"from support.plain_envs import Walk\n{before}\n"
         "class Own(Walk):\n"
         "    def step(self, action):\n"
-        f"        if self.steps == 50:\n            {step}\n"
+        f"        if self.steps >= {at}:\n            {step}\n"
         "        return super().step(action)\n"
     )
     return f"env=gym env.manager=base env.id=own:Own {TINY} env.num_envs=3"
@@ -121,6 +121,29 @@ def test_an_env_that_needs_its_own_thread_late_in_an_episode_trains(served, befo
     assert not served
 
 
+MULTIPLY = "(jnp.ones((64, 64)) @ jnp.ones((64, 64))).tolist()"
+HIDDEN_JAX = "jnp = __import__('jax').numpy"
+
+
+@pytest.mark.parametrize(
+    ("before", "at"), [("import jax.numpy as jnp", 50), (HIDDEN_JAX, 2)], ids=["late", "hidden"]
+)
+def test_an_env_that_uses_jax_trains_though_the_loop_is_asked_for(before, at):
+    line = own_env(before, MULTIPLY, at)
+    process = start(f"train {line} env.in_loop=true")
+    try:
+        assert "env.in_loop=true is ignored" in process.communicate(timeout=300)[1]
+    finally:
+        process.kill()
+    assert process.returncode == 0
+
+
+def test_a_use_of_jax_that_nothing_foretold_stops_the_run_and_does_not_hang_it():
+    with pytest.raises(rlrun.RunError, match=r"Set env\.in_loop=false"):
+        train(f"{own_env(HIDDEN_JAX, MULTIPLY)} env.in_loop=true run_dir=run")
+    assert rlrun.resume("run", "env.in_loop=false").status == "finished"
+
+
 @pytest.mark.parametrize(
     ("line", "in_loop"),
     [
@@ -131,6 +154,7 @@ def test_an_env_that_needs_its_own_thread_late_in_an_episode_trains(served, befo
         ("env=maze env.manager=base", False),  # Likewise.
         ("env=gym env.id=support.gym_envs:Count3", False),  # Its module imports `signal`.
         ("env=gym env.id=support.gym_envs:Count3 env.in_loop=true", True),
+        ("env=maze env.manager=base env.in_loop=true", False),
     ],
 )
 def test_which_envs_are_stepped_in_the_loop(line, in_loop):

@@ -57,6 +57,8 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
         # Both managers give the same results, so a timing may choose between them.
         wanted = config.num_workers or workers_are_faster(found.step_s, config.num_envs, cores)
         manager = "subprocess" if wanted and not why_not_sendable(factory) else "base"
+    if config.in_loop and not any_thread:
+        log.warning("env.in_loop=true is ignored, as an env that uses JAX cannot be stepped there.")
     return PythonEnv(
         factory,
         reshaped(found.spaces, config),
@@ -64,13 +66,15 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
         config.num_workers or cores,
         config.shared_memory,
         config.timeout,
-        any_thread if config.in_loop is None else config.in_loop,
+        any_thread and config.in_loop is not False,
         tuple(found.refusals),
     )
 
 
 def _probe(factory: EnvFactory, config: EnvConfig) -> probe.ProbeResult:
-    trial = functools.partial(probe.probe, factory, config.masks, config.check_bounds)
+    trial = functools.partial(
+        probe.probe, factory, config.masks, config.check_bounds, bool(config.in_loop)
+    )
     if config.manager != "subprocess":
         return trial()
     if reason := why_not_sendable(factory):

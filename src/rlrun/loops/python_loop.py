@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rlrun.agent import Actor, Agent
 from rlrun.core import info
 from rlrun.core.clock import Step
+from rlrun.core.errors import RunError
 from rlrun.core.packing import Layout, by_dtype
 from rlrun.core.types import Obs, Outcome, PyTree, Transition
 from rlrun.envs.python.action_log import ActionLog, SavedActionLog
@@ -101,6 +102,11 @@ class PythonLoop:
                     self._exchange,
                     records,
                 )
+                if isinstance(error, RunError) and "no_execution" in str(error):
+                    raise RunError(
+                        "The env called JAX from within the compiled loop. Set env.in_loop=false.",
+                        error.trace,
+                    ) from error
                 if error:
                     raise error
             else:

@@ -50,7 +50,7 @@ def serve(
     Args:
         program: A compiled program. It must end when it is told not to go on.
         answer: Gets a message, fills `reply` and says whether to go on. It runs on XLA's thread,
-            so it must not use JAX.
+            where JAX could wait for ever, and so raises.
         reply: A contiguous array.
 
     Returns:
@@ -109,7 +109,8 @@ class _Call:
         _libc.fesetenv(self.our_floats)
         try:
             self.thread = threading.get_ident()
-            go_on = not self.abandoned and self.context.run(self.answer, message)
+            with jax.no_execution(True):
+                go_on = not self.abandoned and self.context.run(self.answer, message)
             self.thread = None
         except BaseException as error:
             self.thread, self.error, go_on = None, error, False

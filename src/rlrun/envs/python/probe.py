@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -18,9 +19,10 @@ from rlrun.envs.python import review
 from rlrun.envs.python.adapter import EnvAdapter, find_mask, unpack
 from rlrun.envs.python.factory import Env, EnvFactory
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
-from rlrun.envs.python.threads import fits_any_thread
+from rlrun.envs.python.threads import fits_any_thread, uses_jax
 from rlrun.envs.python.vector import Episode, Start, record_type
 from rlrun.envs.python.workers import START_UP_S, WORKER_ENVIRON, receive
+from rlrun.envs.python.wrapped_masks import MaskWatch
 from rlrun.system.child import Child
 from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
@@ -36,19 +38,35 @@ class ProbeResult(NamedTuple):
     """Why a new run must not start. A stored one still opens."""
 
 
-def probe(factory: EnvFactory, use_masks: bool, check_bounds: bool) -> ProbeResult:
+def probe(
+    factory: EnvFactory, use_masks: bool, check_bounds: bool, in_loop: bool = False
+) -> ProbeResult:
+    """`in_loop` says that the user has asked for the env to be stepped on XLA's thread."""
     timings, observations = list[float](), list[Any]()
 
     def play(adapter: EnvAdapter) -> list[bytes]:
         return list(_play(adapter, use_masks, check_bounds, timings, observations))
 
     with _opened(factory, use_masks) as adapter:
-        first, second, spaces = play(adapter), play(adapter), adapter.spaces
+        spaces, watch = adapter.spaces, MaskWatch(adapter.env, adapter.spaces)
+        wants_masks = use_masks and spaces.discrete_dims > 0
+        try:
+            with watch.watching():
+                first = play(adapter)
+            second = play(adapter)
+        except (UsageError, RunError) as error:
+            if wants_masks and (causes := watch.refusals()):
+                raise UsageError(causes[0]) from error
+            raise
         notices = list(review.lost_precision(spaces, observations))
         notices += review.ignored_masks(spaces, adapter.info) if use_masks else []
         refusals = list(review.running_statistics(adapter.env))
-        any_thread = not spaces.has_images and fits_any_thread(adapter.env, factory)
-    del adapter  # Only one of this env may be able to exist.
+        refusals += watch.refusals() if wants_masks else []
+        if in_loop:
+            any_thread = not uses_jax(adapter.env, factory, functools.partial(play, adapter))
+        else:
+            any_thread = not spaces.has_images and fits_any_thread(adapter.env, factory)
+    del adapter, watch  # Only one of this env may be able to exist.
     if first != second and not refusals:
         with _opened(factory, use_masks) as fresh:
             notices.append(review.CARRIES_STATE if play(fresh) == first else review.IGNORES_SEED)

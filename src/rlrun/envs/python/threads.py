@@ -9,10 +9,11 @@ import ast
 import functools
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.util import resolve_name
 from types import ModuleType
 
+from rlrun.core.errors import RunError
 from rlrun.envs.python.factory import Env, EnvFactory, layers_of
 
 BOUND_TO_A_THREAD = {
@@ -29,12 +30,29 @@ MAX_MODULES = 50
 
 
 def fits_any_thread(env: Env, factory: EnvFactory) -> bool:
-    if env.render_mode is not None:
+    return env.render_mode is None and not any(_obstacles(env, factory))
+
+
+def uses_jax(env: Env, factory: EnvFactory, play: Callable[[], object]) -> bool:
+    """Whether its code imports JAX, or `play`, which steps it, runs any."""
+    if any("jax" in name.split(".") for name in _obstacles(env, factory)):
+        return True
+    if (jax := sys.modules.get("jax")) is None:  # As in a worker.
         return False
+    try:
+        with jax.no_execution(True):
+            play()
+    except RunError:
+        return True
+    return False
+
+
+def _obstacles(env: Env, factory: EnvFactory) -> Iterator[str]:
+    """The modules that the env's code reaches, and that are bound to a thread or are not read."""
     makers = [factory.spec.entry_point, *factory.wrappers]
     functions = [f.func if isinstance(f, functools.partial) else f for f in makers if callable(f)]
     classes = [cls for layer in layers_of(env) for cls in type(layer).__mro__]
-    names = {getattr(thing, "__module__", "") for thing in (*functions, *classes)}
+    names = {getattr(thing, "__module__", None) or "?" for thing in (*functions, *classes)}
     if isinstance(factory.spec.entry_point, str):
         names.add(factory.spec.entry_point.partition(":")[0])
     # Some of Gymnasium's envs use JAX or OpenGL, so the env's own module is always read.
@@ -43,14 +61,15 @@ def fits_any_thread(env: Env, factory: EnvFactory) -> bool:
     while waiting:
         name = waiting.pop()
         if name.partition(".")[0] in BOUND_TO_A_THREAD or len(seen) > MAX_MODULES:
-            return False
+            yield name
+            continue
         try:
             imported = {other for other in _imports(sys.modules[name]) if not _is_fit(other)}
         except (KeyError, OSError, TypeError, ImportError):  # Not loaded, or without source.
-            return False
+            yield name
+            continue
         waiting += imported - seen
         seen |= imported
-    return True
 
 
 def _is_fit(module: str) -> bool:
