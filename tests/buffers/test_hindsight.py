@@ -129,7 +129,7 @@ def test_a_jax_goal_env_trains_in_a_batched_sweep():
     [
         ("env=cartpole buffer=her", "compute_reward"),
         ("env=gym env.id=Taxi-v4 buffer=her", "achieved_goal and desired_goal"),
-        (LINE.replace("Line", "NeedsInfo"), "stores no info"),
+        (LINE.replace("Line", "NeedsInfo"), "reads info['cost']"),
         ("env=bitflip buffer=her algo=pqn", "buffer"),
         ("env=bitflip buffer=her model.memory=gru", "those of the old one"),
     ],

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rlrun.buffers.goal_ends import GoalEnds
 from rlrun.buffers.prioritized import Prioritized, PrioritizedReplay
 from rlrun.buffers.ring import Ring
 from rlrun.buffers.uniform import UniformReplay
@@ -28,6 +29,8 @@ class Hindsight(NamedTuple):
     # These two repeat what the arrays above hold. Reading those before a write would copy them.
     newest_episode: Array
     has_ended: Array
+    goal_ends: GoalEnds | None
+    """None for an env with `compute_terminated`."""
 
 
 @component
@@ -69,7 +72,9 @@ class HindsightReplay(UniformReplay):
     def init(self, example: Transition) -> Any:
         ring = _ring_of(replay := self.replay.init(example))
         zeros = jnp.zeros((ring.slots, ring.envs), jnp.int32)
-        return Hindsight(replay, zeros, zeros, zeros[0], jnp.zeros(ring.envs, bool))
+        infers_ends = self.goal_env is not None and not self.goal_env.computes_termination
+        goal_ends = GoalEnds.empty() if infers_ends else None
+        return Hindsight(replay, zeros, zeros, zeros[0], jnp.zeros(ring.envs, bool), goal_ends)
 
     def add(self, state: Any, transitions: Transition) -> Any:
         ring = _ring_of(replay := self.replay.add(state.replay, transitions))
@@ -77,7 +82,10 @@ class HindsightReplay(UniformReplay):
         episodes = state.episodes.at[ring.slot(0)].set(episode)
         last_slots = state.last_slots.at[episode, jnp.arange(ring.envs)].set(ring.slot(0))
         has_ended = transitions.terminated | transitions.truncated
-        return Hindsight(replay, episodes, last_slots, episode, has_ended)
+        if (goal_ends := state.goal_ends) is not None:
+            paid, best, _ = self._ask_env(transitions, [], [])
+            goal_ends = goal_ends.add(best - paid, transitions.terminated, transitions.truncated)
+        return Hindsight(replay, episodes, last_slots, episode, has_ended, goal_ends)
 
     def sample(self, state: Any, window: int, key: Key, step: Step) -> Batch:
         ring, (draw_key, goal_key) = _ring_of(state.replay), jax.random.split(key)
@@ -94,20 +102,31 @@ class HindsightReplay(UniformReplay):
             later_steps = ages - goal_ages
             goal_ages += jnp.minimum(place * (later_steps + 1), later_steps).astype(jnp.int32)
         reached = trees.at_time(ring.windows(goal_ages, envs, 1).window.next_obs, 0)
-        goal = self.goal_env.achieved(reached.value)
-        relabelled = self.relabel(trees.join_time(batch.window), goal.repeat(window, axis=0))
+        goal = self.goal_env.achieved(reached.value).repeat(window, axis=0)
+        relabelled = self.relabel(trees.join_time(batch.window), goal, state.goal_ends)
         relabelled = trees.each(lambda new, old: new.reshape(old.shape), relabelled, batch.window)
         return batch._replace(
             window=trees.select_rows(coin < self.relabel_share, relabelled, batch.window)
         )
 
-    def relabel(self, steps: Transition, goal: Array) -> Transition:
+    def relabel(
+        self, steps: Transition, goal: Array, goal_ends: GoalEnds | None = None
+    ) -> Transition:
         """`steps` with another goal, and with the rewards and terminations that go with it."""
         env = self.goal_env
-        achieved = env.achieved(steps.next_obs.value)
-        reward, terminated = env.outcome(
-            achieved, goal, env.desired(steps.next_obs.value), steps.terminated
-        )
+        if goal_ends is None:
+            # The old goal's answer matters only where a step terminated.
+            old = trees.select_rows(steps.terminated, env.desired(steps.next_obs.value), goal)
+            paid, best, (reward, ends, old_ends) = self._ask_env(steps, [goal], [goal, old])
+        else:
+            paid, best, (reward,) = self._ask_env(steps, [goal], [])
+            ends, old_ends = goal_ends.ends(best - reward), goal_ends.ends(best - paid)
+        ended_by_goal = steps.terminated & old_ends
+        # What the old goal does not explain holds under any: a cost of acting, or a crash.
+        rest, terminated = steps.reward - paid, ends | (steps.terminated & ~ended_by_goal)
+        # But a rest that only steps at their goal get is a bonus for that goal.
+        at_goal = (paid >= best) | ended_by_goal
+        rest = jnp.minimum(rest, jnp.max(rest, where=~at_goal, initial=0))
 
         def with_goal(obs: Obs) -> Obs:
             return obs._replace(value=env.with_desired(obs.value, goal))
@@ -115,7 +134,7 @@ class HindsightReplay(UniformReplay):
         return steps._replace(
             obs=with_goal(steps.obs),
             next_obs=with_goal(steps.next_obs),
-            reward=reward,
+            reward=reward + rest,
             terminated=terminated,
             # An episode that the old goal ended still ends here, but is now bootstrapped.
             truncated=steps.truncated | steps.terminated,
@@ -127,6 +146,18 @@ class HindsightReplay(UniformReplay):
     def truncate(self, state: Any, envs: Array) -> Any:
         replay = self.replay.truncate(state.replay, envs)
         return state._replace(replay=replay, has_ended=state.has_ended | envs)
+
+    def _ask_env(
+        self, steps: Transition, rewarded: list[Array], ending: list[Array]
+    ) -> tuple[Array, Array, list[Array]]:
+        """What the steps' own goals paid, what reaching a goal pays, and the other answers."""
+        env = self.goal_env
+        achieved = env.achieved(steps.next_obs.value)
+        own = [env.desired(obs.value) for obs in (steps.obs, steps.next_obs)]
+        before, after, best, *answers = env.compute(achieved, [*own, achieved, *rewarded], ending)
+        # An env that moves a goal once it is reached may show the next one in either observation.
+        was_before = jnp.abs(steps.reward - before) < jnp.abs(steps.reward - after)
+        return jnp.where(was_before, before, after), best, answers
 
 
 def _ring_of(replay: Ring | Prioritized) -> Ring:

@@ -15,8 +15,9 @@ from rlrun.core.component import register, with_array_leaves
 from rlrun.core.errors import UsageError, user_code
 from rlrun.core.protocols import HasGymnasiumTwin, JaxEnv
 from rlrun.core.signature import Spaces
-from rlrun.envs import goals
+from rlrun.envs import goal_probe
 from rlrun.envs.curriculum import curriculum_of, float_fields
+from rlrun.envs.goals import GoalEnv
 from rlrun.envs.jax.as_gymnasium import AsGymnasium
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python import probe, review
@@ -103,10 +104,10 @@ def gymnasium_factory(config: EnvConfig, prefer_gymnasium: bool = True) -> EnvFa
     return dataclasses.replace(factory, curriculum=curriculum_of(config.schedule))
 
 
-def goal_env(config: EnvConfig, spaces: Spaces) -> goals.GoalEnv:
+def goal_env(config: EnvConfig, spaces: Spaces) -> GoalEnv:
     if _runs_jax_env(config, prefer_gymnasium=config.manager != "jax"):
-        return goals.jax_goal_env(_jax_env(config), spaces)
-    return goals.python_goal_env(gymnasium_factory(config), spaces)
+        return goal_probe.jax_goal_env(_jax_env(config), spaces)
+    return goal_probe.python_goal_env(gymnasium_factory(config), spaces)
 
 
 def _runs_jax_env(config: EnvConfig, prefer_gymnasium: bool) -> bool:
