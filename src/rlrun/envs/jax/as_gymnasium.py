@@ -27,7 +27,7 @@ class AsGymnasium(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.seed, self.age = np.uint32(self.np_random.integers(2**32)), 0
+        self.seed, self.age = episode_seed(self.np_random), 0
         self.state, outputs = _reset(self.env, self.spaces, self.seed)
         observation, info = jax.device_get(outputs)
         return observation, info | {OUTCOMES_KEY: None} if self.spaces.agents else info
@@ -60,7 +60,7 @@ class AsGymnasium(gym.Env[Any, Any]):
 
 @partial(jax.jit, static_argnames="spaces")
 def _reset(env: JaxEnv, spaces: Spaces, seed: int) -> tuple[PyTree, PyTree]:
-    state, observation = joined(env, spaces).reset(_key(seed, 0))
+    state, observation = joined(env, spaces).reset(episode_key(seed, 0))
     return state, (observation, _info(env, spaces, state))
 
 
@@ -68,12 +68,17 @@ def _reset(env: JaxEnv, spaces: Spaces, seed: int) -> tuple[PyTree, PyTree]:
 def _step(
     env: JaxEnv, spaces: Spaces, state: PyTree, action: Any, seed: int, age: int
 ) -> tuple[PyTree, PyTree]:
-    state, outcome = joined(env, spaces).step(state, action, _key(seed, age))
+    state, outcome = joined(env, spaces).step(state, action, episode_key(seed, age))
     return state, (outcome, _info(env, spaces, state))
 
 
-def _key(seed: int, age: int) -> Key:
-    return jax.random.fold_in(jax.random.key(seed), age)
+def episode_seed(generator: np.random.Generator) -> Any:
+    return np.uint32(generator.integers(2**32))
+
+
+def episode_key(seed: Any, age: Any) -> Key:
+    """For the reset, whose `age` is 0, and then for each step."""
+    return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), age)
 
 
 def _info(env: JaxEnv, spaces: Spaces, state: PyTree) -> dict[str, Any]:
