@@ -62,7 +62,7 @@ def record_step(
         "episodes": ended.sum(),
         "return": jnp.where(ended, returns, 0).sum(),
         "length": jnp.where(ended, lengths, 0).sum(),
-        "rewards": (outcome.reward != 0).sum(),
+        "rewards": ((outcome.agents or outcome).reward != 0).sum(),
         "truncations": (outcome.truncated & ~outcome.terminated).sum(),
         **find_faults(obs, outcome),
     }
