@@ -24,8 +24,8 @@ class Scales(NamedTuple):
     observations: NDArray[np.float32]
     """`[step, entry]`, for the entries of all Boxes."""
     rewards: NDArray[np.float32]
-    episodes: int
-    """How many ended."""
+    lengths: NDArray[np.int64]
+    """Of the episodes that ended."""
 
 
 def measure_scales(setup: Setup) -> Scales:
@@ -35,7 +35,7 @@ def measure_scales(setup: Setup) -> Scales:
         envs = setup.env.open(1)
     else:
         envs = SyncVectorEnv(gymnasium_factory(setup.config.env, False), spaces, range(1))
-    act, observations, rewards, episodes = random_policy(spaces, [episode]), [], [], 0
+    act, observations, rewards, ends = random_policy(spaces, [episode]), [], [], [0]
     with closing(envs):
         records = envs.start({0: Start(episode)})
         deadline = time.monotonic() + MAX_SECONDS
@@ -45,8 +45,9 @@ def measure_scales(setup: Setup) -> Scales:
             observations.append(np.concatenate([[], *entries], dtype=np.float32))
             records = envs.step(act(obs, step)[0])
             rewards.append(records["reward"][0])
-            episodes += bool(records["terminated"][0] or records["truncated"][0])
+            if records["terminated"][0] or records["truncated"][0]:
+                ends.append(step)
             is_full = step == MAX_STEPS or step * observations[0].size > MAX_NUMBERS
             if is_full or time.monotonic() > deadline:
                 break
-    return Scales(np.array(observations), np.array(rewards), episodes)
+    return Scales(np.array(observations), np.array(rewards), np.diff(ends))

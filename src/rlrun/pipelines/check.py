@@ -1,5 +1,8 @@
 """`rlrun check`: build a config's parts, trace one iteration, and say what was found."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import jax
@@ -10,6 +13,7 @@ from rlrun.config.build import Setup
 from rlrun.config.request import Request
 from rlrun.core.protocols import UsesExpert
 from rlrun.core.text import number
+from rlrun.envs.datasets import table
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.inference.scales import measure_scales
 from rlrun.system import runtime
@@ -18,7 +22,8 @@ from rlrun.training.preflight import Preflight
 
 def check(request: Request) -> dict[str, str]:
     """The findings, by topic."""
-    checked = Preflight()(request.config())
+    with _roles_of_columns() as columns:
+        checked = Preflight()(request.config())
     setup, device = checked.setup, runtime.describe(checked.devices[0])
     checks.check_iteration(setup.agent)
     config, spaces, state = setup.config, setup.agent.spaces, checks.state_shapes(setup.agent)
@@ -33,10 +38,28 @@ def check(request: Request) -> dict[str, str]:
         "observations": str(spaces.obs),
         "actions": f"{spaces.action}{', with masks' * spaces.masked}",
         **({"agents": ", ".join(map(str, spaces.agents))} if spaces.agents else {}),
+        **columns,
         **(_describe_data(setup) if config.train.offline else _describe_scales(setup)),
         "algo": f"{config.algo}, preset {config.preset}, {parameters:,} parameters",
         "memory": f"{decimal(checks.size_of(state))} on {device}",
     }
+
+
+@contextmanager
+def _roles_of_columns() -> Iterator[dict[str, str]]:
+    """What a run gives as a notice on reading a table is a finding here."""
+    found = {}
+
+    def is_other_notice(record: logging.LogRecord) -> bool:
+        if roles := getattr(record, "roles", None):
+            found["columns"] = "; ".join(roles)
+        return not roles
+
+    table.log.addFilter(is_other_notice)
+    try:
+        yield found
+    finally:
+        table.log.removeFilter(is_other_notice)
 
 
 def _describe_data(setup: Setup) -> dict[str, str]:
@@ -50,14 +73,12 @@ def _describe_data(setup: Setup) -> dict[str, str]:
 
 
 def _describe_scales(setup: Setup) -> dict[str, str]:
-    config, (observations, rewards, episodes) = setup.config, measure_scales(setup)
+    config, (observations, rewards, lengths) = setup.config, measure_scales(setup)
 
     def span(values: Any) -> str:
         return f"from {number(float(values.min()))} to {number(float(values.max()))}"
 
-    length = (
-        f"{number(len(rewards) / episodes)} steps an episode" if episodes else "no episode ended"
-    )
+    length = f"{number(lengths.mean())} steps an episode" if len(lengths) else "no episode ended"
     found = {"random play": f"{len(rewards):,} steps, {length}"}
     if observations.size:
         scaled = (

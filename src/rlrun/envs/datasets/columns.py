@@ -1,63 +1,65 @@
-"""A CSV or Parquet table, and which of its columns holds what."""
+"""A table's columns as numbers, with errors that name the cell."""
 
-import logging
+import functools
 import math
 import re
-import statistics
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlrun.core.errors import UsageError, unknown_name
-from rlrun.system.importing import import_module, require_extra
+from rlrun.core.errors import UsageError
+from rlrun.envs.datasets import cells
+from rlrun.envs.datasets.roles import find_roles, has_usual_name, listed
+from rlrun.system.importing import require_extra
 
-log = logging.getLogger(__name__)
-
-SUFFIXES = (".csv", ".parquet")
-_MORE = r"([_.\[ ].*|\d+)?"
-NAMES = {
-    "next_obs": rf"next_(obs|observations?|states?){_MORE}",
-    "mask": rf"(action_)?masks?{_MORE}",
-    "obs": rf"(obs|observations?|states?){_MORE}",
-    # Logs often hold the probability of the action, which is no part of it.
-    "action": rf"(?!.*[_. ](log_?)?prob(s|ability)?$)(act|actions?){_MORE}",
-    "reward": "rewards?",
-    "terminated": "terminated|terminals?|terminations?",
-    "truncated": "truncated|timeouts?|truncations?",
-    "episode": "episode(_id)?",
-    "step": "step|timestep",
-}
-"""For each role, the names that its columns have unless `expert.columns` says otherwise."""
-SINGLE = ("reward", "terminated", "truncated", "episode", "step")
+LARGEST = float(np.finfo(np.float32).max)
+TOTAL = r"(?i)^((grand )?totals?|sum|average):?$"
 
 
 class Table:
     """Its errors name the column, and the row as a spreadsheet counts it."""
 
-    def __init__(self, path: Path, given: Mapping[str, Any]) -> None:
-        self.path, self.given, table = path, given, _read(path)
-        names = [name.strip() for name in table.column_names]
-        if twice := [name for name in names if name and names.count(name) > 1]:
+    def __init__(
+        self,
+        path: Path,
+        given: Mapping[str, Any],
+        keys: Mapping[str, Collection[str]],
+        for_cloning: bool,
+    ) -> None:
+        require_extra("data", "A table in expert.data_path")
+        self.path, self.given = path, listed(given)
+        named = {name for names in self.given.values() for name in names}
+        has_role = functools.cache(lambda name: name in named or has_usual_name(name))
+        sheet = cells.read_sheet(path, has_role)
+        if twice := [name for name, count in Counter(sheet.names).items() if name and count > 1]:
             raise self.error(f"it has two columns named {twice[0]!r}")
-        self.columns = dict(zip(names, table.columns, strict=True))
-        is_empty = np.all([column.is_null().to_numpy() for column in table.columns], axis=0)
-        self.rows = np.flatnonzero(~is_empty)
-        """Those in use, in their order."""
-        if not len(self.rows):
+        if not len(sheet.row_numbers):
             raise self.error("it has no rows")
-        self.roles = self._roles()
+        self.columns = dict(zip(sheet.names, sheet.columns, strict=True))
+        self.row_numbers, self.rows = sheet.row_numbers, np.arange(len(sheet.row_numbers))
+        """Those in use, in their order."""
+        try:
+            self.roles = find_roles(sheet.names, self.given, keys, for_cloning)
+        except UsageError as error:
+            raise self.error(str(error).rstrip(".")) from None
+        self._refuse_totals()
+        self.has_decimal_commas = sheet.separator != "," and self._decimal_mark() == ","
+        self.parsed: dict[str, NDArray[np.float64]] = {}
 
     def keep(self, rows: NDArray[Any]) -> None:
         self.rows = self.rows[rows]
 
     def error(self, reason: str, column: str = "", row: int | None = None) -> UsageError:
-        first = 2 if self.path.suffix.lower() == ".csv" else 1  # After the line of names.
-        place = f", column {column!r}" * bool(column)
-        place += "" if row is None else f", row {self.rows[row] + first}"
-        return UsageError(f"Cannot use {self.path}{place}: {reason}.")
+        place = f", column {column!r}" if column else ""
+        if row is not None:
+            place += f", row {self.row_numbers[self.rows[row]]}"
+        return UsageError(
+            f"Cannot use {self.path}{place}: {reason}{'' if reason[-1] == '?' else '.'}"
+        )
 
     def require(self, role: str, otherwise: str = "") -> list[str]:
         if not self.roles[role]:
@@ -68,92 +70,83 @@ class Table:
         return self.roles[role]
 
     def numbers(self, name: str, needed: Any = True) -> NDArray[np.float64]:
-        """`[row, entry]`, with several entries for lists. Cells not `needed` may be bad."""
-        cells = self.columns[name].to_numpy()[self.rows]
-        if cells.dtype.kind in "biuf":
-            values = cells.astype(float)[:, None]
-        else:
-            parsed = list(map(_parse, cells))
-            width = statistics.mode(
-                [len(row) for row in parsed if all(map(math.isfinite, row))] or [1]
-            )
-            values = np.array([row if len(row) == width else [np.nan] * width for row in parsed])
-        self.refuse_where(needed & ~np.isfinite(values).all(axis=1), name, "is no finite number")
-        return np.asarray(values)
+        """`[row, entry]`, with several entries for lists. A bad cell not `needed` is NaN."""
+        if name not in self.parsed:
+            self.parsed[name] = cells.numbers_in(self.columns[name], self.has_decimal_commas)
+        values = self.parsed[name][self.rows]
+        is_sound = np.abs(values) <= LARGEST
+        if (is_bad := needed & ~is_sound.all(axis=1)).any():
+            cell = self.cell(name, int(is_bad.argmax()))
+            self.refuse_where(is_bad, name, _fault_of(cell, values[is_bad.argmax()]))
+        return np.where(is_sound, values, np.nan)
+
+    def single(self, role: str) -> NDArray[np.float64]:
+        """`[row]`, for a role that has one number in a row. Zeros if it has no column."""
+        if not self.roles[role]:
+            return np.zeros(len(self.rows))
+        values = self.numbers(name := self.roles[role][0])
+        if values.shape[1] > 1:
+            self.refuse_where(np.ones(1, bool), name, f"is a list, and {role} takes one number")
+        return values[:, 0]
 
     def flags(self, role: str) -> NDArray[np.bool_]:
-        for name in self.roles[role]:
-            values = self.numbers(name)[:, 0]
-            self.refuse_where((values != 0) & (values != 1), name, "is neither true nor false")
-            return np.asarray(values > 0)
-        return np.zeros(len(self.rows), bool)
+        values = self.single(role)
+        if (is_other := (values != 0) & (values != 1)).any():
+            self.refuse_where(is_other, self.roles[role][0], "is neither true nor false")
+        return values > 0
+
+    def cell(self, name: str, row: int) -> Any:
+        return self.columns[name][int(self.rows[row])].as_py()
 
     def refuse_where(self, is_bad: NDArray[Any], name: str, reason: str) -> None:
         if is_bad.any():
-            cell = self.columns[name][int(self.rows[row := int(is_bad.argmax())])].as_py()
+            cell = self.cell(name, row := int(is_bad.argmax()))
+            is_number = re.fullmatch(r"[-+.\de]+|nan|-?inf", str(cell).lower())
+            shown = str(cell).lower() if is_number else f"{cell!r:.200}"
             raise self.error(
-                "it is empty" if cell in (None, "") else f"{cell!r} {reason}", name, row
+                "it is empty" if cell in (None, "") else f"{shown} {reason}", name, row
             )
 
-    def _roles(self) -> dict[str, list[str]]:
-        roles = {role: _as_list(names) for role, names in self.given.items() if names is not None}
-        free = [name for name in self.columns if not any(name in each for each in roles.values())]
-        for role, names in roles.items():
-            for name in set(names) - self.columns.keys():
-                raise unknown_name(f"column in expert.columns.{role}", name, self.columns)
-        for role, pattern in NAMES.items():
-            found = [name for name in free if re.fullmatch(pattern, name, re.IGNORECASE)]
-            roles.setdefault(role, _by_number(found))
-            free = [name for name in free if name not in roles[role]]
-            if role in SINGLE and len(roles[role]) > 1:
-                raise self.error(
-                    f"{roles[role]} could each be {role}. Choose in expert.columns.{role}"
+    def _refuse_totals(self) -> None:
+        """A spreadsheet's last row of sums may look like a step in every other way."""
+        for name, column in self.columns.items():
+            if cells.is_text(column) and re.match(TOTAL, str(column[-1])):
+                is_total = cells.matching(column, TOTAL)
+                if is_total.sum() == 1:
+                    self.refuse_where(is_total, name, "marks a summary, not a step. Remove its row")
+
+    def _decimal_mark(self) -> str:
+        """The one that the numbers show beyond doubt. 1.234 and 1,234 show none."""
+        used = [name for role, names in self.roles.items() if role != "episode" for name in names]
+        doubtful = {name: cells.matching(self.columns[name], cells.EITHER_WAY) for name in used}
+        marked = {
+            (mark, name): cells.matching(self.columns[name], cells.with_decimals(mark))
+            for mark in ".,"
+            for name in used
+        }
+        sure = Counter[str]()
+        for (mark, name), is_marked in marked.items():
+            sure[mark] += int((is_marked & ~doubtful[name]).sum())
+        usual = sure.most_common(1)[0][0] if sure.total() else ""
+        for (mark, name), is_marked in marked.items():
+            if mark != usual:
+                reason = f"has another decimal mark than the table's {usual!r}"
+                self.refuse_where(is_marked & ~doubtful[name], name, reason)
+                reason = (
+                    f"is ambiguous: its {mark!r} may mark decimals or thousands. Write thousands "
+                    "without a separator, and decimals with a fourth place"
                 )
-        # In the order of the observation's, whatever those are called.
-        paired = [f"next_{name}" for name in roles["obs"]]
-        if self.given.get("next_obs") is None and set(paired) <= self.columns.keys():
-            roles["next_obs"] = paired
-        if unused := [name for name in free if name and name not in roles["next_obs"]]:
-            log.warning(f"These columns of {self.path} are not used: {', '.join(unused)}.")
-        return roles
+                self.refuse_where(is_marked, name, reason)
+        return usual
 
 
-def _read(path: Path) -> Any:
-    require_extra("data", "A table in expert.data_path")
-    try:
-        if path.suffix.lower() == ".csv":
-            csv = import_module("pyarrow.csv")
-            # Only an empty cell is missing: an episode may well be called "NA".
-            options = csv.ConvertOptions(null_values=[""], strings_can_be_null=True)
-            table = csv.read_csv(path, convert_options=options)
-        else:
-            table = import_module("pyarrow.parquet").read_table(path)
-        names = table.column_names
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path} as UTF-8 with commas, or Parquet: {error}") from None
-    if len(names) == 1:
-        raise UsageError(f"{path} has the single column {names[0]!r}. Separate them with commas.")
-    return table
-
-
-def _parse(cell: Any) -> Sequence[float]:
-    """NaN for what is no number."""
-    try:
-        if isinstance(cell, str):
-            words = {"true": "1", "false": "0"}
-            parts = cell.strip(" []").lower().replace(",", " ").split() if "[" in cell else [cell]
-            return [float(words.get(part.strip().lower(), part)) for part in parts]
-        return np.hstack([*np.ravel(cell), []]).astype(float).tolist()  # type: ignore[no-any-return]
-    except (TypeError, ValueError):
-        return [np.nan]
-
-
-def _as_list(names: Any) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _by_number(names: list[str]) -> list[str]:
-    """`obs_2` before `obs_10`, if the names differ only in a number. Otherwise as in the file."""
-    if len({re.sub(r"\d+", "", name) for name in names}) > 1:
-        return names
-    return sorted(names, key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
+def _fault_of(cell: Any, read_as: NDArray[Any]) -> str:
+    if np.isfinite(read_as).all():
+        return f"is infinite as float32, which the agent sees, and which ends at {LARGEST:.2g}"
+    if all(map(math.isfinite, parsed := cells.parse(cell))):
+        return f"has the length {len(parsed)}, where the column's other cells have {len(read_as)}"
+    if "..." in str(cell):
+        return "was shortened when it was printed. Log the array's tolist()"
+    if re.search(r"\d", str(cell)):
+        return "is no finite number. Write it like -1234.5, with no unit or thousands separator"
+    return "is no finite number"

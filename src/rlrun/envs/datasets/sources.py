@@ -1,5 +1,6 @@
 """What `expert.data_path` names: a table or a Minari dataset."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,14 @@ import numpy as np
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.core.signature import Spaces
+from rlrun.core.spaces import Box
 from rlrun.core.types import Transition
 from rlrun.envs.datasets import minari, table
-from rlrun.envs.datasets.columns import SUFFIXES
+from rlrun.envs.datasets.cells import SUFFIXES
 from rlrun.envs.datasets.recording import Recording
+from rlrun.envs.precision import erased_changes
+
+log = logging.getLogger(__name__)
 
 
 def is_table(location: str) -> bool:
@@ -42,7 +47,24 @@ def read_steps(
         raise UsageError(
             f"{error}\nName the dataset's env, or train offline with env=none."
         ) from None
-    return joined(episodes, spaces)
+    recorded = list(episodes)
+    steps = joined(recorded, spaces)
+    _note_lost_precision(location, spaces, [each.observations for each in recorded])
+    return steps
+
+
+def _note_lost_precision(location: str, spaces: Spaces, observations: list[Any]) -> None:
+    for leaf in spaces.leaves:
+        arrays = [np.asarray(leaf.pick(each)) for each in observations]
+        if isinstance(leaf.space, Box) and not np.can_cast(arrays[0].dtype, np.float32):
+            values = np.concatenate([array[:-1] for array in arrays])
+            steps = erased_changes(values).ravel()
+            if steps.any():
+                log.warning(
+                    f"In entry {steps.argmax()} of the observation{leaf.name} of {location}, "
+                    f"float32 erases changes below about {steps.max():.2g}, also with "
+                    "env.normalize_obs. Subtract its usual value in the data."
+                )
 
 
 def joined(episodes: Iterable[Recording], spaces: Spaces) -> Transition:

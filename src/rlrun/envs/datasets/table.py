@@ -1,6 +1,7 @@
 """Logs with a row for each step, as transitions."""
 
-import math
+import itertools
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +12,14 @@ from numpy.typing import NDArray
 
 from rlrun.core import trees
 from rlrun.core.signature import Leaf, Spaces
-from rlrun.core.spaces import Box, Choices, Continuous, Parts, arrays_of, nest
+from rlrun.core.spaces import Box, Choices, Continuous, Parts, nest
 from rlrun.core.types import Obs, Transition
 from rlrun.envs.datasets.columns import Table
+from rlrun.envs.datasets.entries import Entry, entries_of, keys_of, next_entries, place
+from rlrun.envs.datasets.episodes import sort_into_episodes
+from rlrun.envs.precision import erased_changes
+
+log = logging.getLogger(__name__)
 
 MOST_CHOICES = 1000
 """Whole numbers of a wider range are taken for a continuous action."""
@@ -21,51 +27,58 @@ MOST_CHOICES = 1000
 
 def table_spaces(path: Path, columns: Mapping[str, Any]) -> Spaces:
     """The observation is one vector. An action's range is the one in the data."""
-    table = Table(path, columns)
-    width, masks = (
-        sum(table.numbers(name, needed=False).shape[1] for name in names)
-        for names in (table.require("obs"), table.roles["mask"])
-    )
-    actions = {name: table.numbers(name) for name in table.require("action")}
-    spaces = {name: _range_of(values) for name, values in actions.items()}
-    action: Any = Parts(tuple(spaces.values()), tuple(spaces))
-    if len({type(space) for space in spaces.values()}) == 1:
-        action = _range_of(np.hstack(list(actions.values())))
-    if masks and isinstance(action, Choices) and not action.shape and action.starts[0] >= 0:
-        action = Choices.of(masks) if masks > action.sizes[0] else action
-    return Spaces(Box((width,)), action, masked=bool(masks))
+    table = Table(path, columns, {}, for_cloning=True)
+    names = tuple(entry.name for entry in entries_of(table, "obs", needed=False))
+    masks = sum(table.numbers(name, needed=False).shape[1] for name in table.roles["mask"])
+    entries = entries_of(table, "action")
+    parts = {
+        column: _range_of(list(own))
+        for column, own in itertools.groupby(entries, lambda entry: entry.column)
+    }
+    action: Any = Parts(tuple(parts.values()), tuple(parts))
+    if len({type(part) for part in parts.values()}) == 1:
+        action = _range_of(entries)
+    is_discrete = isinstance(action, Choices) and not action.shape
+    if is_discrete and action.starts[0] >= 0 and masks > action.sizes[0]:
+        action = Choices((masks,), (0,), (), names=action.names)
+    return Spaces(Box((len(names),), names=names), action, masked=bool(masks))
 
 
 def read_table(
     path: Path, columns: Mapping[str, Any], spaces: Spaces, for_cloning: bool
 ) -> Transition:
     """A clone needs no rewards, no next observations and no reason for an episode's end."""
-    table = Table(path, columns)
-    is_last = _sort_into_episodes(table, for_cloning)
-    terminated = table.flags("terminated")
-    obs = Obs(_observed(table, "obs", spaces), _masks(table, spaces))
+    declared = spaces.unshaped().action
+    keys = {"obs": keys_of(spaces.obs), "action": keys_of(declared)}
+    table = Table(path, columns, keys, for_cloning)
+    terminated, is_last = sort_into_episodes(table, for_cloning)
+    entries = entries_of(table, "obs")
+    seen = _values(table, "obs", entries, spaces.obs)
+    obs = Obs(_encoded(seen, spaces), _masks(table, "mask", spaces, seen))
     following = np.where(is_last, 0, 1) + np.arange(len(is_last))
     next_obs = trees.each(lambda leaf: leaf[following], obs)
     if table.roles["next_obs"]:
-        given = _observed(table, "next_obs", spaces, needed=~terminated)
+        later = next_entries(table, entries, spaces.obs, needed=~terminated)
+        seen = _values(table, "next_obs", later, spaces.obs, needed=~terminated)
+        given = _encoded(seen, spaces)
         # Rows may be single transitions in any order, and no window may run across a gap.
         leaves = (trees.by_name(value).values() for value in (given, next_obs.value))
         for ours, theirs in zip(*leaves, strict=True):
             is_last |= (ours != theirs).reshape(len(ours), -1).any(axis=1)
-        mask = next_obs.mask
+        mask = _masks(table, "next_mask", spaces, seen, needed=is_last & ~terminated)
         if mask is not None:
-            mask = np.where(is_last[:, None, None], spaces.choices, mask)
+            mask = np.where(is_last[:, None, None], spaces.never_empty(mask), next_obs.mask)
         next_obs = Obs(given, mask)
-    declared = spaces.unshaped().action
-    action = spaces.action.encode(_values(table, "action", declared))
+    action = spaces.action.encode(_values(table, "action", entries_of(table, "action"), declared))
     if obs.mask is not None:
         legal = np.take_along_axis(obs.mask, spaces.split(action)[0][..., None], axis=-1)
         is_masked = np.asarray(~legal.all(axis=(1, 2)))
         table.refuse_where(is_masked, table.roles["action"][0], "is masked in its row")
-    names = table.roles["reward"] if for_cloning else table.require("reward")
-    reward = table.numbers(names[0])[:, 0] if names else np.zeros(len(action))
-    outcome: Any = (reward.astype(np.float32), terminated, is_last)
+    if not for_cloning:
+        table.require("reward")
+    outcome: Any = (table.single("reward").astype(np.float32), terminated, is_last)
     steps = Transition(obs, action, None, next_obs, *outcome)
+    _report(table, entries, spaces)
     if table.roles["next_obs"] or for_cloning:
         return steps
     # The last row of an episode that was cut short only shows where the step before it led.
@@ -76,67 +89,48 @@ def read_table(
     return trees.each(lambda leaf: leaf[~is_open], steps)
 
 
-def _sort_into_episodes(table: Table, for_cloning: bool) -> NDArray[np.bool_]:
-    """Put each episode's rows together and in order. Returns which rows are an episode's last."""
-    roles = table.roles
-    if not (for_cloning or table.given.get("terminated") is not None):
-        done = [name for name in table.columns if name.lower() in ("done", "dones")]
-        if done and not roles["terminated"]:
-            raise table.error(
-                "it does not say whether an episode terminated or ran out of time. Set "
-                f"expert.columns.terminated={done[0]}, or else expert.columns.truncated={done[0]} "
-                "expert.columns.terminated=[]",
-                done[0],
+def _report(table: Table, obs: list[Entry], spaces: Spaces) -> None:
+    """Each column's role, in a record that `rlrun check` knows by its `roles`."""
+    used = {name for names in table.roles.values() for name in names}
+    roles = {role: table.roles[role] for role in ("obs", "action", *table.roles)}
+    roles["not used"] = [name for name in table.columns if name and name not in used]
+    found = []
+    for role, names in roles.items():
+        if role in ("obs", "action") and len(names) > 1:
+            space = spaces.obs if role == "obs" else spaces.action
+            role += " (by name)" if keys_of(space) and isinstance(space, Parts) else " (in order)"
+        if names:
+            found.append(f"{role}: {_briefly(names)}")
+    log.warning(f"The columns of {table.path} are {'; '.join(found)}.", extra={"roles": found})
+    for entry in obs:
+        if step := float(erased_changes(entry.values)):
+            log.warning(
+                f"The column {entry.column!r} of {table.path} is near "
+                f"{np.abs(entry.values).max():.3g}, where float32 erases changes below about "
+                f"{step:.2g}, also with env.normalize_obs. Subtract its usual value in the table."
             )
-        table.require("terminated", ", or set that to [] if episodes only run out of time")
-    episode = np.zeros(len(table.rows), int)
-    for name in roles["episode"]:
-        ids = table.columns[name]
-        table.refuse_where(ids.is_null().to_numpy()[table.rows], name, "")
-        episode = ids.combine_chunks().dictionary_encode().indices.to_numpy(False)[table.rows]
-        order = np.lexsort([*(table.numbers(step)[:, 0] for step in roles["step"]), episode])
-        table.keep(order)
-        episode = episode[order]
-    has_ended = table.flags("terminated") | table.flags("truncated")
-    is_last = np.append(np.diff(episode) != 0, True)
-    for name in roles["episode"]:
-        table.refuse_where(
-            np.roll(has_ended & ~is_last, 1), name, "goes on after its episode has ended"
-        )
-    is_last |= has_ended
-    for name in roles["step"]:
-        jumps = np.append(np.diff(table.numbers(name)[:, 0]) != 1, False) & ~is_last
-        if not roles["next_obs"]:
-            table.refuse_where(np.roll(jumps, 1), name, "does not follow the step before it")
-    return np.asarray(is_last)
 
 
-def _observed(table: Table, role: str, spaces: Spaces, needed: Any = True) -> Any:
-    values = _values(table, role, spaces.obs, needed)
+def _briefly(names: list[str]) -> str:
+    runs = (list(run) for _, run in itertools.groupby(names, lambda n: re.sub(r"\d+", "", n)))
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 12 else ", ".join(run) for run in runs)
+
+
+def _encoded(values: Any, spaces: Spaces) -> Any:
     return spaces.build(lambda leaf: leaf.space.encode(leaf.pick(values)))
 
 
-def _values(table: Table, role: str, space: Any, needed: Any = True) -> Any:
-    """A role's columns in the env's form. Those of a Dict are found by its keys."""
-    numbers = {name: table.numbers(name, needed) for name in table.require(role)}
-    entries = [(name, column) for name, values in numbers.items() for column in values.T]
-    if len(entries) != (wanted := sum(math.prod(part.shape) for _, part in arrays_of(space))):
-        raise table.error(
-            f"{role} has {len(entries)} numbers in {list(numbers)}, and {space} takes {wanted}"
-        )
+def _values(table: Table, role: str, entries: list[Entry], space: Any, needed: Any = True) -> Any:
+    """A role's entries in the env's form. Its columns are put in the order that they fill it in."""
+    placed = place(table, role, entries, space)
+    table.roles[role] = list(dict.fromkeys(e.column for each in placed.values() for e in each))
 
     def array_for(path: Any, part: Any) -> Any:
-        size, keys = math.prod(part.shape), [key for key in path if isinstance(key, str)]
-        pattern = rf"(.*[_.\[ ])?{re.escape(keys[-1])}([_.\[ ]?\d+)*\]?" if keys else ".*"
-        places = [n for n, (name, _) in enumerate(entries) if re.fullmatch(pattern, name)][:size]
-        if len(places) < size:
-            raise table.error(f"the key {keys[-1]!r} needs {size} columns whose names end in it")
-        names, columns = zip(*reversed([entries.pop(n) for n in reversed(places)]), strict=True)
-        array = np.stack(columns, axis=1).reshape(-1, *part.shape)
+        array = np.stack([entry.values for entry in placed[path]], axis=1).reshape(-1, *part.shape)
         array = np.where(np.isfinite(array), array, getattr(part, "starts", (0,))[0])
         is_outside = _outside(part, array).reshape(len(array), -1)
-        for name, is_bad in zip(names, is_outside.T, strict=True):
-            table.refuse_where(is_bad & needed, name, f"is not in {part}")
+        for entry, is_bad in zip(placed[path], is_outside.T, strict=True):
+            table.refuse_where(is_bad & needed, entry.column, f"is not in {part}")
         return array
 
     return nest(space, array_for)
@@ -151,21 +145,25 @@ def _outside(space: Any, array: NDArray[Any]) -> Any:
     return np.zeros(array.shape, bool) if outside is None else outside
 
 
-def _masks(table: Table, spaces: Spaces) -> Any:
+def _masks(table: Table, role: str, spaces: Spaces, observed: Any, needed: Any = True) -> Any:
     """Where none were logged, every choice counts as legal."""
     if not spaces.masked:
+        table.roles[role] = []
         return None
-    if not table.roles["mask"]:
+    if not table.roles[role]:
+        if (within := spaces.mask_within(observed)) is not None:
+            return spaces.encode_mask(within)
         return np.tile(spaces.choices, (len(table.rows), 1, 1))
-    flat = np.hstack([table.numbers(name) for name in table.roles["mask"]])
+    flat = np.hstack([table.numbers(name, needed) for name in table.roles[role]])
     if flat.shape[1] != (wanted := sum(spaces.unshaped().action.sizes)):
         raise table.error(f"its masks have {flat.shape[1]} entries, and there are {wanted} choices")
-    return spaces.encode_mask(flat[:, None])[:, 0]
+    return spaces.encode_mask(np.nan_to_num(flat, nan=1)[:, None])[:, 0]
 
 
-def _range_of(values: NDArray[Any]) -> Choices | Continuous:
-    low, high = values.min(axis=0), values.max(axis=0)
+def _range_of(entries: list[Entry]) -> Choices | Continuous:
+    values = np.stack([entry.values for entry in entries], axis=1)
+    low, high, names = values.min(axis=0), values.max(axis=0), tuple(e.name for e in entries)
     if (values % 1).any() or (high - low).max() >= MOST_CHOICES:
-        return Continuous(tuple(low.tolist()), tuple(high.tolist()), low.shape)
+        return Continuous(tuple(low.tolist()), tuple(high.tolist()), low.shape, names=names)
     sizes, starts = (tuple(map(int, each)) for each in (high - low + 1, low))
-    return Choices(sizes, starts, low.shape if len(low) > 1 else ())
+    return Choices(sizes, starts, low.shape if len(low) > 1 else (), names=names)
