@@ -1,4 +1,4 @@
-"""`rlrun collect`: a policy's episodes as a Minari dataset."""
+"""`rlrun collect`: a policy's episodes as a Minari dataset or a table."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError
 from rlrun.envs.datasets.minari import write_dataset
 from rlrun.envs.datasets.recording import Recording
+from rlrun.envs.datasets.sources import is_table
+from rlrun.envs.datasets.writing import write_table
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.recording import Run, record_episode
@@ -28,7 +30,7 @@ def collect(run: Run, out: Path) -> Collected:
     require_extra("data", "rlrun collect")
     if run.spaces.agents:
         raise UsageError("A dataset holds the episodes of one agent, and this env has a team.")
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+    if out.exists() and (is_table(str(out)) or not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists already, and is never overwritten. Choose another --out.")
     config, collected = run.config, Collected([], [])
     name = re.sub(r"[^\w-]", "-", out.resolve().name)
@@ -45,5 +47,8 @@ def collect(run: Run, out: Path) -> Collected:
     out.parent.mkdir(parents=True, exist_ok=True)
     envs = SyncVectorEnv(gymnasium_factory(eval_env(config)), run.spaces, range(1))
     with closing(envs), replacing(out) as draft:
-        write_dataset(draft, name, envs.adapters[0].env, episodes(envs), author)
+        if is_table(str(out)):
+            write_table(draft, envs.spaces, episodes(envs))
+        else:
+            write_dataset(draft, name, envs.adapters[0].env, episodes(envs), author)
     return collected

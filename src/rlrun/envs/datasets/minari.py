@@ -4,11 +4,13 @@ import contextlib
 import functools
 import json
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import gymnasium.spaces as gym
+import jax
 import numpy as np
 
 from rlrun.core.errors import UsageError
@@ -18,6 +20,9 @@ from rlrun.envs.datasets.recording import Recording
 from rlrun.envs.python.factory import Env
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.system.importing import import_module, require_extra
+
+REQUIRED = ("observation_space", "action_space", "data_format", "total_episodes", "dataset_id")
+CHECKSUMS = "episode_checksums"
 
 
 def write_dataset(
@@ -30,14 +35,17 @@ def write_dataset(
     storage = import_module("minari.dataset.minari_storage").MinariStorage.new(
         folder.resolve() / "data", *spaces, jpeg_encoding=False
     )
+    checksums = []
     for number, episode in enumerate(episodes):
         fields = _renamed(episode._asdict(), _stored_key)
+        checksums.append(_checksum(Recording(**fields)))
         infos = {} if (masks := fields.pop("masks")) is None else {MASK_KEY: masks}
         storage.update_episodes([episode_buffer(id=number, infos=infos, **fields)])
     metadata = {
         "dataset_id": name,
         "minari_version": minari.__version__,
         "algorithm_name": algorithm,
+        CHECKSUMS: checksums,
     }
     # Only from a named entry point can Minari make the env again.
     with contextlib.suppress(TypeError, ValueError):  # Or a wrapper's arguments are not JSON.
@@ -60,27 +68,34 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
     ):
         raise UsageError(
             f"There is no Minari dataset at {location}: data/metadata.json is missing. "
-            "A table's name ends in .csv or .parquet."
+            "A table's name ends in .csv, .tsv or .parquet."
         )
-    _refuse_to_make_its_env(found[0] / "metadata.json")
+    checksums = _read_metadata(found[0] / "metadata.json").get(CHECKSUMS, [])
+    file, episodes = found[0] / "metadata.json", list[Recording]()
     try:
         dataset = import_module("minari").MinariDataset(found[0])
-        episodes = [
-            Recording(
-                restore(e.observations),
-                restore(e.actions),
-                e.rewards,
-                e.terminations,
-                e.truncations,
-                (e.infos or {}).get(MASK_KEY),
-            )
-            for e in dataset.iterate_episodes()
-        ]
-    except (OSError, ValueError, KeyError, ImportError, TypeError, AssertionError) as error:
-        raise UsageError(f"Cannot read the dataset {location}: {error}") from None
+        file = next(found[0].glob("*.hdf5"), found[0])
+        for number, e in enumerate(dataset.iterate_episodes()):
+            arrays = e.observations, e.actions, e.rewards, e.terminations, e.truncations
+            episode = Recording(*arrays, (e.infos or {}).get(MASK_KEY))
+            if number < len(checksums) and _checksum(episode) != checksums[number]:
+                raise ValueError(
+                    f"Episode {number} is not as `rlrun collect` wrote it. If you have changed it, "
+                    f"remove {CHECKSUMS} from metadata.json."
+                )
+            episodes.append(Recording(*restore(tuple(episode))))
+    except Exception as error:  # HDF5 and Minari raise errors of every kind for a damaged file.
+        cause = f"{type(error).__name__}: {error}" if str(error) else "It is malformed."
+        raise UsageError(f"Cannot read the dataset {location}, in {file}. {cause}") from None
     obs = read_obs_space(restore(dataset.observation_space))
     action = read_action_space(restore(dataset.action_space))
     return Spaces(obs, action), iter(episodes)
+
+
+def _checksum(episode: Recording) -> int:
+    """HDF5 has none, so a damaged array would be read as other numbers."""
+    arrays = jax.tree.leaves(episode._replace(seed=None))
+    return zlib.crc32(b"".join(np.asarray(array).tobytes() for array in arrays))
 
 
 def _stored_key(key: str | int) -> str:
@@ -108,8 +123,13 @@ def _renamed(value: Any, rename: Callable[[Any], Any]) -> Any:
     return value
 
 
-def _refuse_to_make_its_env(file: Path) -> None:
+def _read_metadata(file: Path) -> dict[str, Any]:
     """Minari finds missing spaces by making the env that the dataset names, which runs its code."""
-    with contextlib.suppress(ValueError, TypeError, RecursionError):  # Minari says what is wrong.
-        if not {"observation_space", "action_space"} <= set(json.loads(file.read_bytes())):
-            raise UsageError(f"{file} must state the observation_space and the action_space.")
+    try:
+        metadata = json.loads(file.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read {file} as JSON: {error}") from None
+    stated = metadata if isinstance(metadata, dict) else {}
+    if missing := [key for key in REQUIRED if stated.get(key) is None]:
+        raise UsageError(f"{file} must state the dataset's {', '.join(missing)}.")
+    return stated
