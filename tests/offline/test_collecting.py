@@ -45,7 +45,7 @@ def test_zeros_anywhere_in_a_dataset_are_refused_unless_they_change_nothing():
     spaces, file = sources.spaces_of("data", {}), Path("data/data/main_data.hdf5")
     meant, whole = sources.read_steps("data", {}, spaces, False), file.read_bytes()
     refusals = []
-    for start in range(0, len(whole) - 512, 256):
+    for start in range(0, len(whole) - 512, 128):
         file.write_bytes(whole[:start] + bytes(512) + whole[start + 512 :])
         try:
             steps = sources.read_steps("data", {}, spaces, False)

@@ -4,13 +4,11 @@ import contextlib
 import functools
 import json
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import gymnasium.spaces as gym
-import jax
 import numpy as np
 
 from rlrun.core.errors import UsageError
@@ -22,7 +20,6 @@ from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.system.importing import import_module, require_extra
 
 REQUIRED = ("observation_space", "action_space", "data_format", "total_episodes", "dataset_id")
-CHECKSUMS = "episode_checksums"
 
 
 def write_dataset(
@@ -35,17 +32,16 @@ def write_dataset(
     storage = import_module("minari.dataset.minari_storage").MinariStorage.new(
         folder.resolve() / "data", *spaces, jpeg_encoding=False
     )
-    checksums = []
     for number, episode in enumerate(episodes):
         fields = _renamed(episode._asdict(), _stored_key)
-        checksums.append(_checksum(Recording(**fields)))
         infos = {} if (masks := fields.pop("masks")) is None else {MASK_KEY: masks}
         storage.update_episodes([episode_buffer(id=number, infos=infos, **fields)])
+    _add_checksums(folder / "data" / "main_data.hdf5")
     metadata = {
         "dataset_id": name,
         "minari_version": minari.__version__,
         "algorithm_name": algorithm,
-        CHECKSUMS: checksums,
+        "dataset_size": storage.get_size(),
     }
     # Only from a named entry point can Minari make the env again.
     with contextlib.suppress(TypeError, ValueError):  # Or a wrapper's arguments are not JSON.
@@ -70,20 +66,21 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
             f"There is no Minari dataset at {location}: data/metadata.json is missing. "
             "A table's name ends in .csv, .tsv or .parquet."
         )
-    checksums = _read_metadata(found[0] / "metadata.json").get(CHECKSUMS, [])
-    file, episodes = found[0] / "metadata.json", list[Recording]()
+    _check_metadata(file := found[0] / "metadata.json")
     try:
         dataset = import_module("minari").MinariDataset(found[0])
         file = next(found[0].glob("*.hdf5"), found[0])
-        for number, e in enumerate(dataset.iterate_episodes()):
-            arrays = e.observations, e.actions, e.rewards, e.terminations, e.truncations
-            episode = Recording(*arrays, (e.infos or {}).get(MASK_KEY))
-            if number < len(checksums) and _checksum(episode) != checksums[number]:
-                raise ValueError(
-                    f"Episode {number} is not as `rlrun collect` wrote it. If you have changed it, "
-                    f"remove {CHECKSUMS} from metadata.json."
-                )
-            episodes.append(Recording(*restore(tuple(episode))))
+        episodes = [
+            Recording(
+                restore(e.observations),
+                restore(e.actions),
+                e.rewards,
+                e.terminations,
+                e.truncations,
+                (e.infos or {}).get(MASK_KEY),
+            )
+            for e in dataset.iterate_episodes()
+        ]
     except Exception as error:  # HDF5 and Minari raise errors of every kind for a damaged file.
         cause = f"{type(error).__name__}: {error}" if str(error) else "It is malformed."
         raise UsageError(f"Cannot read the dataset {location}, in {file}. {cause}") from None
@@ -92,10 +89,20 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
     return Spaces(obs, action), iter(episodes)
 
 
-def _checksum(episode: Recording) -> int:
-    """HDF5 has none, so a damaged array would be read as other numbers."""
-    arrays = jax.tree.leaves(episode._replace(seed=None))
-    return zlib.crc32(b"".join(np.asarray(array).tobytes() for array in arrays))
+def _add_checksums(file: Path) -> None:
+    """Minari writes none, so a damaged array would be read as other numbers."""
+    h5py, plain = import_module("h5py"), file.rename(file.with_suffix(".plain"))
+    # From this version on, HDF5 also checks its own records.
+    with h5py.File(plain) as old, h5py.File(file, "w", libver="v110", track_order=True) as new:
+
+        def copy(name: str, item: Any) -> None:
+            if isinstance(item, h5py.Group):
+                new.create_group(name).attrs.update(item.attrs)
+            else:  # Zeros have a checksum of zero, but cannot be unzipped.
+                new.create_dataset(name, data=item[()], compression=1, fletcher32=True)
+
+        old.visititems(copy)
+    plain.unlink()
 
 
 def _stored_key(key: str | int) -> str:
@@ -123,7 +130,7 @@ def _renamed(value: Any, rename: Callable[[Any], Any]) -> Any:
     return value
 
 
-def _read_metadata(file: Path) -> dict[str, Any]:
+def _check_metadata(file: Path) -> None:
     """Minari finds missing spaces by making the env that the dataset names, which runs its code."""
     try:
         metadata = json.loads(file.read_bytes())
@@ -132,4 +139,3 @@ def _read_metadata(file: Path) -> dict[str, Any]:
     stated = metadata if isinstance(metadata, dict) else {}
     if missing := [key for key in REQUIRED if stated.get(key) is None]:
         raise UsageError(f"{file} must state the dataset's {', '.join(missing)}.")
-    return stated
