@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.envs.tasks.jaxmarl import smax_env
+from rlrun.envs.tasks.jaxmarl import jaxmarl_env, smax_env
 from support.helpers import (
     TINY,
     agent_and_state,
@@ -90,3 +90,21 @@ def test_smax_tells_its_time_limit_from_a_lost_battle(limit, terminates):
     assert (outcome.terminated, outcome.truncated) == (terminates, not terminates)
     assert any(env.alive(state).values()) != terminates and not outcome.info["is_success"]
     assert all(mask.any() for mask in env.action_mask(state).values())
+
+
+@pytest.mark.parametrize(
+    ("name", "kwargs", "actions", "terminates"),
+    [
+        ("coin_game", {"num_inner_steps": 2, "num_outer_steps": 2}, [0] * 4, False),
+        ("MPE_simple_v3", {"max_steps": 2}, [0] * 3, False),
+        ("switch_riddle", {}, [0] * 6, False),
+        ("switch_riddle", {}, [0] * 5 + [2], True),  # It tells at the last step.
+    ],
+)
+def test_jaxmarl_tells_its_time_limits_from_other_ends(name, kwargs, actions, terminates):
+    env, key, ends = jaxmarl_env(name, **kwargs), jax.random.key(0), []
+    state, step = env.reset(key)[0], jax.jit(env.step)
+    for action in actions:
+        state, outcome = step(state, dict.fromkeys(env.spaces.agents, action), key)
+        ends.append((bool(outcome.terminated), bool(outcome.truncated)))
+    assert ends == [(False, False)] * (len(actions) - 1) + [(terminates, not terminates)]

@@ -22,6 +22,7 @@ from rlrun.system.importing import import_module
 
 SMAX = "HeuristicEnemySMAX"
 TURN_BASED = ("hanabi",)
+MABRAX = ("ant_4x2", "halfcheetah_6x1", "hopper_3x1", "humanoid_9|8", "walker2d_2x3")
 WORLD_STATE = "world_state"
 ALLY_COLOUR, ENEMY_COLOUR = (50, 110, 220), (200, 60, 50)
 
@@ -63,7 +64,7 @@ class JaxMarlEnv:
         observations, after, rewards, dones, info = self.env.step_env(key, state, actions)
         after = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, state)
         # It has one flag for both ends of an episode.
-        truncated = dones["__all__"] & self.is_out_of_time(after)
+        truncated = dones["__all__"] & self.is_out_of_time(state, actions, after)
         terminated = dones["__all__"] & ~truncated
         return after, Outcome(
             observations, rewards, terminated, truncated, info=self.info(after, info)
@@ -72,15 +73,32 @@ class JaxMarlEnv:
     def action_mask(self, state: PyTree) -> PyTree:
         return self.env.get_avail_actions(state)
 
-    def is_out_of_time(self, state: PyTree) -> Any:
-        limits = ("max_steps", "num_inner_steps")
-        clocks = ("step", "time", "inner_t")
-        limit = next((getattr(self.env, name) for name in limits if hasattr(self.env, name)), None)
-        time = next((getattr(state, name) for name in clocks if hasattr(state, name)), None)
-        return jnp.bool(False) if limit is None or time is None else time >= limit
+    def is_out_of_time(self, before: PyTree, actions: PyTree, after: PyTree) -> Any:
+        """Whether nothing but the clock has ended an episode that this step ends."""
+        env = self.env
+        if "SMAX" in self.id:
+            allies, enemies = self._are_standing(after)
+            return allies & enemies
+        if hasattr(env, "num_outer_steps"):  # The coin game and STORM have no other end.
+            return jnp.bool(True)
+        if self.id in MABRAX:
+            return after.info["truncation"] > 0
+        out_of_time = after.step >= env.max_steps
+        if self.id == "switch_riddle":
+            in_room = jnp.stack([actions[name] for name in env.agents])[before.agent_in_room]
+            return out_of_time & (in_room != env.game_actions["TELL"])
+        if self.id == "jaxnav":
+            return out_of_time & ~(after.term | after.move_term | after.goal_reached).all()
+        return out_of_time
 
     def info(self, state: PyTree, given: dict[str, Any]) -> dict[str, Any]:
         return given
+
+    def _are_standing(self, state: PyTree) -> tuple[Array, Array]:
+        """In SMAX, whether any ally lives, and whether any enemy does."""
+        units = state if self.id == "SMAX" else state.state
+        allies, enemies = jnp.split(units.unit_alive, [self.env.num_allies])
+        return allies.any(), enemies.any()
 
 
 @component
@@ -92,10 +110,6 @@ class Smax(JaxMarlEnv):
 
     def global_state(self, state: PyTree) -> Array:
         return cast(Array, self.env.get_world_state(state))
-
-    def is_out_of_time(self, state: PyTree) -> Any:
-        allies, enemies = self._are_standing(state)
-        return allies & enemies
 
     def info(self, state: PyTree, given: dict[str, Any]) -> dict[str, Any]:
         allies, enemies = self._are_standing(state)
@@ -112,10 +126,6 @@ class Smax(JaxMarlEnv):
             colour = ENEMY_COLOUR if units.unit_teams[unit] else ALLY_COLOUR
             picture[distance < 0.2 + 0.4 * health[unit]] = colour
         return picture
-
-    def _are_standing(self, state: PyTree) -> tuple[Array, Array]:
-        allies, enemies = jnp.split(state.state.unit_alive, [self.env.num_allies])
-        return allies.any(), enemies.any()
 
 
 @functools.cache
@@ -162,6 +172,8 @@ def _make(env_id: str, options: Options) -> Any:
         if env_id not in jaxmarl.registered_envs:
             raise unknown_name("JaxMARL env", env_id, jaxmarl.registered_envs)
         kwargs = dict(options)
+        if env_id in MABRAX:  # Brax's own reset would hide the last observation.
+            kwargs["auto_reset"] = False
         if (name := kwargs.pop("map_name", None)) is not None:
             maps = import_module("jaxmarl.environments.smax.smax_env").MAP_NAME_TO_SCENARIO
             if name not in maps:
