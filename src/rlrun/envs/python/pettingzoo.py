@@ -1,8 +1,9 @@
 """A PettingZoo parallel env as one Gymnasium env, whose Dict spaces join those of its agents."""
 
+import copy
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +13,11 @@ from rlrun.core.errors import UsageError
 from rlrun.core.info import AGENT_RETURN, numbers_in
 from rlrun.core.signature import AGENTS, ALIVE, MASK_KEY, STATE, Spaces
 from rlrun.core.team import OUTCOMES_KEY, blank_in, with_mask_apart
+from rlrun.envs.python import global_state
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
+
+SCOUTING_STEPS = 1000
+"""How long a new env is played at most, to meet the agents that join late."""
 
 
 def is_pettingzoo_class(cls: Any) -> bool:
@@ -49,22 +54,30 @@ class ParallelAsGymnasium(gym.Env[Any, Any]):
             for (name, obs), (_, action) in zip(seen, acted, strict=True)
         }
         self.blanks = {name: blank_in(member.obs) for name, member in self.members.items()}
+        self.action_space = gym.spaces.Dict(acted)
         self.state_space, self.state = None, None
-        # Only a first observation shows whether it has masks and a global state.
-        self.is_masked = True
-        masks = self.reset(seed=0)[1][MASK_KEY].values()
+        # Only what it gives shows whether it has masks and a global state.
+        self.is_masked, masks, states = True, [], []
+        for info in self._infos_of_arrivals():
+            masks += info[MASK_KEY].values()
+            states.append(copy.deepcopy(global_state.state_of(env)))
         self.is_masked = any(mask is not None for mask in masks) or any(
             isinstance(space, gym.spaces.Dict) and MASK_KEY in space.spaces for _, space in seen
         )
-        self.state_space = _state_space(env)
+        declared = getattr(env, "state_space", None)
+        self.infers_state = declared is None
         parts = [(AGENTS, gym.spaces.Dict(seen)), (ALIVE, gym.spaces.MultiBinary(len(seen)))]
-        parts += [(STATE, self.state_space)] * (self.state_space is not None)
-        self.observation_space, self.action_space = gym.spaces.Dict(parts), gym.spaces.Dict(acted)
+        if states[0] is not None and (self.infers_state or isinstance(declared, gym.Space)):
+            self.state_space = global_state.space_of(states) if self.infers_state else declared
+            parts.append((STATE, self.state_space))
+        self.observation_space = gym.spaces.Dict(parts)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         result = self.env.reset(seed=seed, options=options)
         observations, infos = self._dicts(result, "reset", "observations, infos")
         self.acting = list(self.env.agents)
+        self.in_episode = set(self.acting)
+        """Those that act, and those that have left `agents` with neither flag and may return."""
         observation, info = self._joined(observations, infos, self.acting)
         return observation, info | {OUTCOMES_KEY: None}
 
@@ -76,11 +89,13 @@ class ParallelAsGymnasium(gym.Env[Any, Any]):
         )
         flagged = {name for name in self.names if terminations.get(name) or truncations.get(name)}
         self.acting = [name for name in self.env.agents if name not in flagged]
-        cut = [name for name in acted if name in flagged and not terminations.get(name)]
-        going_on = {*cut, *(name for name in acted if name in self.acting)}
+        truncated = {name for name in self.in_episode & flagged if not terminations.get(name)}
+        going_on = (self.in_episode - flagged) | truncated
+        self.in_episode = (self.in_episode - flagged) | set(self.acting)
+        cut = [name for name in acted if name in truncated]
         outcomes = np.array(
             [
-                (np.asarray(rewards.get(n, 0)).item(), n not in going_on, n in cut)
+                (np.asarray(rewards.get(n, 0)).item(), n not in going_on, n in truncated)
                 for n in self.names
             ],
             np.float32,
@@ -111,6 +126,20 @@ class ParallelAsGymnasium(gym.Env[Any, Any]):
             setattr(self.env.unwrapped, name, value)
         return is_set
 
+    def _infos_of_arrivals(self) -> Iterator[dict[str, Any]]:
+        """The info of a reset, and of each step of random play at which a new agent appears."""
+        unseen, random = set(self.names), copy.deepcopy(self.action_space)
+        random.seed(0)
+        info = self.reset(seed=0)[1]
+        for number in range(1, SCOUTING_STEPS):
+            if unseen & set(self.acting) or number == 1:
+                yield info
+            unseen -= set(self.acting)
+            # With a mask it is known to have them, and an unmasked action might be illegal.
+            if not unseen or any(mask is not None for mask in info[MASK_KEY].values()):
+                return
+            info = self.step(random.sample())[4] if self.acting else self.reset(seed=number)[1]
+
     def _dicts(self, result: Any, method: str, names: str) -> Any:
         is_tuple = isinstance(result, tuple) and len(result) == len(names.split())
         if not (is_tuple and all(isinstance(each, Mapping) for each in result)):
@@ -133,24 +162,15 @@ class ParallelAsGymnasium(gym.Env[Any, Any]):
                 numbers[key].append(number)
         observation = {AGENTS: seen, ALIVE: np.array([n in alive for n in self.names], np.int8)}
         if self.state_space is not None:
-            # With no agent left nothing bootstraps from it, and the env may have none.
-            self.state = observation[STATE] = self.env.state() if alive else self.state
+            if alive:  # With no agent left nothing bootstraps from it, and the env may have none.
+                self.state = self.env.state()
+            if self.infers_state:
+                self.state = global_state.fitted(self.state_space, self.state)
+            observation[STATE] = self.state
         info = {key: sum(values) / len(values) for key, values in numbers.items()}
         if not self.is_masked and any(mask is not None for mask in masks.values()):
-            raise UsageError("The env offers an action mask from step, but none from reset.")
+            raise UsageError(
+                "The env offers an action mask from step, but none from reset. Give any agent one "
+                "in the infos of reset, even if it allows every action."
+            )
         return observation, info | {MASK_KEY: masks} if self.is_masked else info
-
-
-def _state_space(env: Any) -> Any:
-    try:
-        state = env.state()
-    except NotImplementedError:
-        return None
-    except AttributeError as error:
-        # PettingZoo's own `state` reads `metadata` for its message, and an env need not have that.
-        if error.name != "metadata":
-            raise
-        return None
-    if (declared := getattr(env, "state_space", None)) is not None or state is None:
-        return declared if isinstance(declared, gym.Space) else None
-    return gym.spaces.Box(-np.inf, np.inf, np.shape(state))
