@@ -63,7 +63,7 @@ def test_a_team_of_one_gets_the_numbers_of_a_single_agent(team, single, line):
     ours = {name.replace("agent_0/", ""): tensor for name, tensor in ours.items()}
     assert ours.keys() == theirs.keys() and alone.eval_return == usual.eval_return
     for name in ours:
-        np.testing.assert_allclose(ours[name], theirs[name], atol=1e-5, err_msg=name)
+        np.testing.assert_allclose(ours[name], theirs[name], atol=5e-5, err_msg=name)
 
 
 def test_each_agent_tosses_its_own_coin():

@@ -67,6 +67,10 @@ class Team:
         """`[..., agent]`: who acts on an `Obs.value`."""
         return value[self._alive] > 0
 
+    def with_alive(self, value: Any, alive: Any) -> Any:
+        """An `Obs.value` in which these agents act."""
+        return value | {self._alive: alive.astype(value[self._alive].dtype)}
+
     def sum_by_agent(self, per_dim: Any) -> Any:
         """From `[..., dim]` to `[..., agent]`."""
         is_own = self.owners == np.arange(len(self.names))[:, None]

@@ -1,19 +1,37 @@
 """Independent Q-learning (Tampuu et al. 2017): a DQN for each agent and its reward. `algo=idqn`."""
 
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from rlrun.core import trees
 from rlrun.core.component import component
 from rlrun.core.team import Team
 from rlrun.core.types import Batch, Feedback, Key, PyTree
 from rlrun.learners.dqn import DQNLearner
-from rlrun.learners.off_policy import NStepTransition
+from rlrun.learners.off_policy import NStepTransition, StepsBetween
 from rlrun.models import value_scale
 from rlrun.models.team import TeamNetwork
-from rlrun.ops import losses, returns, teams
+from rlrun.ops import losses, sequences, teams
+
+LOOKAHEAD = 16
+"""The steps beyond `n_step` over which the return of an agent that does not act is followed."""
+
+
+class AgentTransition(NStepTransition):
+    """Its `reward`, its `discount`, its `valid` and these flags are `[batch, agent]`.
+
+    Attributes:
+        is_away: Whether the agent is away at the first step.
+        sees_next: Whether its part of `next_obs` is one to bootstrap from.
+    """
+
+    _: KW_ONLY
+    is_away: Array
+    sees_next: Array
 
 
 @component
@@ -21,6 +39,7 @@ class TeamDQNLearner(DQNLearner):
     """DQN whose heads come from each agent's own network. The base of IDQN, VDN and QMIX."""
 
     for_teams: ClassVar[bool] = True
+    has_own_returns: ClassVar[bool] = False
 
     @property
     def team(self) -> Team:
@@ -28,7 +47,7 @@ class TeamDQNLearner(DQNLearner):
 
     @property
     def network(self) -> Any:
-        return TeamNetwork(super().network)
+        return TeamNetwork(super().network, self.has_own_returns)
 
     def next_values(
         self, params: PyTree, target_params: PyTree, transition: NStepTransition, key: Key
@@ -41,29 +60,57 @@ class TeamDQNLearner(DQNLearner):
 
 @component
 class IDQNLearner(TeamDQNLearner):
-    """Its transitions have `[batch, agent]` for their reward, their discount and their `valid`."""
+    """Each agent learns from its own actions, in its own scale. See `AgentTransition`."""
+
+    has_own_returns: ClassVar[bool] = True
+
+    @property
+    def window(self) -> int:
+        return self.n_step + (LOOKAHEAD if len(self.team.names) > 1 else 0)
 
     def n_step_transition(self, batch: Batch) -> NStepTransition:
-        own = teams.by_agent(batch, self.team)
-        # All agents bootstrap from one observation, so a time limit of any ends the window.
-        cut = own.window.truncated.any(axis=-1) | batch.window.terminated
-        shared = super().n_step_transition(
-            batch._replace(window=batch.window._replace(truncated=cut))
+        steps = teams.AgentSteps.of(teams.by_agent(batch), self.team)
+        n_step, first = teams.n_step(steps, self.n_step, self.gamma), trees.at_time(batch.window, 0)
+        between = None
+        if self.n_step > 1:
+            window, valid = trees.each(lambda x: x[:, : self.n_step], (batch.window, batch.valid))
+            obs = sequences.obs_between(batch._replace(window=window, valid=valid))
+            between = StepsBetween(obs, n_step.between[..., self.team.owners])
+        return AgentTransition(
+            sequences.first_obs(batch),
+            first.action,
+            n_step.reward,
+            n_step.discount,
+            teams.next_obs(batch, self.team, n_step.last),
+            extras=first.extras,
+            valid=steps.acts[:, 0],
+            between=between,
+            is_away=steps.is_away[:, 0],
+            sees_next=teams.at(steps.sees_next, n_step.last),
         )
-        n_step = jax.vmap(returns.n_step, (2, 2, None, None, None), 1)(
-            own.window.reward, own.window.terminated, cut, batch.valid, self.gamma
-        )
-        return shared._replace(
-            reward=n_step.reward, discount=n_step.discount, valid=own.valid[:, 0]
-        )
+
+    def value_unit(self, params: PyTree) -> Array | float:
+        return value_scale.std(value_scale.of_agents(params, self.team.owners))
 
     def targets(
         self, params: PyTree, target_params: PyTree, transition: NStepTransition, key: Key
     ) -> Array:
-        owners = self.team.owners
+        assert isinstance(transition, AgentTransition)
+        reward, discount, is_away, sees_next = (
+            getattr(transition, name)[:, self.team.owners]
+            for name in ("reward", "discount", "is_away", "sees_next")
+        )
         next_values = self.next_values(params, target_params, transition, key)
+        known = reward + discount * jnp.where(sees_next, next_values, 0)
+        unknown = discount * ~sees_next
         bonus = self.munchausen_bonus(target_params, transition, key)
-        return transition.reward[:, owners] + bonus + transition.discount[:, owners] * next_values
+        return known + unknown * teams.away_value(known, unknown, is_away) + bonus
+
+    def observe_targets(self, params: PyTree, transition: NStepTransition, target: Array) -> PyTree:
+        assert transition.valid is not None
+        is_own = self.team.owners[:, None] == np.arange(len(self.team.names))
+        valid = transition.valid[:, None] & is_own
+        return value_scale.observe(params, jnp.broadcast_to(target[..., None], valid.shape), valid)
 
     def loss(
         self,
@@ -73,19 +120,21 @@ class IDQNLearner(TeamDQNLearner):
         weight: Array | None,
         key: Key,
     ) -> tuple[Array, Feedback]:
-        """The mean of the agents' losses, over the steps at which they are in the episode."""
+        """The mean of the agents' losses, over the steps at which they have acted."""
         q, valid = self.q_taken(params, transition, key), transition.valid
         assert valid is not None
-        scaled_q, scaled_target = (value_scale.normalize(params, x) for x in (q, target))
+        by_head = value_scale.of_agents(params, self.team.owners)
+        scaled_q, scaled_target = (value_scale.normalize(by_head, x) for x in (q, target))
         each = [
             self.td_loss(scaled_q[:, dims], scaled_target[:, dims])
             for dims in map(self.team.dims, range(len(self.team.names)))
         ]
+        own_losses, own_errors = (jnp.stack(parts, axis=1) for parts in zip(*each, strict=True))
         sample_losses, errors = (
-            (jnp.stack(parts, axis=1) * valid).sum(axis=1) / jnp.maximum(valid.sum(axis=1), 1)
-            for parts in zip(*each, strict=True)
+            (own * valid).sum(axis=1) / jnp.maximum(valid.sum(axis=1), 1)
+            for own in (own_losses, own_errors)
         )
         loss = losses.importance_weighted_mean(sample_losses, weight)
         metrics = {"loss": loss, "q": losses.weighted_mean(q, valid[:, self.team.owners])}
-        metrics["td_error"] = errors.mean() * value_scale.std(params)
+        metrics["td_error"] = losses.weighted_mean(own_errors * value_scale.std(params), valid)
         return loss, Feedback(metrics, errors)

@@ -1,19 +1,20 @@
 """PPO for several agents: `algo=ippo` (de Witt et al. 2020) and `algo=mappo` (Yu et al. 2022).
 
-Each agent has its own reward, advantage and probability ratio. So whatever is `[batch]` in PPO is
-`[batch, agent]` here.
+Each agent has its own reward, advantage, scale and probability ratio. So whatever is `[batch]` in
+PPO is `[batch, agent]` here.
 """
 
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
+import jax
 from jax import Array
 
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.team import Team
-from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, PyTree
-from rlrun.learners.ppo import Minibatch, PPOLearner
+from rlrun.core.types import Batch, Feedback, Key, LearnerState, PyTree
+from rlrun.learners.ppo import PPOLearner
 from rlrun.models.recurrent import ACTOR, CRITIC
 from rlrun.models.team import CENTRAL_CRITIC, TeamNetwork
 from rlrun.ops import teams
@@ -52,16 +53,25 @@ class TeamPPOLearner(PPOLearner):
         summed: Array = Team.of(self.spaces).sum_by_agent(per_dim)
         return summed
 
-    def policy_loss(self, params: PyTree, minibatch: Minibatch) -> tuple[Array, Metrics]:
-        """PPO's, over the agents that have acted."""
-        weight = minibatch.weight * Team.of(self.spaces).alive(minibatch.obs.value)
-        return super().policy_loss(params, minibatch._replace(weight=weight))
+    def standardize(self, advantage: Array, weight: Array) -> Array:
+        """Each agent's advantages apart."""
+        return jax.vmap(super().standardize, 1, 1)(advantage, weight)
+
+    def lambda_returns(self, batch: Batch, next_values: Array) -> Array:
+        """`[batch, time, agent]`: from each agent's own rewards and ends."""
+        steps = teams.AgentSteps.of(batch, Team.of(self.spaces))
+        return teams.lambda_returns(steps, next_values, self.gamma, self.gae_lambda)
+
+    def steps_to_learn(self, batch: Batch) -> Array:
+        """`[batch, time, agent]`: those at which an agent has acted."""
+        return teams.AgentSteps.of(batch, Team.of(self.spaces)).acts
 
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
         """PPO's update, on each agent's own rewards and ends."""
-        batch = teams.by_agent(batch, Team.of(self.spaces))
+        batch = teams.by_agent(batch)
         state, feedback = super().learn(state, batch, key, step)
         assert feedback.errors is not None
-        return state, feedback._replace(errors=(feedback.errors * batch.valid[:, 0]).mean(axis=-1))
+        errors = feedback.errors * self.steps_to_learn(batch)[:, 0]
+        return state, feedback._replace(errors=errors.mean(axis=-1))

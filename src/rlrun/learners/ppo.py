@@ -118,12 +118,16 @@ class PolicyGradientLearner(MinibatchLearner):
         """The log-probability or the entropy of a whole action, from those of its dimensions."""
         return per_dim.sum(axis=-1)
 
+    def standardize(self, advantage: Array, weight: Array) -> Array:
+        """A minibatch's advantages, with a mean of 0 and a standard deviation of 1."""
+        return losses.standardize(advantage, weight)
+
     def policy_loss(self, params: PyTree, minibatch: Minibatch) -> tuple[Array, Metrics]:
         """The clipped surrogate loss minus the entropy bonus, and its metrics."""
         # Not in training mode, where batch norm would make the first ratio differ from 1.
         policy, advantage = self.forward(params, minibatch.obs), minibatch.advantage
         if self.normalize_advantage:
-            advantage = losses.standardize(advantage, minibatch.weight)
+            advantage = self.standardize(advantage, minibatch.weight)
         log_ratio = self.sum_dims(policy.log_prob(minibatch.action)) - minibatch.log_prob
         log_ratio = jnp.clip(log_ratio, -20, 20)  # The policy may be far from a replayed sample's.
         ratio = jnp.exp(log_ratio)
@@ -202,8 +206,12 @@ class PPOLearner(PolicyGradientLearner):
             self.state_value(params, trees.join_time(obs)).reshape(batch.valid.shape)
             for obs in (batch.window.obs, batch.window.next_obs)
         )
-        lambda_returns = returns.lambda_returns(batch, next_values, self.gamma, self.gae_lambda)
+        lambda_returns = self.lambda_returns(batch, next_values)
         return lambda_returns - values, lambda_returns
+
+    def lambda_returns(self, batch: Batch, next_values: Array) -> Array:
+        """`[batch, time]`: the critic's targets."""
+        return returns.lambda_returns(batch, next_values, self.gamma, self.gae_lambda)
 
     def loss(self, params: PyTree, minibatch: Minibatch) -> tuple[Array, Metrics]:
         """The policy loss plus the weighted value loss.
@@ -222,15 +230,20 @@ class PPOLearner(PolicyGradientLearner):
 
     # The update.
 
+    def steps_to_learn(self, batch: Batch) -> Array:
+        """`[batch, time]`: the steps that count in the loss."""
+        return batch.valid
+
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
         """Compute the advantages once, and then minimise `loss` for several epochs."""
         advantages, lambda_returns = self.gae(state.params, batch)
-        critic = value_scale.observe(state.params["value"], lambda_returns, batch.valid)
+        valid = self.steps_to_learn(batch)
+        critic = value_scale.observe(state.params["value"], lambda_returns, valid)
         state = state._replace(params=state.params | {"value": critic})
         unit = value_scale.std(critic)
-        samples = Minibatch.of(batch, advantages / unit, lambda_returns, batch.valid, self.sum_dims)
+        samples = Minibatch.of(batch, advantages / unit, lambda_returns, valid, self.sum_dims)
         rates = self.learning_rates(state.params)
         state, metrics = self.run_epochs(
             state, self.loss, samples, key, step, rates, batch.sequence_length
@@ -241,7 +254,7 @@ class PPOLearner(PolicyGradientLearner):
         }
         residual, total = (
             losses.weighted_variance(values, samples.weight)
-            for values in (samples.advantage, samples.returns / unit)
+            for values in (samples.advantage, value_scale.normalize(critic, samples.returns))
         )
         metrics["explained_variance"] = 1 - residual / (total + 1e-8)
         metrics["value"] = samples.mean(trees.join_time(lambda_returns - advantages))

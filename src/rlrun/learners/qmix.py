@@ -15,7 +15,7 @@ from rlrun.core.component import component
 from rlrun.core.fields import Count
 from rlrun.core.signature import Spaces
 from rlrun.core.spaces import Parts
-from rlrun.core.types import Action, Key, Obs, PyTree
+from rlrun.core.types import Action, Batch, Key, Obs, PyTree
 from rlrun.learners.dqn import TDError
 from rlrun.learners.idqn import TeamDQNLearner
 from rlrun.learners.off_policy import NStepTransition
@@ -55,13 +55,27 @@ class QMIXLearner(TeamDQNLearner):
         mixer = self.mixing_network.init_params(mixer_key, jnp.zeros(len(self.team.names)))
         return super().init_params(agents_key) | {"mixer": mixer}
 
+    def n_step_transition(self, batch: Batch) -> NStepTransition:
+        """Where one agent is truncated, the team bootstraps as if that agent had stayed."""
+        window, team = batch.window, self.team
+        assert window.agents is not None
+        cut = window.agents.truncated & team.alive(window.obs.value)
+        value = team.with_alive(window.next_obs.value, team.alive(window.next_obs.value) | cut)
+        window = window._replace(
+            next_obs=window.next_obs._replace(value=value),
+            truncated=window.truncated | cut.any(axis=-1),
+        )
+        return super().n_step_transition(batch._replace(window=window))
+
     def mix(self, params: PyTree, obs: Obs, heads: Array) -> Array:
         """`[batch]`: the team's value, from `heads` of `[batch, dim]`. Only living agents count."""
         alive = self.team.alive(obs.value)
+        if self.mixer == "vdn":  # While none acts, nothing else could hold the team's value.
+            alive |= ~alive.any(axis=-1, keepdims=True)
         values = self.team.sum_by_agent(heads) / np.bincount(self.team.owners)
         values = jnp.where(alive, value_scale.normalize(params, values), 0)
         if self.mixer == "vdn":
-            mixed = values.sum(axis=-1) / jnp.maximum(alive.sum(axis=-1), 1)
+            mixed = values.sum(axis=-1) / alive.sum(axis=-1)
         else:
             mixed = self.mixing_network.forward(params["mixer"], obs, values)
         return value_scale.denormalize(params, mixed)

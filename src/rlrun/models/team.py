@@ -39,10 +39,14 @@ class TeamNetwork:
     """Has the methods of `head`, which it applies to each agent's own observation.
 
     Q-values and distributions are joined along the action's dimensions, and a state value becomes
-    `[batch, agent]`. All values share one normalisation.
+    `[batch, agent]`.
+
+    Attributes:
+        own_scales: Each agent's values are normalised apart, as they are of its own return.
     """
 
     head: Head
+    own_scales: bool = True
 
     @property
     def team(self) -> Team:
@@ -54,14 +58,17 @@ class TeamNetwork:
         for (group, head), own_key in zip(networks, keys, strict=True):
             params[group.name] = head.init_params(own_key)
             params[group.name].pop(value_scale.KEY, None)
-        return value_scale.with_moments(params) if self.head.normalize_value else params
+        shape = (len(self.team.names),) if self.own_scales else ()
+        return value_scale.with_moments(params, shape) if self.head.normalize_value else params
 
     def forward(self, params: PyTree, obs: Obs, key: Key | None = None, train: bool = False) -> Any:
         outputs = self._each(functools.partial(Head.forward, key=key, train=train), params, obs)
         if not isinstance(outputs[0], Array):
             return self._joint_distribution(outputs)
-        values = jnp.stack(outputs, axis=1) if outputs[0].ndim == 1 else self._heads(outputs, 0)
-        return value_scale.denormalize(params, values)
+        if outputs[0].ndim == 1:
+            return value_scale.denormalize(params, jnp.stack(outputs, axis=1))
+        by_head = value_scale.of_agents(params, self.team.owners[:, None])
+        return value_scale.denormalize(by_head, self._heads(outputs, 0))
 
     def update_state(self, params: PyTree, obs: Obs) -> PyTree:
         return params | {
@@ -108,15 +115,20 @@ class TeamNetwork:
             return _take(obs.mask, team.choice_dims(agent))[..., : spaces.choices.shape[1]]
 
         def memory_of(agent: int, memory: Memory) -> Memory:
+            def own_column(array: Array) -> Array:
+                """Agents that bootstrap from different steps each have a column."""
+                return array[:, agent] if array.ndim > 1 else array
+
             action, dtype = memory.action, spaces.blank_action().dtype
             own = memory._replace(
                 carry=trees.each(lambda leaf: leaf[:, agent], memory.carry),
                 action=None if action is None else _take(action, team.dims(agent)).astype(dtype),
+                reward=jax.tree.map(own_column, memory.reward),
             )
             if memory.history is None:
                 return own
             before = group.agents.index(agent) * len(team.alive(memory.history.value))
-            return own._replace(history=None, index=memory.index + before)
+            return own._replace(history=None, index=own_column(memory.index) + before)
 
         memory = obs.memory and rows(functools.partial(memory_of, memory=obs.memory))
         if memory and obs.memory and obs.memory.history:

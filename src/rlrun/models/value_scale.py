@@ -3,7 +3,11 @@
 The mean and the standard deviation are those of the recent targets, so a network learns alike in
 any units of reward, while all that it gives is in the env's own. They are kept in its params. For
 params without them, each function here changes nothing.
+
+Where each agent of a team has its own return, the moments are `[agent]`, the values' last axis.
 """
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,21 +29,33 @@ INITIAL_GAIN = 1e-6
 """Of the last layer, whose random first values would otherwise swamp small rewards."""
 
 
-def with_moments(params: PyTree) -> PyTree:
-    return {**params, KEY: Moments.empty(())}
+def with_moments(params: PyTree, shape: tuple[int, ...] = ()) -> PyTree:
+    return {**params, KEY: Moments.empty(shape)._replace(samples=jnp.zeros(shape))}
+
+
+def of_agents(params: PyTree, agents: Any) -> PyTree:
+    """`params`, with moments for values whose last axes belong to an array of `agents`."""
+    if not _has_moments(params) or not params[KEY].mean.ndim:
+        return params
+    return {**params, KEY: trees.each(lambda leaf: leaf[agents], params[KEY])}
 
 
 def observe(params: PyTree, targets: Array, valid: Array | None = None) -> PyTree:
     """`params`, with their moments moved towards those of the `valid` ones of `targets`."""
     if not _has_moments(params):
         return params
-    moments: Moments = params[KEY]
+    update = jax.vmap(_updated, (0, -1, -1)) if params[KEY].mean.ndim else _updated
+    return {**params, KEY: update(params[KEY], targets, valid)}
+
+
+def _updated(moments: Moments, targets: Array, valid: Array | None) -> Moments:
     recent = moments._replace(samples=jnp.minimum(moments.samples, MEMORY))
     new = recent.add(targets.ravel(), None if valid is None else valid.ravel())
     # If the first targets are all alike, as with a reward of 1 a step, their spread is rounding
     # error, which would steer the first updates. The first value, 0, then counts as one more.
     all_alike = (moments.samples == 0) & (new.variance < (ALIKE * new.mean) ** 2)
-    return {**params, KEY: trees.select(all_alike, new.add(jnp.zeros(1)), new)}
+    new = trees.select(all_alike, new.add(jnp.zeros(1)), new)
+    return new if valid is None else trees.select(valid.any(), new, moments)
 
 
 def std(params: PyTree) -> Array | float:
