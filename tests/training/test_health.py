@@ -97,7 +97,7 @@ def test_values_that_run_away_are_named():
 
 
 def test_a_support_that_cannot_hold_the_returns_is_named():
-    line = f"{TINY} {SHOP} algo=c51 learner.atoms=5"
+    line = f"{TINY} {SHOP} algo=c51 learner.atoms=5 learner.v_max=10"
     assert "support_too_narrow" in codes(train(line))
     assert "support_too_narrow" not in codes(train(f"{line} learner.v_max=1000"))
 

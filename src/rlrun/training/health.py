@@ -74,12 +74,17 @@ class Health:
     def support_too_narrow(self) -> str | None:
         learner, latest = self.config.learner, self.evidence.latest
         rescaled = self.config.env.normalize_reward or self.config.env.clip_reward
-        if "v_max" not in learner or "length" not in latest or rescaled or not self._is_past(0.1):
+        low, high = learner.get("v_min"), learner.get("v_max")
+        if (low, high) == (None, None) or "length" not in latest:
+            return None
+        if rescaled or not self._is_past(0.1):
             return None
         # As if the reward came evenly, seen from the middle of an episode.
         steps = min(self._horizon(), max(latest["length"] / 2, 1))
         value = latest["return"] / latest["length"] * steps
-        low, high = learner["v_min"], learner["v_max"]
+        # An end that is not given follows the returns.
+        low = min(value, high) if low is None else low
+        high = max(value, low) if high is None else high
         if low - (high - low) / 2 <= value <= high + (high - low) / 2:
             return None
         return (
