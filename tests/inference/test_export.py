@@ -63,6 +63,11 @@ def test_it_goes_from_the_raw_observation_to_the_envs_action_with_only_onnxrunti
         ("box", "env.action_bins=4 model.activation=silu env.normalize_obs=true"),
         ("cells", "env.action_factors=[2,3] model.activation=leaky_relu algo=rainbow"),
         ("cells", "model=table"),
+        ("counts", "train.steps=100"),
+        ("counts", "train.steps=40 env.normalize_obs=false model.layer_norm=true"),
+        ("bytes sent", "train.steps=40 env.normalize_obs=false"),
+        ("ids", "train.steps=40"),
+        ("box", f"{OWN}=Squashing algo=td3 train.steps=40 env.normalize_obs=false"),
         ("dict action", ON_POLICY),
         # With no update, which takes this network many seconds when XLA does not optimise.
         ("image", f"{OWN}=Rich train.steps=40 learner.normalize_value=false"),
@@ -79,7 +84,8 @@ def test_it_acts_as_the_agent_does_on_the_envs_own_observations(kind, line):
     for key, wanted in expected.items():
         (found,) = session.run([f"action.{key}" if key else "action"], {"obs": obs})
         assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
-        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-3)
+        rtol = 1e-4 if found.dtype.kind == "f" else 0
+        np.testing.assert_allclose(found, wanted, rtol=rtol, atol=1e-3)
         space = Noise(kind).action_space
         assert all((space[key] if key else space).contains(action) for action in found)
 
@@ -93,6 +99,45 @@ def test_what_would_not_act_alike_is_refused_and_leaves_no_file(network, status,
     result = cli(f"export {run} --out agent.onnx")
     assert result.exit_code == status and message in result.stderr
     assert not Path("agent.onnx").exists()
+
+
+def test_its_own_check_finds_a_file_that_is_wrong_only_for_large_numbers(monkeypatch):
+    from rlrun.inference.onnx.graph import Graph
+
+    def through_int32(graph, operand, dtype):
+        is_input = isinstance(operand, str) and operand == "obs"
+        return cast(graph, cast(graph, operand, np.int32) if is_input else operand, dtype)
+
+    run, cast = trained("counts", "train.steps=40 env.normalize_obs=false"), Graph.cast
+    monkeypatch.setattr(Graph, "cast", through_int32)
+    with pytest.raises(rlrun.RunError, match="the agent differ on"):
+        rlrun.export(run, "agent.onnx")
+
+
+def test_a_team_with_masks_in_its_observations_exports_and_obeys_them():
+    import onnxruntime
+
+    env = "env=pettingzoo env.id=support.team_envs:Relay +env.kwargs.masks=observation"
+    run = train(f"{env} algo=idqn {TINY} train.steps=40 eval.episodes=0").run_dir
+    rlrun.export(run, "agent.onnx")
+    only = {"early": np.eye(5)[[4, 0]], "late": np.eye(4)[[1, 3]], "always": np.eye(4)[[2, 0]]}
+    session = onnxruntime.InferenceSession("agent.onnx")
+    feed = {f"{name}.action_mask": mask.astype(np.int8) for name, mask in only.items()}
+    feed |= {"early.observation": np.eye(3, dtype=np.float32)[:2]}
+    feed |= {f"{name}.observation": np.arange(2) for name in ("late", "always")}
+    actions = session.run(None, feed | {"mask": np.hstack([*only.values()]) > 0})
+    assert np.array(actions).tolist() == [[4, 0], [1, 3], [2, 0]]
+
+
+@pytest.mark.parametrize("algo", ["sac", "dqn env.action_bins=4"])
+def test_the_file_gives_an_error_and_no_action_for_what_is_not_a_number(algo):
+    import onnxruntime
+
+    rlrun.export(trained("box", f"algo={algo} train.steps=40"), "agent.onnx")
+    session = onnxruntime.InferenceSession("agent.onnx")
+    for value in (np.nan, np.inf, -np.inf):
+        with pytest.raises(Exception, match="The input obs holds NaN or infinity"):
+            session.run(None, {"obs": np.float32([[1, 2, 3], [1, value, 3]])})
 
 
 def test_the_runs_of_the_first_release_export():

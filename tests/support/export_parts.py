@@ -26,6 +26,9 @@ SPACES = {
     ),
     "cells": (spaces.MultiDiscrete([3, 4], start=[1, 1]), spaces.Discrete(6, start=-2)),
     "dict action": (spaces.Box(-5, 5, (3,)), spaces.Dict(move=OFFSETS, fire=spaces.MultiBinary(2))),
+    "counts": (spaces.Box(0, 10**10, (3,), np.int64), spaces.Discrete(5)),
+    "bytes sent": (spaces.Box(0, 2**60, (3,), np.uint64), spaces.Discrete(5)),
+    "ids": (spaces.Discrete(9, start=10**10), spaces.Discrete(5, start=-(10**12))),
     "image": (spaces.Box(0, 1, (8, 8, 3)), spaces.Discrete(5)),
 }
 
@@ -59,6 +62,14 @@ class Rich(nn.Module):
         x = attended + nn.Embed(8, 8)(x.argmax(-1).reshape(-1, 16))
         gate, x = jnp.split(x[:, ::-1].reshape(len(x), -1), 2, axis=-1)
         return nn.softplus(gate) * jnp.cumsum(x, -1)
+
+
+class Squashing(nn.Module):
+    def __call__(self, value, extra=None):
+        x = value.reshape(len(value), -1)
+        tail = jnp.sign(x) * (1 + jnp.log1p(jnp.abs(x)))
+        steps = (x >= 1) * 1.0 + (x <= -1) - (x != 0) + (x > 2)
+        return jnp.concatenate([jnp.where(jnp.abs(x) < 1, x, tail), jnp.arcsinh(x), steps], -1)
 
 
 class Sorting(nn.Module):

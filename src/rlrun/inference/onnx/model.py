@@ -1,22 +1,25 @@
 """The ONNX model of an agent: from the env's own observation and mask to the env's own action."""
 
 import itertools
+import json
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import msgspec
 import numpy as np
 import onnx
 from jax import Array
+from numpy.typing import NDArray
 from onnx import helper
 
 from rlrun.agent import Actor, Agent
 from rlrun.core.errors import UsageError, user_code
 from rlrun.core.signature import AGENTS, Leaf, Spaces
-from rlrun.core.spaces import Continuous, arrays_of, pick
+from rlrun.core.spaces import Choices, Continuous, Factored, arrays_of, map_arrays, pick
 from rlrun.core.types import Memory, Obs
-from rlrun.inference.onnx.graph import Graph, Value
+from rlrun.inference.onnx.graph import Graph, Operand, Value, integers
 from rlrun.inference.onnx.operations import RULES
 
 OPSET, IR_VERSION = 18, 8
@@ -29,9 +32,12 @@ class Port(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    columns: tuple[str, ...] = ()
+    """The name of each flat entry, if the agent knows them."""
 
     def __str__(self) -> str:
-        return f"{self.name} {self.dtype}[{', '.join(map(str, ['batch', *self.shape]))}]"
+        form = f"{self.name} {self.dtype}[{', '.join(map(str, ['batch', *self.shape]))}]"
+        return f"{form} ({', '.join(self.columns)})" if self.columns else form
 
 
 def acting_leaves(spaces: Spaces) -> list[Leaf]:
@@ -46,7 +52,7 @@ def inputs_of(agent: Agent) -> list[Port]:
         path = leaf.path[bool(spaces.agents) :]
         # Flags come as Gymnasium's MultiBinary gives them.
         dtype = np.dtype("int8" if leaf.space.dtype == "bool" else leaf.space.dtype)
-        ports.append(Port(_name("obs", path, bare=True), leaf.space.shape, dtype))
+        ports.append(Port(_name("obs", path, bare=True), leaf.space.shape, dtype, leaf.space.names))
     if spaces.masked:
         ports.append(Port("mask", (sum(spaces.unshaped().action.sizes),), np.dtype(bool)))
     if memory := agent.first_memory(1):
@@ -63,7 +69,7 @@ def inputs_of(agent: Agent) -> list[Port]:
 def outputs_of(agent: Agent) -> list[Port]:
     """`action`, or one for each array of a Dict or Tuple action, and then any `next_state`."""
     ports = [
-        Port(_name("action", path), space.shape, np.dtype(space.dtype))
+        Port(_name("action", path), space.shape, np.dtype(space.dtype), space.names)
         for path, space in arrays_of(agent.spaces.unshaped().action)
     ]
     states = [port for port in inputs_of(agent) if port.name == "state" and agent.recurrence]
@@ -81,34 +87,28 @@ def build_model(agent: Agent, actor: Actor) -> onnx.ModelProto:
 
     def act(*arrays: Any) -> list[Any]:
         given = dict(zip(acting_leaves(spaces), arrays, strict=False))
-        encoded = {leaf: leaf.space.encode(array[None], jnp) for leaf, array in given.items()}
+        encoded = {leaf: _from_zero(leaf.space).encode(x[None], jnp) for leaf, x in given.items()}
         value = spaces.build(lambda leaf: encoded.get(leaf, leaf.space.blank()[None]))
         rest = list(arrays[len(given) :])
         mask = spaces.encode_mask(rest.pop(0)[None], jnp) if spaces.masked else None
         blank = agent.first_memory(1)
         obs = Obs(value, mask, memory=blank and _from_state(blank, *rest))
         action = agent.predict(actor, obs)
-        results = action_arrays(spaces, spaces.action.decode(action[0], jnp))
+        results = action_arrays(
+            spaces, map_arrays(_from_zero, spaces.action).decode(action[0], jnp)
+        )
         memory = agent.remember(actor, obs, action)
         return [*results, _as_state(memory)] if memory else results
 
-    def as_in_jax(port: Port) -> Value:
-        dtype = np.dtype(np.int32 if port.dtype.kind == "i" else np.float32)
-        return Value(graph.cast(port.name, dtype), port.shape, dtype)
-
-    operands = [as_in_jax(port) for port in inputs]
+    observed = [leaf.space for leaf in acting_leaves(spaces)]
+    operands = [_read(graph, *each) for each in itertools.zip_longest(inputs, observed)]
     with user_code("Tracing the agent"):
         results = graph.call(act, *operands)
     declared = [space for _, space in arrays_of(spaces.unshaped().action)]
-    for port, result, box in itertools.zip_longest(outputs, results, declared):
-        name = graph.cast(graph.batched(result, operands[0]), port.dtype)
-        if isinstance(box, Continuous):
-            # Again in the env's own dtype, in which a bound may lie between two float32s.
-            low, high = (np.reshape(b, port.shape).astype(port.dtype) for b in (box.low, box.high))
-            name = graph.node("Min", graph.node("Max", name, low), high)
-        graph.node("Identity", name, output=port.name)
+    for port, result, space in itertools.zip_longest(outputs, results, declared):
+        _write(graph, port, space, graph.batched(result, operands[0]))
     takes, gives = ([_declared(port) for port in each] for each in (inputs, outputs))
-    return helper.make_model(
+    model = helper.make_model(
         helper.make_graph(graph.nodes, "agent", takes, gives, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
@@ -116,6 +116,53 @@ def build_model(agent: Agent, actor: Actor) -> onnx.ModelProto:
         producer_version=version("rlrun"),
         doc_string=str(spaces),
     )
+    if columns := {port.name: port.columns for port in (*inputs, *outputs) if port.columns}:
+        helper.set_model_props(model, {"columns": json.dumps(columns, ensure_ascii=False)})
+    return model
+
+
+def _read(graph: Graph, port: Port, space: Any) -> Value:
+    """An input as JAX gets it: a choice as a zero-based int32, and all else as float32."""
+    if isinstance(space, Choices):
+        index = graph.node("Sub", graph.cast(port.name, np.int64), _starts(space))
+        return Value(graph.cast(index, np.int32), port.shape, np.dtype(np.int32))
+    name = graph.cast(port.name, np.float32)
+    if port.dtype.kind == "f":
+        name = _refusing_non_finite(graph, name, port.name)
+    return Value(name, port.shape, np.dtype(np.float32))
+
+
+def _refusing_non_finite(graph: Graph, values: str, port: str) -> str:
+    """ONNX has no assertion, but an index out of bounds is an error, which names its node."""
+    is_finite = graph.node("Less", graph.node("Abs", values), np.array(np.inf, np.float32))
+    index = graph.cast(graph.node("Not", is_finite), np.int32)
+    message = f"The input {port} holds NaN or infinity"
+    zeros = graph.node("Gather", np.zeros(1, np.float32), index, name=message)
+    return graph.node("Add", values, zeros)
+
+
+def _write(graph: Graph, port: Port, space: Any, result: Operand | str) -> None:
+    if isinstance(space, Choices):
+        result = graph.node("Add", graph.cast(result, np.int64), _starts(space))
+    result = graph.cast(result, port.dtype)
+    if isinstance(space, Continuous):
+        # Again in the env's own dtype, in which a bound may lie between two float32s.
+        low, high = (np.reshape(b, port.shape).astype(port.dtype) for b in (space.low, space.high))
+        result = graph.node("Min", graph.node("Max", result, low), high)
+    graph.node("Identity", result, output=port.name)
+
+
+def _starts(space: Choices) -> NDArray[np.int64]:
+    return integers(space.starts).reshape(space.shape)
+
+
+def _from_zero(space: Any) -> Any:
+    """Without its starts, which the graph applies itself, as JAX has no 64-bit integers."""
+    if isinstance(space, Factored):
+        return msgspec.structs.replace(space, discrete=_from_zero(space.discrete))
+    if isinstance(space, Choices):
+        return msgspec.structs.replace(space, starts=(0,) * len(space.starts))
+    return space
 
 
 def _as_state(memory: Memory) -> Array:
@@ -136,7 +183,9 @@ def _from_state(blank: Memory, state: Array, reward: Array | None = None) -> Mem
 
 def _declared(port: Port) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(port.dtype)
-    return helper.make_tensor_value_info(port.name, kind, ["batch", *port.shape])
+    return helper.make_tensor_value_info(
+        port.name, kind, ["batch", *port.shape], ", ".join(port.columns)
+    )
 
 
 def _name(whole: str, path: tuple[str | int, ...], bare: bool = False) -> str:

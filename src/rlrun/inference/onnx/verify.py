@@ -13,6 +13,7 @@ from rlrun.agent import Actor, Agent
 from rlrun.core.errors import RunError
 from rlrun.core.signature import AGENTS, Leaf, Spaces
 from rlrun.core.spaces import Choices, Continuous, arrays_of, nest
+from rlrun.core.team import Team
 from rlrun.inference.onnx.graph import cannot_export
 from rlrun.inference.onnx.model import acting_leaves, action_arrays, inputs_of
 from rlrun.inference.trained_agent import TrainedAgent
@@ -23,6 +24,10 @@ TOLERANCE = 1e-3
 """For a continuous action, as a share of half its range."""
 NEAR_TIES = 0.01
 """The share of choices that may differ, since rounding can reorder two nearly equal values."""
+OVERFLOWS = 0.1
+"""The share of extreme observations on which an action may differ, since float32 overflows."""
+LARGEST = 2.0**64
+"""No integer is larger, and the square of a larger float is infinite in float32."""
 
 
 def verify(model: bytes, trained: TrainedAgent, agent: Agent, actor: Actor) -> None:
@@ -35,20 +40,22 @@ def verify(model: bytes, trained: TrainedAgent, agent: Agent, actor: Actor) -> N
     with _running():
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     feed = {port.name: np.zeros((SAMPLES, *port.shape), port.dtype) for port in ports}
-    for _ in range(STEPS_WITH_MEMORY if agent.recurrence else 1):
-        arrays = [_observations(leaf, actor, random) for leaf in leaves]
+    for extreme in [False] * (STEPS_WITH_MEMORY if agent.recurrence else 1) + [True]:
+        arrays = [_observations(leaf, actor, random, extreme) for leaf in leaves]
         mask = _masks(spaces.unshaped(), random) if spaces.masked else None
         feed |= zip(feed, arrays if mask is None else [*arrays, mask], strict=False)
         with _running():
             outputs = session.run(None, feed)
         by_path = {leaf.path: array for leaf, array in zip(leaves, arrays, strict=True)}
         obs = nest(spaces.obs, lambda path, _, by_path=by_path: by_path.get(path))  # type: ignore[misc]
-        action = episode.predict(obs[AGENTS] if spaces.agents else obs, mask)
+        if spaces.agents:
+            obs, mask = obs[AGENTS], _by_agent(Team.of(spaces), mask)
+        action = episode.predict(obs, mask)
         if agent.recurrence:
             feed["state"] = outputs.pop()
             episode.add_reward(reward := random.normal(size=SAMPLES).astype(np.float32))
             feed |= {"reward": reward} if agent.recurrence.model.previous_reward else {}
-        _require_alike(outputs, action_arrays(spaces, action), spaces)
+        _require_alike(outputs, action_arrays(spaces, action), spaces, extreme)
 
 
 @contextmanager
@@ -59,7 +66,7 @@ def _running() -> Iterator[None]:
         raise cannot_export(f"needs something that onnxruntime lacks: {error}") from None
 
 
-def _require_alike(outputs: list[Any], actions: list[Any], spaces: Spaces) -> None:
+def _require_alike(outputs: list[Any], actions: list[Any], spaces: Spaces, extreme: bool) -> None:
     columns = []
     declared = arrays_of(spaces.unshaped().action)
     for output, action, (_, box) in zip(outputs, actions, declared, strict=True):
@@ -70,15 +77,21 @@ def _require_alike(outputs: list[Any], actions: list[Any], spaces: Spaces) -> No
             slack = TOLERANCE * radius + 1e-5 * np.abs(theirs)
         columns.append(~(np.abs(ours - theirs) <= slack))
     differs = np.hstack(columns)
-    if differs.mean() > NEAR_TIES * bool(spaces.discrete_dims):
+    if extreme:
+        is_alike = differs.mean(axis=0).max() <= OVERFLOWS
+    else:
+        is_alike = differs.mean() <= (NEAR_TIES if spaces.discrete_dims else 0)
+    if not is_alike:
         raise RunError(
             f"The exported model and the agent differ on {differs.any(axis=1).sum()} of {SAMPLES} "
             "observations, so no file was written. Does its network mix the rows of a batch?"
         )
 
 
-def _observations(leaf: Leaf, actor: Actor, random: np.random.Generator) -> NDArray[Any]:
-    """Spread as the observations of its training were, if a normaliser has kept that."""
+def _observations(
+    leaf: Leaf, actor: Actor, random: np.random.Generator, extreme: bool
+) -> NDArray[Any]:
+    """Spread as in its training, if a normaliser kept that. `extreme`: over the whole dtype."""
     space, shape = leaf.space, (SAMPLES, *leaf.space.shape)
     if isinstance(space, Choices):
         return np.asarray(
@@ -88,9 +101,15 @@ def _observations(leaf: Leaf, actor: Actor, random: np.random.Generator) -> NDAr
         return random.integers(256, size=shape, dtype=np.uint8)
     if space.dtype == "bool":
         return random.integers(2, size=shape, dtype=np.int8)
-    moments = actor.obs_moments.get(leaf.name)
-    mean, std = (moments.mean, np.sqrt(moments.variance)) if moments else (0, 1 / space.scale)
-    values = random.normal(mean, std, shape)
+    if extreme:
+        limits = np.finfo(space.dtype) if "float" in space.dtype else np.iinfo(space.dtype)
+        # Each row has its own order of magnitude.
+        sizes = np.geomspace(1, min(float(limits.max), LARGEST), SAMPLES)
+        values = (random.uniform(-1, 1, shape).T * sizes).T
+    else:
+        moments = actor.obs_moments.get(leaf.name)
+        mean, std = (moments.mean, np.sqrt(moments.variance)) if moments else (0, 1 / space.scale)
+        values = random.normal(mean, std, shape)
     return np.asarray(np.abs(values) if space.dtype.startswith("u") else values).astype(space.dtype)
 
 
@@ -98,3 +117,12 @@ def _masks(spaces: Spaces, random: np.random.Generator) -> NDArray[np.bool_]:
     noise = np.where(spaces.choices, random.random((SAMPLES, *spaces.choices.shape)), -1)
     legal = (noise > 0.5) | (noise == noise.max(axis=-1, keepdims=True))
     return np.asarray(legal[:, spaces.choices])
+
+
+def _by_agent(team: Team, mask: Any) -> dict[Any, Any]:
+    """Each agent's part of a mask, which then counts in place of any within its observation."""
+    if mask is None:
+        return {}
+    ends = np.cumsum([sum(member.unshaped().action.sizes) for member in team.members])
+    parts = zip(team.names, np.split(mask, ends[:-1], axis=-1), strict=True)
+    return {name: part for name, part in parts if part.size}
