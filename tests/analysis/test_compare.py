@@ -109,3 +109,50 @@ def test_the_table_fits_the_screen_and_names_each_groups_best_run(monkeypatch):
         and "--all" in "".join(lines)
     )
     assert "model.hidden=[1,1]" in compare("runs --all").stdout
+
+
+RISING, TO_FIVE = "env.schedule.g=[[0,2],[99,10]]", "env.schedule.g=[[0,2],[99,5.0]]"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_one_task"),
+    [
+        (RISING, TO_FIVE, False),
+        ("", TO_FIVE, False),
+        ("", RISING, True),  # 10 is the default.
+        ("+env.kwargs.g=5", TO_FIVE, True),
+        (RISING, f"{TO_FIVE} +eval.env.kwargs.g=10.0", True),
+        ("+env.kwargs.g=1 +eval.env.kwargs.g=3", "+env.kwargs.g=2 +eval.env.kwargs.g=3", True),
+        ("+env.kwargs.g=3", "+eval.env.kwargs.g=3", True),
+        ("+env.kwargs.g=3", "+env.kwargs.g=3 +eval.env.kwargs.g=4", False),
+        ("env.wrappers=[ClipAction] +eval.env.wrappers=[]", "", True),
+        ("env.wrappers=[ClipAction]", "", False),
+        ("env=acrobot +eval.env.name=cartpole", "env=cartpole", True),
+        ("+eval.env.name=acrobot", "", False),
+        ("eval.max_steps=5", "", False),
+    ],
+)
+def test_a_task_is_the_env_that_evaluated_it(first, second, is_one_task):
+    fake_runs(f"env=pendulum {first}", [5, 6, 7, 8])
+    fake_runs(f"env=pendulum {second}", [1, 2, 3, 4])
+    best, other = json.loads(compare("runs --json").stdout)
+    assert (best["task"] == other["task"]) == is_one_task
+    assert other["p_best_better"] == (1 if is_one_task else None)
+    assert best["overrides"] != other["overrides"]
+
+
+def test_for_a_metric_of_training_the_task_is_the_env_that_trained_it():
+    for g in (1, 2):
+        fake_runs(f"env=pendulum +env.kwargs.g={g} +eval.env.kwargs.g=3", [g])
+    for file in Path("runs").glob("*/metrics.jsonl"):
+        file.write_text('{"step": 1, "train/return": 1}\n')
+    groups = json.loads(compare("runs --json --metric train/return").stdout)
+    assert {group["task"] for group in groups} == {f"Pendulum-v1 env.kwargs.g={g}" for g in (1, 2)}
+
+
+@pytest.mark.parametrize(("algo", "is_suggested"), [("dqn", True), ("ppo", False)])
+def test_scoring_across_envs_is_suggested_where_it_works(algo, is_suggested):
+    fake_runs("env=cartpole algo=dqn", [1])
+    fake_runs(f"env=acrobot algo={algo}", [1])
+    assert ("--across-envs" in compare().stdout) == is_suggested
+    assert (cli("compare runs --across-envs").exit_code == 0) == is_suggested

@@ -12,6 +12,7 @@ import numpy as np
 
 from rlrun.analysis import statistics
 from rlrun.analysis.reading import RETURN, Metric, Run
+from rlrun.analysis.tasks import Task
 from rlrun.config import catalog
 from rlrun.config.overrides import as_text
 from rlrun.core import nested
@@ -19,8 +20,8 @@ from rlrun.runs.result import Result
 
 log = logging.getLogger(__name__)
 
-TASK = ("env.kwargs", "env.wrappers", "eval.env", "eval.max_steps")
-"""The keys, besides the env's name, that make another task of it."""
+ENV_KEYS = ("env.kwargs", "env.wrappers", "env.schedule", "eval.env", "eval.max_steps")
+"""The keys, besides the env's name, that say where a run trained and where it was evaluated."""
 
 
 @dataclasses.dataclass
@@ -29,7 +30,7 @@ class Group:
     """What sets it apart from the other groups."""
     env_name: str
     env: str
-    """Its task: the env, with any arguments in which the runs on that env differ."""
+    """Its task: the env that evaluated it, with any arguments in which such runs differ."""
     finished: list[Result]
     scores: list[float]
     unfinished: dict[str, int]
@@ -49,10 +50,14 @@ class Group:
     @property
     def method(self) -> str:
         """Its label, less what only says which task it is on."""
-        task = (*TASK, "env.id", "preset")
-        keys = (text.partition("=")[0] for text in self.overrides)
-        is_own = (key != "env" and not nested.is_under(key, task) for key in keys)
-        return " ".join(itertools.compress(self.overrides, is_own))
+
+        def names_the_task(text: str) -> bool:
+            key = text.partition("=")[0]
+            if nested.is_under(key, ("env.kwargs", "env.wrappers")):
+                return f"eval.{key}" not in self.settings
+            return key in ("env", "env.id", "preset", "eval.max_steps") or "eval.env" in key
+
+        return " ".join(itertools.filterfalse(names_the_task, self.overrides))
 
 
 def group_runs(runs: Iterable[Run], metric: Metric = RETURN) -> list[Group]:
@@ -62,10 +67,12 @@ def group_runs(runs: Iterable[Run], metric: Metric = RETURN) -> list[Group]:
         by_settings[_canonical(run.settings)].append(run)
     settings = [alike[0].settings for alike in by_settings.values()]
     keys = distinguishing_keys(settings)
-    groups = [
-        _summarise(alike, keys, _task_keys(alike[0].settings, settings), metric)
-        for alike in by_settings.values()
-    ]
+    tasks = [Task.of(each, metric) for each in settings]
+    groups = []
+    for alike, task in zip(by_settings.values(), tasks, strict=True):
+        peers = itertools.compress(settings, (each.env_name == task.env_name for each in tasks))
+        shown = [*keys, *_differing_env_keys(alike[0].settings, list(peers))]
+        groups.append(_summarise(alike, shown, task.env_name, task.label(tasks), metric))
     return sorted(
         groups, key=lambda group: (group.iqm is None, -metric.oriented([group.iqm or 0])[0])
     )
@@ -83,13 +90,11 @@ def judge(groups: Sequence[Group], metric: Metric = RETURN) -> str:
             other.p_best_better = statistics.probability_of_improvement(*scores)
     if len(by_env) > 1:
         lines = [f"On {env}: {_verdict(ranked)}" for env, ranked in by_env.items()]
-        return "\n".join(
-            [
-                "Returns on different envs cannot be compared, nor those with other arguments. "
-                "See --across-envs.",
-                *lines,
-            ]
-        )
+        caveat = "Returns on different envs cannot be compared, nor those with other arguments."
+        algos = [{group.settings.get("algo") for group in ranked} for ranked in by_env.values()]
+        if set().union(*algos) in algos:
+            caveat += " See --across-envs."
+        return "\n".join([caveat, *lines])
     return (
         _verdict(next(iter(by_env.values())))
         if by_env
@@ -123,15 +128,8 @@ def _canonical(value: Any) -> str:
     return repr([_canonical(entry) for entry in value] if isinstance(value, list) else value)
 
 
-def _env_name(settings: nested.Tree) -> str:
-    own_jax_env = settings.get("env.name") == "gym" and settings.get("env._target_")
-    return str(settings.get("env.id") or own_jax_env or settings.get("env.name"))
-
-
-def _task_keys(own: nested.Tree, settings: Sequence[nested.Tree]) -> list[str]:
-    """Its keys that change what a return means, and in which runs on the same env differ."""
-    peers = [each for each in settings if _env_name(each) == _env_name(own)]
-    keys = (key for key in own if nested.is_under(key, TASK) and own[key] not in ({}, []))
+def _differing_env_keys(own: nested.Tree, peers: Sequence[nested.Tree]) -> list[str]:
+    keys = (key for key in own if nested.is_under(key, ENV_KEYS) and own[key] not in ({}, []))
     return [key for key in keys if any(peer.get(key, ...) != own[key] for peer in peers)]
 
 
@@ -141,7 +139,7 @@ def as_overrides(settings: nested.Tree, keys: Iterable[str]) -> list[str]:
 
 
 def _summarise(
-    runs: Sequence[Run], keys: Sequence[str], task_keys: Sequence[str], metric: Metric
+    runs: Sequence[Run], keys: Sequence[str], env_name: str, task: str, metric: Metric
 ) -> Group:
     settings: dict[str, Any] = runs[0].settings
     by_seed: dict[int, Run] = {}
@@ -156,9 +154,9 @@ def _summarise(
             )
     scored = [(run.result, run.score) for run in by_seed.values() if run.score is not None]
     group = Group(
-        overrides=as_overrides(settings, [*keys, *task_keys]),
-        env_name=_env_name(settings),
-        env=" ".join([_env_name(settings), *(as_text(key, settings[key]) for key in task_keys)]),
+        overrides=as_overrides(settings, keys),
+        env_name=env_name,
+        env=task,
         finished=[result for result, _ in scored] or [run.result for run in by_seed.values()],
         scores=[score for _, score in scored],
         unfinished=dict(Counter(r.result.status for r in runs if r.result.status != "finished")),
