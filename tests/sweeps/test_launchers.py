@@ -2,11 +2,13 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
+from rlrun.config.launchers import LauncherChoice
 from support.helpers import (
     TINY,
     assert_same_run,
@@ -64,6 +66,30 @@ def test_a_preempted_job_saves_requeues_and_resumes():
     assert Path(run, "checkpoints/last.safetensors").exists()
     finish(process)
     assert_same_run(run, train(line).run_dir)
+
+
+@pytest.mark.parametrize(
+    ("settings", "requeues"), [({}, True), ({"hydra.launcher.max_num_timeout": 0}, False)]
+)
+def test_by_default_slurm_requeues_a_job_that_runs_out_of_time(settings, requeues, monkeypatch):
+    """submitit's own handler gets what rlrun submitted, and Slurm's commands are stand-ins."""
+    from submitit.core import job_environment, utils
+    from submitit.slurm.slurm import SlurmJobEnvironment
+
+    for name, script in {"srun": "", "sbatch": "exit 1", "scontrol": 'echo "$@" > asked'}.items():
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", os.getcwd(), prepend=os.pathsep)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    with pytest.raises(utils.FailedJobError):
+        LauncherChoice({"hydra/launcher": "submitit_slurm"} | settings).launch(print, 1, Path())
+    (submitted,) = Path(".launcher").rglob("*.pkl")
+    paths, job = utils.JobPaths(Path.cwd(), "7"), utils.DelayedSubmission.load(submitted)
+    handler = job_environment.SignalHandler(SlurmJobEnvironment(), paths, job)
+    handler._start_time = time.time() - 58 * 60
+    with pytest.raises(SystemExit if requeues else utils.UncompletedJobError):
+        handler.checkpoint_and_try_requeue(signal.SIGUSR2)
+    assert [file.read_text() for file in Path().glob("asked")] == ["requeue 7\n"] * requeues
 
 
 def test_sigterm_alone_makes_a_slurm_job_save():

@@ -31,6 +31,8 @@ EXTRA_FOR_LAUNCHER = {
     "submitit_slurm": "slurm",
     "submitit_local": "slurm",
 }
+SLURM_REQUEUES = 1000
+"""Hydra's default is 0, and submitit takes a signal late in a job's time for a time-out."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,9 +139,11 @@ class LauncherChoice:
             raise unknown_name(
                 "key", f"hydra.launcher.{key}", (f"hydra.launcher.{k!s}" for k in known)
             )
+        settings = self.settings
+        if known.get("max_num_timeout") == 0:
+            settings = {"max_num_timeout": SLURM_REQUEUES} | settings
         texts += [
-            f"++{as_text(*item)}"
-            for item in nested.flatten(self.settings, "hydra.launcher.").items()
+            f"++{as_text(*item)}" for item in nested.flatten(settings, "hydra.launcher.").items()
         ]
         return groups.load(self.loader, None, texts)
 
