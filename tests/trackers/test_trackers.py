@@ -7,6 +7,7 @@ import pytest
 
 import rlrun
 from support.helpers import TINY, assert_same_state, cli, finish, metrics, start, train, train_until
+from support.named_envs import COSTS
 
 LINE = f"{TINY} log.every=100 eval.every=200 tags=[paper,v2]"
 
@@ -146,3 +147,30 @@ def test_wandb_has_one_run_for_each_and_a_resumed_one_continues(monkeypatch, tmp
         ]
         for name in ("train/updates", "eval/return"):
             assert [(row["_step"], row[name]) for row in rows if name in row] == curve(folder, name)
+
+
+@pytest.mark.extras
+def test_names_that_differ_only_in_their_signs_stay_apart_in_each_tracker(mlflow, monkeypatch):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    for name in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(Path(name).absolute()))
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    line = f"{TINY} train.steps=40 env=gym env.id=support.named_envs:Costs env.manager=base"
+    trackers = "log.to=[mlflow,wandb] log.tensorboard=true tags=[1.10,1e3,a+b,a*b]"
+    finish(start(f"train {line} {trackers} run_dir=run"))
+    expected, tags = {f"eval/info/{k}": x for k, x in COSTS.items()}, ["1.10", "1e3", "a+b", "a*b"]
+
+    (run,) = mlflow().search_runs([mlflow().get_experiment_by_name("rlrun").experiment_id])
+    sent = {name: x for name, x in run.data.metrics.items() if name.startswith("eval/info/cost")}
+    assert sorted(sent.values()) == [1, 2, 3] and sent["eval/info/cost ___"] == 3
+    assert set(tags) <= set(run.data.tags.values())
+
+    board = EventAccumulator("run/tensorboard").Reload()
+    assert {name: board.Scalars(name)[-1].value for name in expected} == expected
+
+    records = list(wandb_records(next(Path("run").glob("wandb/offline-run-*/*.wandb"))))
+    assert list(next(record.run for record in records if record.HasField("run")).tags) == tags
+    items = (item for record in records for item in record.history.item)
+    logged = {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in items}
+    assert {name: logged[name] for name in expected} == expected

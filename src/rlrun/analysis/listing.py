@@ -7,6 +7,7 @@ import functools
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -128,12 +129,17 @@ def _condition(text: str) -> tuple[str, str]:
 
 
 def _equal(value: Any, typed: str) -> bool:
-    with contextlib.suppress(ValueError, TypeError):  # YAML reads 3e-4 as text.
-        if float(value) == float(typed):
-            return True
+    """The stored value's type says how to read what was typed, so `007` is no 7 in a tag."""
+    if isinstance(value, str):
+        return typed in (value, f"'{value}'", f'"{value}"')
+    with contextlib.suppress(ArithmeticError):  # YAML reads 3e-4 as text.
+        return Decimal(repr(value)) == Decimal(typed)
     with contextlib.suppress(yaml.YAMLError):
         if value == _parse(typed):
             return True
+        words = yaml.load(typed, yaml.CBaseLoader)
+        if isinstance(value, list) and isinstance(words, list) and len(value) == len(words):
+            return all(map(_equal, value, map(str, words)))
     return str(value) == typed
 
 

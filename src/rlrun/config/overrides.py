@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from hydra.core.override_parser.types import (
 )
 from hydra.errors import HydraException
 
-from rlrun.config import catalog
+from rlrun.config import catalog, text_keys
 from rlrun.config.interpolation import WHOLE_TEXT_KEYS
 from rlrun.core import limits, nested
 from rlrun.core.errors import UsageError
@@ -61,11 +62,16 @@ def parse(given: Given, config_dirs: Sequence[Path] = ()) -> list[Override]:
 def single_job(overrides: Sequence[Override]) -> Job:
     for override in overrides:
         if override.is_sweep:
-            raise UsageError(
-                f"{override.key} has several values. To sweep over them, add --multirun. "
-                f"To mean a list, write {override.key}=[a,b]."
-            )
+            raise several_values(override, "Give one, as this is no sweep.")
     return {override.key: override.values[0] for override in overrides}
+
+
+def several_values(override: Override, advice: str) -> UsageError:
+    message = f"{override.key} has several values. {advice}"
+    if override.values and override.key not in ("seed", "env", "algo", "preset"):
+        as_list = shlex.quote(as_text(override.key, override.values[:10]))
+        message += f" If it takes a list, write {as_list}."
+    return UsageError(message)
 
 
 def jobs(overrides: Sequence[Override]) -> Iterator[Job]:
@@ -120,6 +126,8 @@ def _parse_one(text: str, config_dirs: Sequence[Path]) -> Override:
         words = tuple(value.split(","))  # Hydra's grammar takes only ASCII outside quotes.
         return Override(key, words, is_sweep=len(words) > 1)
     limits.check_size(f"The value of {key}", 0, key.count(".") + limits.bracket_depth(value))
+    if value != "null" and text_keys.holds_text(key, config_dirs):
+        value = text_keys.with_words_quoted(value)
     try:
         parsed = OverridesParser.create().parse_overrides([f"key={value}"])[0]
     except HydraException as error:

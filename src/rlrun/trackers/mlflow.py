@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+import zlib
 from collections.abc import Mapping
 
 import filelock
@@ -16,6 +17,7 @@ from rlrun.runs.loggers import LoggedRun
 from rlrun.runs.result import Status
 from rlrun.system.process import environ_defaults
 
+MAX_NAME = 250
 STATUSES = {"finished": "FINISHED", "interrupted": "KILLED", "failed": "FAILED"}
 
 # With MLflow's own limits, a server that is down would hold up the training for minutes.
@@ -83,6 +85,13 @@ class MlflowLogger:
 
 
 def _allowed(name: str) -> str:
-    """MLflow takes few signs in a name, and none that could be read as a path out of its store."""
+    """MLflow takes few signs in a name, and none that could be read as a path out of its store.
+
+    A name that has to change ends in its checksum, so that two names never become one.
+    """
     parts = re.sub(r"[^\w.\- /]", "_", name).split("/")
-    return "/".join(part if part.strip(".") else "_" for part in parts)[:250]
+    allowed = "/".join(part if part.strip(".") else "_" for part in parts)
+    if allowed == name and len(name) <= MAX_NAME:
+        return name
+    checksum = f"-{zlib.crc32(name.encode(errors='backslashreplace')):08x}"
+    return allowed[: MAX_NAME - len(checksum)] + checksum
