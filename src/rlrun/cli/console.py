@@ -63,14 +63,15 @@ class _Notices(logging.Handler):
         self.streams = streams
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.streams.tell(record.getMessage(), "yellow")
+        self.streams.tell(record.getMessage(), "yellow" if record.levelno > logging.INFO else "")
 
 
 @contextmanager
-def reporting() -> Iterator[Streams]:
+def reporting(quiet: bool = False) -> Iterator[Streams]:
     """Around a command: turns each kind of error into its message and its exit status."""
     streams, logger = Streams(), logging.getLogger("rlrun")
     logger.handlers, logger.propagate = [_Notices(streams)], False
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
         # What a user's env prints goes to stderr, since stdout is for results.
         with redirect_stdout(sys.stderr), process.tuning_allowed():
@@ -88,3 +89,4 @@ def reporting() -> Iterator[Streams]:
         raise typer.Exit(128 + stop.signal if isinstance(stop, Interrupted) else 130) from None
     finally:
         logger.handlers, logger.propagate = [], True
+        logger.setLevel(logging.NOTSET)

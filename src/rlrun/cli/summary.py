@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import itertools
 import shlex
-from collections.abc import Iterable, Sequence
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import plotille
 
 from rlrun.cli.console import Streams, argument, command
+from rlrun.config import yaml_files
+from rlrun.config.evaluated_env import evaluated_env
 from rlrun.core.errors import NotExportable, RunError
 from rlrun.core.text import number
 from rlrun.runs.folder import RunFolder
@@ -44,12 +48,22 @@ def show_run(streams: Streams, result: Result, quiet: bool) -> None:
         streams.say(f"Warning: {warning['message']}", "yellow")
     streams.say(f"Run folder: {folder}", "bold")
     if not quiet:
-        has_board = (folder / "tensorboard").is_dir()
-        boards = [f"tensorboard --logdir {shlex.quote(argument(folder))}"] * has_board
-        seeds = command("train", "--config", folder / "config.yaml", "-m", "seed=1,2,3,4")
-        # More seeds would not mend what a warning is about.
-        more = [seeds] * (not result.warnings)
-        _show_next(streams, [command("eval", folder, "--episodes", 100), *more, *boards])
+        _show_next(streams, list(_next_after_run(result)))
+
+
+def _next_after_run(result: Result) -> Iterator[str]:
+    folder = RunFolder(result.run_dir)
+    config = yaml_files.read(folder.config_file)
+    if evaluated_env(config["env"], config["eval"]["env"])["name"] != "none":
+        yield command("eval", folder.path, "--episodes", 100)
+    if not result.warnings:  # More seeds would not mend what a warning is about.
+        seeds = ",".join(str((config["seed"] + step) % 2**32) for step in range(1, 5))
+        yield command("train", "--config", folder.config_file, "-m", f"seed={seeds}")
+    if (folder.path / "tensorboard").is_dir():
+        board = "tensorboard"
+        if not shutil.which(board):  # As when rlrun's virtual environment is not activated.
+            board = str(Path(sys.executable).with_name(board))
+        yield shlex.join([board, "--logdir", argument(folder.path)])
 
 
 def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
@@ -67,7 +81,9 @@ def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
         first, warning = found[0]
         streams.say(f"Warning for {first.run_dir.name}{others}: {warning['message']}", "yellow")
     streams.say(f"Sweep folder: {sweep.folder}", "bold")
-    commands = [command("compare", sweep.folder, "--plot", Path(sweep.folder, "curves.png"))]
+    commands = []
+    if any(each.status == "finished" and each.eval_return is not None for each in sweep.results):
+        commands.append(command("compare", sweep.folder, "--plot", sweep.folder / "curves.png"))
     if sweep.best_config:
         streams.say(f"Best trial's config: {sweep.best_config}", "bold")
         commands.append(command("train", "--config", sweep.best_config))
@@ -123,6 +139,7 @@ def draw_curve(steps: Sequence[int], values: Sequence[float], width: int) -> str
 
 
 def _show_next(streams: Streams, commands: Sequence[str]) -> None:
-    streams.say("\nNext:", "dim")
+    if commands:
+        streams.say("\nNext:", "dim")
     for line in commands:
         streams.say(f"  {line}")

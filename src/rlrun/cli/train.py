@@ -29,16 +29,19 @@ def train(
     quiet: Quiet = False,
 ) -> None:
     """Train an agent, or a sweep of them."""
-    with reporting() as streams:
+    with reporting(quiet) as streams:
         with lasting_imports():
             from rlrun.cli import summary
             from rlrun.cli.display import Display
+            from rlrun.config.overrides import several_values
             from rlrun.config.request import Request
             from rlrun.pipelines.train import train
 
         request = Request.of(overrides or [], config, config_dir or [])
         if multirun := multirun or request.wants_multirun:
             request = request.for_sweep()
+        elif swept := [override for override in request.overrides if override.is_sweep]:
+            raise several_values(swept[0], "To sweep over them, add --multirun.")
         if cfg:
             streams.write(request.as_yaml(multirun))
         elif multirun:
@@ -70,7 +73,7 @@ def resume(
     ] = False,
 ) -> None:
     """Continue a run, or every unfinished run of a sweep, exactly where it stopped."""
-    with reporting() as streams:
+    with reporting(quiet) as streams:
         with lasting_imports():
             from rlrun.cli import summary
             from rlrun.cli.display import Display
