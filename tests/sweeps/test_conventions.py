@@ -95,6 +95,29 @@ def test_a_search_is_kept_in_optunas_storage():
     assert [trial.value for trial in trials] == [result["eval_return"] for result in results]
 
 
+@pytest.mark.extras
+def test_a_search_with_other_ranges_gets_its_own_study_in_the_same_storage():
+    import optuna
+
+    line = (
+        f"train -m {TINY} train.steps=48 hydra/launcher=basic hydra/sweeper=optuna "
+        "hydra.sweeper.n_trials=1 hydra.sweeper.storage=sqlite:///study.db"
+    )
+    for ranges in (
+        "learner.lr=interval(0.001,0.01)",
+        "learner.lr=interval(0.01,0.1)",  # Optuna lets the ends move.
+        "learner.lr=tag(log,interval(0.001,0.01))",
+        "learner.lr=0.1,0.2",
+        "learner.lr=0.1,0.3",
+        "learner.lr=0.1,0.3 hydra.sweeper.direction=minimize",
+    ):
+        assert cli(f"{line} {ranges}").exit_code == 0
+    assert cli("resume runs/cartpole_dqn_search-3 hydra.sweeper.n_trials=3").exit_code == 0
+    studies = optuna.get_all_study_summaries("sqlite:///study.db")
+    trials = {each.study_name.removeprefix("cartpole_dqn_"): each.n_trials for each in studies}
+    assert trials == {"search": 2, "search-2": 3, "search-3": 1, "search-4": 1, "search-5": 1}
+
+
 def test_a_job_for_another_machine_is_judged_by_that_machine():
     def planned(line):
         given = Request.of(f"{TINY} {line}".split())

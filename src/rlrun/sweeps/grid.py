@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import overrides, yaml_files
+from rlrun.config import overrides, presets, yaml_files
 from rlrun.config.compose import compose
 from rlrun.config.launchers import LauncherChoice
 from rlrun.config.request import Request
@@ -36,6 +36,7 @@ def sweep(request: Request, on_progress: OnProgress, announce: Announce) -> Swee
     jobs = list(overrides.jobs(request.overrides))
     with launching(choice, on_progress) as launch:
         plan = launch.plan(request, jobs)
+        presets.announce_sweep(jobs, request.sources)
         with claimed(*sweep_home(request, jobs[0], "sweep")) as folder:
             plan.write(folder)
             return _finish(folder, plan, launch, announce)

@@ -16,7 +16,7 @@ import optuna
 from optuna import distributions
 from optuna.trial import TrialState
 
-from rlrun.config import overrides, trust, yaml_files
+from rlrun.config import overrides, presets, trust, yaml_files
 from rlrun.config.compose import compose
 from rlrun.config.launchers import LauncherChoice, SearchSettings, search_settings
 from rlrun.config.layers import Sources
@@ -71,6 +71,7 @@ def search(request: Request, on_progress: OnProgress, announce: Announce) -> Swe
         launch.plan(request, extremes)
         if not compose(extremes[0], request.sources).eval.episodes:
             raise UsageError("A search scores its trials by evaluations, but eval.episodes is 0.")
+        presets.announce_sweep(extremes, request.sources)
         ownership.remember(*study.choices)
         run_dir, name = grid.sweep_home(request, extremes[0], "search")
         searcher.open_storage(name)
@@ -140,7 +141,7 @@ class Searcher:
 
     def open_storage(self, default_name: str) -> None:
         if self.settings.storage:
-            self.stored = StoredStudy(self.settings, default_name)
+            self.stored = StoredStudy(self.settings, default_name, self.space)
             self.study.hydra["hydra.sweeper.study_name"] = self.stored.study.study_name
             checking.remember_settings(self.study.hydra)
 
@@ -178,7 +179,7 @@ class Searcher:
             scores += [_score(results(number)) for number in numbers]
             for n in numbers:
                 if self.stored:
-                    self.stored.add(_trial_folder(folder, n), trials[n], self.space, scores[n])
+                    self.stored.add(_trial_folder(folder, n), trials[n], scores[n])
             best = self._write_best(folder, scores)
         return SweepResult(folder, [r for number in range(count) for r in results(number)], best)
 
