@@ -25,7 +25,7 @@ from rlrun.pipelines.train import train as train_pipeline
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder, checkpoint_at
 from rlrun.runs.result import Result
-from rlrun.system import process, runtime
+from rlrun.system import process, program, runtime
 from rlrun.system.importing import passing, restoring_import_path
 from rlrun.training.progress_bar import progress_bar
 from rlrun.training.resuming import Consent
@@ -157,6 +157,7 @@ def export(path: PathLike, out: PathLike, checkpoint: str = "last", *, trust: bo
         checkpoint: As for `load`.
         trust: As for `load`.
     """
+    program.unload_if_crowded()
     with restoring_import_path():
         export_pipeline(Path(path), Path(out), checkpoint, trust)
 
@@ -172,12 +173,14 @@ def load(
         seed: For the agent's `sample`. By default it is the run's.
         trust: Run whatever code it names, though it is someone else's. This is remembered.
     """
+    program.unload_if_crowded()
     with restoring_import_path():
         return TrainedAgent(open_checkpoint(Path(path), checkpoint, trust, env=False), seed)
 
 
 @contextmanager
 def _in_callers_process(tune: bool) -> Iterator[ExitStack]:
+    program.unload_if_crowded()
     tuning = process.tuning_allowed() if tune else runtime.caching_programs()
     with restoring_import_path(), tuning, ExitStack() as stack:
         yield stack

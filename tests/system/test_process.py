@@ -42,3 +42,22 @@ def test_a_ulimit_counts_as_a_limit_on_memory():
         "print(machine.free_host_memory())"
     )
     assert 0 < int(subprocess.check_output([sys.executable, "-c", code])) < 10**9
+
+
+MANY_RUNS = """
+import rlrun, rlrun.system.program as program
+from support.helpers import TINY
+program.MAX_MAPS = 0
+for width in (3, 4, 5):
+    run = rlrun.train(f"{TINY} train.steps=4 eval.episodes=0 model.hidden=[{width}]").run_dir
+    rlrun.load(run)
+    print(len(open("/proc/self/maps").readlines()))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory maps")
+def test_the_code_of_earlier_runs_does_not_pile_up_in_a_process():
+    environ = os.environ | {"MALLOC_ARENA_MAX": "1"}  # Or each new thread may map its own.
+    printed = subprocess.check_output([sys.executable, "-c", MANY_RUNS], env=environ)
+    first, *later = map(int, printed.split())
+    assert max(later) <= first + 20

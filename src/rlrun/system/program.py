@@ -5,11 +5,13 @@ a CPU rlrun keeps the program under a key that needs no tracing.
 """
 
 import functools
+import gc
 import hashlib
 import os
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -18,6 +20,10 @@ from jax.experimental import serialize_executable
 from jaxlib.xla_client import get_topology_for_devices
 
 from rlrun.system import cache
+
+MAPS = Path("/proc/self/maps")
+MAX_MAPS = 8000
+"""Each compiled kernel takes a few memory maps, and Linux allows a process 65,530 by default."""
 
 
 class Program:
@@ -80,6 +86,14 @@ def load_or_compile(
     return _load(code_key, results, shapes, device) or Program(
         results, _in_background(compile_and_keep)
     )
+
+
+def unload_if_crowded() -> None:
+    """Call between runs. JAX keeps all that it compiles, and crashes when it can map no more."""
+    if MAPS.exists() and MAPS.read_bytes().count(b"\n") > MAX_MAPS:
+        _deserialize.cache_clear()
+        jax.clear_caches()
+        gc.collect()
 
 
 def _load(code_key: str, results: Any, shapes: tuple[Any, ...], device: Any) -> Program | None:
