@@ -26,8 +26,8 @@ class GoalEnds(NamedTuple):
 
     @staticmethod
     def empty() -> "GoalEnds":
-        counts = (ENDS_TO_BELIEVE, STEPS_TO_REFUTE)
-        return GoalEnds(*(jnp.full(n, jnp.inf, jnp.float32) for n in counts), jnp.float32(0))
+        none = jnp.full(ENDS_TO_BELIEVE, jnp.inf, jnp.float32)
+        return GoalEnds(none, none[:STEPS_TO_REFUTE], jnp.float32(0))
 
     def add(self, shortfall: Array, terminated: Array, truncated: Array) -> "GoalEnds":
         def smallest(before: Array, among: Array) -> Array:

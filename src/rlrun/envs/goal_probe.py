@@ -106,9 +106,11 @@ def _play(env: Env, goals: GoalEnv) -> list[Played]:
         action[: spaces.discrete_dims] = [generator.choice(np.flatnonzero(row)) for row in legal]
         adapter.step(spaces.action.decode(action))
         value = spaces.build(lambda leaf: record["next_obs"][f"value{leaf.name}"][None].copy())
-        pair = (goals.as_env_gave(pick(value), np)[0] for pick in (goals.achieved, goals.desired))
+        pair = goals.achieved(value), goals.desired(value)
+        achieved, desired = (goals.as_env_gave(each, np)[0] for each in pair)
         info = {key: copy.copy(entry) for key, entry in adapter.info.items()}
-        steps.append(Played(*pair, float(record["reward"]), adapter.current is None, info))
+        ended = adapter.current is None
+        steps.append(Played(achieved, desired, float(record["reward"]), ended, info))
     return steps
 
 

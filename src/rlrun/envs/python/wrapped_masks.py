@@ -70,7 +70,7 @@ class MaskWatch:
     def _watched(self, depth: int, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         result = method(*args, **kwargs)
         mask = self.latest[depth] = self._mask_in(result)
-        inner = self.latest[depth + 1] if depth + 1 < len(self.layers) else None
+        inner: Any = self.latest[depth + 1] if depth + 1 < len(self.layers) else None
         if mask is not None and not np.array_equal(mask, inner):
             self.changed.add(depth)
             if inner is not None and (mask.shape != inner.shape or (mask & ~inner).any()):
