@@ -8,6 +8,7 @@ import numpy as np
 
 from rlrun.core.signature import MASK_KEY, Spaces
 from rlrun.core.spaces import Box, Parts
+from rlrun.envs.precision import erased_changes
 from rlrun.envs.python.factory import Env, layers_of
 
 NAMES_OF_MASKS = (
@@ -54,13 +55,11 @@ def lost_precision(spaces: Spaces, observations: Sequence[Any]) -> Iterator[str]
     for leaf in spaces.leaves:
         values = np.array([np.ravel(leaf.pick(each)) for each in observations])
         if isinstance(leaf.space, Box) and not np.can_cast(values.dtype, np.float32):
-            size, change = np.abs(values).max(axis=0), np.ptp(values.astype(float), axis=0)
-            step = size * np.finfo(np.float32).eps
-            lost = (step > 1) | ((size > 1000) & (change > 0) & (change < 16 * step))
-            if lost.any() and np.isfinite(size).all():
+            step = erased_changes(values)
+            if (lost := step > 0).any():
                 yield (
                     f"Entry {lost.argmax()} of the observation{leaf.name} is near "
-                    f"{size[lost][0]:.3g}, where float32 erases changes below about "
-                    f"{step[lost][0]:.2g}, also with env.normalize_obs. Subtract its usual value "
-                    "in the env."
+                    f"{np.abs(values).max(axis=0)[lost][0]:.3g}, where float32 erases changes "
+                    f"below about {step[lost][0]:.2g}, also with env.normalize_obs. Subtract its "
+                    "usual value in the env."
                 )
