@@ -1,4 +1,4 @@
-"""Teams whose agents come and go, or are paid unlike."""
+"""Teams whose agents come and go, are paid unlike, or play against each other."""
 
 import jax
 import jax.numpy as jnp
@@ -147,3 +147,32 @@ class Latecomer(ParallelEnv):
             "text": {"weather": "rain"},
             "growing": [0.0] * len(self.agents),
         }[self.kind_of_state]
+
+
+class Quiz(ParallelEnv):
+    """Each agent wins 1 from the other for repeating its own cue, once."""
+
+    possible_agents = NAMES
+
+    def observation_space(self, agent):
+        return spaces.Discrete(4)
+
+    action_space = observation_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(NAMES)
+        self.cues = dict(zip(NAMES, np.random.default_rng(seed).integers(4, size=2), strict=True))
+        return self.cues, {}
+
+    def step(self, actions):
+        temp, staff = (int(actions[name] == self.cues[name]) for name in NAMES)
+        rewards, self.agents = {"temp": temp - staff, "staff": staff - temp}, []
+        return self.cues, rewards, dict.fromkeys(NAMES, True), {}, {}
+
+
+@rlrun.component
+class JaxQuiz(Wages):
+    def step(self, cues, actions, key):
+        cues, outcome = Wages(1.0, 1.0).step(cues, actions, key)
+        lead = outcome.reward["temp"] - outcome.reward["staff"]
+        return cues, outcome._replace(reward={"temp": lead, "staff": -lead})
