@@ -18,7 +18,7 @@ seed: 0 # the seed of every random number in the run
 device: auto # auto: an accelerator if JAX finds one
 devices: 1 # how many of those devices share one run's envs and batches
 precision: default # of the networks' matrix products on an accelerator; highest: full float32, in place of TF32 or bfloat16
-deterministic: false # true: a GPU uses only kernels that repeat bit for bit, which can be slower
+deterministic: true # a GPU uses only kernels that repeat bit for bit; false: also faster ones
 threads: null # XLA's threads on a CPU; null: one for a small network, otherwise all
 callbacks: [] # module:function, called after each evaluation; or a class, or {_target_: module:Class, argument: value}
 
@@ -39,14 +39,15 @@ env:
   check_bounds: true # refuse an env whose first observations lie outside its declared bounds
   action_bins: null # discretise a Box action into this many levels per dimension
   action_factors: null # split a Discrete action into several dimensions, such as [3,4] for 12
-  normalize_obs: false # by a running mean and variance, clipped to ±10; saved, and frozen outside training; auto: all but images
+  normalize_obs: false # by a running mean and variance; saved, and frozen outside training; auto: all but images
+  clip_obs: null # the largest normalised value; null: those beyond 5 grow as a logarithm, and a constant entry is 0
   normalize_reward: false # divide what the learner sees by the running standard deviation of discounted returns
   clip_reward: null # the largest absolute reward that the learner sees, after normalising
   fire_on_reset: false # EnvPool's Atari games press FIRE at each reset, which Gymnasium's never do
 
 expert:
   model_path: null # for sqil, bc, iql and rebrac: a run or a checkpoint, which is run in this env to collect the expert's data
-  data_path: null # or else a Minari dataset, or a .csv or .parquet table with a row for each step
+  data_path: null # or else a Minari dataset, or a .csv, .tsv or .parquet table with a row for each step
   policy: null # or else a function, as module:function, which takes (obs) or (obs, mask)
   episodes: 20 # how many episodes to collect from model_path or policy
   columns: # of a table; null: found by their usual names
@@ -63,6 +64,7 @@ expert:
 init:
   from: null # a run or a checkpoint whose networks and normalisers this run starts from
   checkpoint: last # which of that run's checkpoints
+  fix_normalizer: true # observations stay in the units that the taken weights know; false: their statistics go on
 
 train:
   steps: 100_000 # rounded up to a whole iteration

@@ -34,7 +34,10 @@ def users_folder(empty_folder):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_released_run_resumes_and_repeats_as_that_release_did(name):
     stored = RELEASE / "algorithms" / name
-    resumed = rlrun.resume(shutil.copytree(stored, "run"), ["train.steps=48"]).run_dir
+    # The release kept a rate that had decayed at its floor.
+    decays = name in ("pg", "pqn", "icm_onppo")
+    longer = ["train.steps=48", "learner.lr_restarts=[]"] if decays else ["train.steps=48"]
+    resumed = rlrun.resume(shutil.copytree(stored, "run"), longer).run_dir
     repeated = rlrun.train(["train.steps=48"], config=stored / "config.yaml").run_dir
     for run in (resumed, repeated):
         for tensor, expected in load_file(stored / "at_step_48.safetensors").items():

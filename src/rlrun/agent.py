@@ -252,7 +252,8 @@ class Agent:
         with self.matmul_precision():
             zeros = trees.each(jnp.zeros_like, jax.eval_shape(once, state, count)[1])
             state, metrics = jax.lax.fori_loop(np.int32(0), count, accumulate, (state, zeros))
-        in_use = trees.select(iteration_ends, state.normalizer.running, state.normalizer.in_use)
+        refreshed = self.normalizer.refreshed(state.normalizer)
+        in_use = trees.select(iteration_ends, refreshed, state.normalizer.in_use)
         return state._replace(normalizer=state.normalizer._replace(in_use=in_use)), metrics
 
     def update_keys(self, key: Key, end: Step, index: Array) -> UpdateKeys:

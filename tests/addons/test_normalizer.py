@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.core.types import Obs
+from rlrun.addons.normalizer import Normalizer
+from rlrun.core.types import AgentOutcomes, Batch, Obs, Transition
 from support.batches import batch_of
 from support.helpers import (
     TINY,
@@ -55,3 +56,48 @@ def test_the_learner_sees_scaled_and_clipped_rewards():
     state = state._replace(returns=state.returns._replace(variance=jax.numpy.float32(16)))
     batch = normalizer.batch(state, batch_of([0] * 3, [0] * 3, [0] * 3, [2, -100, 0]))
     assert batch.window.reward[:, 0].tolist() == [0.5, -1.5, 0]
+
+
+def normalized(seen, asked, mode="auto", envs=3, **options):
+    """What a network reads of `asked`, once the normaliser has `seen` these, `envs` at a time."""
+    spaces = rlrun.Spaces(rlrun.Box((1,)), rlrun.Choices.of(2))
+    normalizer = Normalizer(spaces, mode, False, None, 0.99, **options)
+
+    def observe(state, values):
+        return normalizer.observe(state, Transition(Obs(values), *[None] * 6)), None
+
+    state = jax.lax.scan(observe, normalizer.init(envs), np.float32(seen).reshape(-1, envs, 1))[0]
+    return normalizer.obs(state.running, Obs(np.float32(asked)[:, None])).value[:, 0]
+
+
+@pytest.mark.parametrize("mode", ["auto", True])
+def test_rare_values_stay_apart(mode):
+    seen = np.zeros(6000)
+    seen[[10, 2000, 4000]] = 1, 2, 3
+    sigmas = (np.array([1, 2, 3, -1e30]) - seen.mean()) / seen.std()
+    expected = np.sign(sigmas) * 5 * (1 + np.log(np.abs(sigmas) / 5))
+    np.testing.assert_allclose(normalized(seen, [1, 2, 3, -1e30], mode), expected, rtol=1e-3)
+    assert normalized(seen, [1, 2, 3], mode, clip_obs=10.0).tolist() == [10] * 3
+
+
+@pytest.mark.parametrize("envs", [1, 3, 7])
+@pytest.mark.parametrize("constant", [0, 0.1, -7.3e5])
+def test_an_entry_that_never_varied_is_ignored(constant, envs):
+    asked = [constant, constant + 1e-9, constant * 1.001, 50]
+    assert normalized([constant] * 21, asked, envs=envs).tolist() == [0] * 4
+
+
+def test_each_agent_of_a_team_has_its_own_scale_of_rewards():
+    one = rlrun.Spaces(rlrun.Box((1,)), rlrun.Choices.of(2))
+    spaces = rlrun.Spaces.of_team({"a": one, "b": one, "c": one})
+    normalizer = Normalizer(spaces, False, True, None, 0.0)
+    # They sum to 0.
+    rewards, no = np.float32([[1000, 1, -1001], [-1000, -1, 1001]]), np.zeros(2, bool)
+    obs = jax.tree.map(lambda leaf: np.stack([leaf] * 2), spaces.blank_obs())
+    agents = AgentOutcomes(rewards, None, None)
+    steps = Transition(obs, None, None, obs, rewards.mean(axis=1), no, no, agents=agents)
+    window = normalizer.batch(
+        normalizer.observe(normalizer.init(2), steps), Batch(steps, no)
+    ).window
+    np.testing.assert_allclose(window.agents.reward, [[1, 1, -1], [-1, -1, 1]], rtol=1e-5)
+    assert window.reward.tolist() == [0, 0]

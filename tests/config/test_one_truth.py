@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.config import yaml_files
-from rlrun.config.compose import amend, reread
-from rlrun.config.interpolation import escape
+from rlrun.config.compose import amend
 from rlrun.config.request import Request
+from rlrun.core.escaping import escape
 from rlrun.runs.files import from_json, to_json
 from support.helpers import REPO, TINY, cli, config_of, train
 
@@ -51,7 +51,7 @@ def test_an_envs_argument_comes_back_from_each_file_with_its_types(tmp_path_fact
     config = Request.of({"env.kwargs.x": escape(value)}).config().to_dict()
     file = tmp_path_factory.getbasetemp() / "config.yaml"
     file.write_text(yaml_files.dump(config))
-    from_files = amend(yaml_files.read(file), {}), reread(from_json(to_json(config)))
+    from_files = amend(yaml_files.read(file), {}), amend(from_json(to_json(escape(config))), {})
     assert {repr(each.env.kwargs["x"]) for each in from_files} == {repr(value)}
 
 

@@ -60,6 +60,25 @@ def test_what_is_missing_is_named_and_nothing_is_written(run, names, kept_lines,
     assert message in result.stderr
 
 
+@pytest.mark.parametrize("flags", ["", "--allow-gaps"])
+@pytest.mark.parametrize("cause", ["checkpoint", "seed=1", "train.steps=40", "device=tpu"])
+def test_a_refusal_repairs_nothing(run, cause, flags):
+    (run / "result.json").write_text("{")
+    (run / "metrics.jsonl").write_text("")
+    if cause == "checkpoint":
+        (run / "checkpoints/last.safetensors").write_bytes(b"broken")
+    before, result = contents(run), cli(f"resume run {cause.replace('checkpoint', MORE)} {flags}")
+    assert (result.exit_code, contents(run)) == (2, before)
+
+
+def test_a_config_that_is_cut_anywhere_is_refused_by_name(run):
+    whole = (run / "config.yaml").read_text()
+    for length in range(0, whole.index("callbacks:") - len("every: 10000"), 61):
+        (run / "config.yaml").write_text(whole[:length])
+        result = cli(f"resume run {MORE}")
+        assert result.exit_code == 2 and "run/config.yaml" in result.stderr, result.stderr
+
+
 def test_a_run_can_go_on_without_the_lines_that_it_lost(run):
     (run / "metrics.jsonl").unlink()
     assert cli(f"resume run {MORE} --allow-gaps").exit_code == 0

@@ -86,7 +86,7 @@ def test_each_run_of_a_sweep_can_have_its_own_source():
     ("change", "message"),
     [
         ("model.hidden=[8]", "choices_hidden/kernel is [4, 16] there, [4, 8] here"),
-        ("env=acrobot", "choices_hidden/kernel is [4, 16] there, [6, 16] here"),
+        ("env=acrobot", "The env: observations Box([6], float32), actions Discrete(3)"),
         ("algo=ppo", "Torso_0/hidden_0/kernel is missing there"),
         ("env.normalize_obs=false", "env.normalize_obs=auto"),
         ("init.from=nowhere", "init.from: nowhere is not the folder of a run"),

@@ -1,5 +1,6 @@
 """Normalising observations and rewards. The buffer and the reports keep the env's own values."""
 
+from dataclasses import KW_ONLY
 from typing import Literal, NamedTuple
 
 import jax
@@ -11,11 +12,14 @@ from rlrun.core.component import component
 from rlrun.core.signature import ACHIEVED_GOAL, ALIVE, DESIRED_GOAL, Leaf, Spaces
 from rlrun.core.spaces import Box
 from rlrun.core.team import Team
-from rlrun.core.types import Batch, Obs, Transition
+from rlrun.core.types import Batch, Obs, PyTree, Transition
 from rlrun.ops.moments import Moments
 
-LIMIT = 10.0
-"""Normalised values are clipped to this many standard deviations."""
+LINEAR_UP_TO = 5.0
+"""Beyond this many standard deviations, a normalised observation grows as a logarithm."""
+
+REWARD_LIMIT = 10.0
+"""Normalised rewards are clipped to this many standard deviations of the return."""
 
 GOALS = ((ACHIEVED_GOAL,), (DESIRED_GOAL,))
 
@@ -27,40 +31,68 @@ class NormalizerState(NamedTuple):
     """Fixed within an iteration, so that a learner sees an observation as the policy saw it."""
     running: ObsMoments
     returns: Moments | None
+    """For a team, of its return and then of each agent's."""
     discounted: Array | None
+    taken: ObsMoments | None = None
+    """Those of the run whose weights this one started from."""
 
 
 @component
 class Normalizer:
+    """Every observation reaches a network through it, and so it also applies `spaces.columns`.
+
+    Attributes:
+        normalize_obs: `auto` leaves images alone, and resolves entries that vary by however little.
+        clip_obs: The largest normalised value. None: large ones are squashed, and stay apart.
+        pools_goals: Both goals get the statistics of both, as hindsight swaps them.
+        keeps_taken: Statistics from a warm start stay in use, for each entry that had varied.
+    """
+
     spaces: Spaces
     normalize_obs: bool | Literal["auto"]
-    """`auto` leaves images alone, and resolves entries that vary by however little."""
     normalize_reward: bool
     clip_reward: float | None
     gamma: float
+    _: KW_ONLY
+    clip_obs: float | None = None
     pools_goals: bool = False
-    """Both goals get the statistics of both, as hindsight puts one in the other's place."""
+    keeps_taken: bool = False
 
     def init(self, num_envs: int) -> NormalizerState:
         def empty() -> ObsMoments:
             return {leaf.name: Moments.empty(leaf.space.shape) for leaf in self._leaves()}
 
+        state = NormalizerState(empty(), empty(), None, None, empty() if self.keeps_taken else None)
         if not self.normalize_reward:
-            return NormalizerState(empty(), empty(), None, None)
-        return NormalizerState(empty(), empty(), Moments.empty(()), jnp.zeros(num_envs))
+            return state
+        shape = (1 + len(self.spaces.agents),) if self.spaces.agents else ()
+        return state._replace(
+            returns=Moments.empty(shape), discounted=jnp.zeros((num_envs, *shape))
+        )
 
     def observe(self, state: NormalizerState, transitions: Transition) -> NormalizerState:
+        value = self.spaces.as_seen(transitions.obs.value, jnp)
         running = {
-            leaf.name: self._added(state.running[leaf.name], transitions.obs, leaf)
-            for leaf in self._leaves()
+            leaf.name: self._added(state.running[leaf.name], value, leaf) for leaf in self._leaves()
         }
+        state = state._replace(running=running)
         if state.returns is None or state.discounted is None:
-            return state._replace(running=running)
-        discounted = self.gamma * state.discounted + transitions.reward
-        next_discounted = jnp.where(transitions.terminated | transitions.truncated, 0, discounted)
-        return NormalizerState(
-            state.in_use, running, state.returns.add(discounted), next_discounted
-        )
+            return state
+        discounted = self.gamma * state.discounted + _rewards(transitions)
+        state = state._replace(returns=state.returns.add(discounted), discounted=discounted)
+        return self.truncate(state, transitions.terminated | transitions.truncated)
+
+    def refreshed(self, state: NormalizerState) -> ObsMoments:
+        """The statistics to use in the next iteration."""
+        if state.taken is None:
+            return state.running
+
+        def choose(taken: Moments, running: Moments) -> Moments:
+            has_varied = (taken.samples > 0) & (taken.variance > 0)
+            mean, variance = trees.select(has_varied, taken[:2], running[:2])
+            return Moments(mean, variance, running.samples)
+
+        return {name: choose(state.taken[name], each) for name, each in state.running.items()}
 
     def of_dataset(self, state: NormalizerState, steps: Transition) -> NormalizerState:
         """The statistics of consecutive `steps`, in use at once."""
@@ -73,61 +105,79 @@ class Normalizer:
             total = self.gamma * before + step[0]
             return jnp.where(step[1], 0, total), total
 
-        ended = steps.terminated | steps.truncated
-        returns = jax.lax.scan(discount, jnp.float32(0), (steps.reward, ended))[1]
+        rewards, ended = _rewards(steps), steps.terminated | steps.truncated
+        returns = jax.lax.scan(discount, jnp.zeros_like(rewards[0]), (rewards, ended))[1]
         return state._replace(returns=state.returns.add(returns))
 
     def truncate(self, state: NormalizerState, envs: Array) -> NormalizerState:
         if state.discounted is None:
             return state
-        return state._replace(discounted=jnp.where(envs, 0, state.discounted))
+        return state._replace(discounted=jnp.where(envs, 0, state.discounted.T).T)
 
     def obs(self, moments: ObsMoments, obs: Obs) -> Obs:
+        seen, value = self.spaces.seen, self.spaces.as_seen(obs.value, jnp)
+
         def array_for(leaf: Leaf) -> Array:
             if leaf.name not in moments or not isinstance(leaf.space, Box):
-                return jnp.asarray(self.spaces.array(obs.value, leaf))
-            stats = moments[leaf.name]
-            std = stats.relative_std if self.normalize_obs == "auto" else stats.std
-            normalized = jnp.clip((self._floats(obs, leaf) - stats.mean) / std, -LIMIT, LIMIT)
+                return jnp.asarray(seen.array(value, leaf))
+            normalized = self._normalized(self._floats(value, leaf), moments[leaf.name])
             return normalized / leaf.space.scale  # The model applies the scale.
 
-        return obs._replace(value=self.spaces.build(array_for))
+        return obs._replace(value=seen.build(array_for))
 
     def batch(self, state: NormalizerState, batch: Batch) -> Batch:
-        def rescaled(reward: Array) -> Array:
-            if state.returns is not None:
-                # The mean is not subtracted, as that would change the optimal policy.
-                reward = jnp.clip(reward / state.returns.std, -LIMIT, LIMIT)
-            if self.clip_reward is not None:
-                reward = jnp.clip(reward, -self.clip_reward, self.clip_reward)
-            return reward
-
-        window = batch.window.with_reward(rescaled)
+        window, rewards = batch.window, _rewards(batch.window)
+        if state.returns is not None:
+            # The mean is not subtracted, as that would change the optimal policy.
+            rewards = jnp.clip(rewards / state.returns.std, -REWARD_LIMIT, REWARD_LIMIT)
+        if self.clip_reward is not None:
+            rewards = jnp.clip(rewards, -self.clip_reward, self.clip_reward)
+        if window.agents:
+            agents = window.agents._replace(reward=rewards[..., 1:])
+            window, rewards = window._replace(agents=agents), rewards[..., 0]
         obs, next_obs = (self.obs(state.in_use, obs) for obs in (window.obs, window.next_obs))
-        return batch._replace(window=window._replace(obs=obs, next_obs=next_obs))
+        return batch._replace(window=window._replace(obs=obs, next_obs=next_obs, reward=rewards))
 
     @staticmethod
     def is_vector(leaf: Leaf) -> bool:
         return isinstance(leaf.space, Box) and not leaf.space.is_image
 
+    def _normalized(self, floats: Array, moments: Moments) -> Array:
+        std = moments.relative_std if self.normalize_obs == "auto" else moments.std
+        if self.clip_obs is not None:
+            return jnp.clip((floats - moments.mean) / std, -self.clip_obs, self.clip_obs)
+        # A network has learnt nothing about an entry that never varied, and has no unit for it.
+        deviation = jnp.where(moments.variance > 0, floats - moments.mean, 0)
+        size, edge = jnp.abs(deviation), LINEAR_UP_TO * std
+        # The logarithms are apart, since the ratio may pass the largest float.
+        beyond = LINEAR_UP_TO * (1 + jnp.log(jnp.maximum(size, edge)) - jnp.log(edge))
+        return jnp.where(size > edge, jnp.sign(deviation) * beyond, deviation / std)
+
     def _leaves(self) -> list[Leaf]:
-        boxes = [leaf for leaf in self.spaces.leaves if isinstance(leaf.space, Box)]
+        boxes = [leaf for leaf in self.spaces.seen.leaves if isinstance(leaf.space, Box)]
         boxes = [leaf for leaf in boxes if not (self.spaces.agents and leaf.path == (ALIVE,))]
         if self.normalize_obs == "auto":
             return [leaf for leaf in boxes if self.is_vector(leaf)]
         return boxes if self.normalize_obs else []
 
-    def _added(self, moments: Moments, obs: Obs, leaf: Leaf) -> Moments:
-        floats = self._floats(obs, leaf)
+    def _added(self, moments: Moments, value: PyTree, leaf: Leaf) -> Moments:
+        floats, exact = self._floats(value, leaf), self.clip_obs is None
         if self.pools_goals and leaf.path in GOALS:
-            both = [self._floats(obs, leaf._replace(path=path)) for path in GOALS]
-            return moments.add(jnp.concatenate(both))
+            both = [self._floats(value, leaf._replace(path=path)) for path in GOALS]
+            return moments.add(jnp.concatenate(both), exact=exact)
         if not self.spaces.agents or (agent := Team.of(self.spaces).owner_of(leaf)) is None:
-            return moments.add(floats)
+            return moments.add(floats, exact=exact)
         # An absent agent's observation is only a blank.
-        alive = Team.of(self.spaces).alive(obs.value)[:, agent]
-        added = moments.add(floats, alive.reshape(-1, *[1] * len(leaf.space.shape)))
+        alive = Team.of(self.spaces).alive(value)[:, agent]
+        added = moments.add(floats, alive.reshape(-1, *[1] * len(leaf.space.shape)), exact)
         return trees.select(alive.any(), added, moments)
 
-    def _floats(self, obs: Obs, leaf: Leaf) -> Array:
-        return jnp.asarray(self.spaces.array(obs.value, leaf), jnp.float32)
+    def _floats(self, value: PyTree, leaf: Leaf) -> Array:
+        return jnp.asarray(self.spaces.seen.array(value, leaf), jnp.float32)
+
+
+def _rewards(steps: Transition) -> Array:
+    """For a team, its reward and then each agent's along a last axis."""
+    if steps.agents is None:
+        return steps.reward
+    return jnp.concatenate([steps.reward[..., None], steps.agents.reward], axis=-1)

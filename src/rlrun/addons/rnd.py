@@ -1,6 +1,6 @@
 """Random network distillation (Burda et al. 2019): a reward for observations that are new."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -69,9 +69,8 @@ class RND:
 
     @property
     def normalizer(self) -> Normalizer:
-        return Normalizer(
-            self.spaces, normalize_obs=True, normalize_reward=False, clip_reward=None, gamma=0
-        )
+        rewards: Any = {"normalize_reward": False, "clip_reward": None, "gamma": 0}
+        return Normalizer(self.spaces, normalize_obs=True, clip_obs=LIMIT, **rewards)
 
     def init(self, key: Key) -> RNDState:
         target, predictor = map(self.network.init_params, jax.random.split(key))

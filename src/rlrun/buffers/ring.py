@@ -78,6 +78,14 @@ class Ring(NamedTuple):
         )[0]
         return steps
 
+    def columns(self) -> dict[str, list[tuple[str, int]]]:
+        """For each of the `rows`, the name and the width of each field in it, in their order."""
+        prefixes = {"0": "", "1": "frame/"}  # The two halves of an `Entry`.
+        return {
+            array: [(prefixes[name[0]] + name[2:], width) for name, width in columns]
+            for array, columns in self.layout.columns().items()
+        }
+
     @property
     def slots(self) -> int:
         """The capacity in steps per env."""

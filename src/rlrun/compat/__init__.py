@@ -5,5 +5,4 @@ Nothing outside this package knows an old name.
 - `names`: renamed attributes, and records that were released as named tuples.
 - `parts`: the renamed classes and functions of `rlrun.parts`.
 - `configs`: `_target_`s that moved, and keys that were added.
-- `checkpoints`: tensor paths and headers of earlier formats.
 """

@@ -31,6 +31,7 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
         "munchausen": None,
         "munchausen_temperature": 0.03,
         "critic_hidden": None,
+        "lr_restarts": [],
     },
     "model": {
         "dueling_streams": False,

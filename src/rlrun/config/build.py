@@ -23,8 +23,9 @@ from rlrun.config.validate import (
     require_members,
     types_of,
 )
+from rlrun.core import matching
 from rlrun.core.component import register, with_array_leaves
-from rlrun.core.errors import UsageError, user_code
+from rlrun.core.errors import UsageError, user_code, warn_once
 from rlrun.core.protocols import (
     Addon,
     Buffer,
@@ -61,7 +62,8 @@ class Builder:
         self.built: dict[str, Env] = {}
         self.data_spaces: dict[str, Spaces] = {}
 
-    def setup(self, config: Config) -> Setup:
+    def setup(self, config: Config, learnt: Spaces | None = None) -> Setup:
+        """`learnt` are the spaces of weights that the run goes on from."""
         if config.train.offline:
             spaces = self._offline_spaces(config)
             env: Env = JaxVectorEnv(NoEnv(spaces), spaces)
@@ -69,7 +71,9 @@ class Builder:
         else:
             env = self.env(config.env, in_python=needs_python_loop(config))
             evaluation = self.env(eval_env(config))
-        evaluation.spaces.require_fit(env.spaces, "evaluation env")
+        if learnt:
+            env = as_learnt(env, learnt, "The agent of init.from")
+        evaluation = as_learnt(evaluation, env.spaces, "The training env", tells=not learnt)
         agent = build_agent(config, env.spaces)
         if isinstance(agent.buffer, HindsightReplay):
             buffer = dataclasses.replace(agent.buffer, goal_env=goal_env(config.env, env.spaces))
@@ -102,6 +106,14 @@ class Builder:
         return reshaped(self.data_spaces[key], config.env)
 
 
+def as_learnt(env: Env, learnt: Spaces, owner: str, tells: bool = True) -> Env:
+    """The env, with its observations and actions in the form of an agent's spaces."""
+    spaces = matching.matched(learnt, env.spaces, owner)
+    for notice in matching.notices(spaces, env.spaces) if tells else ():
+        warn_once(notice)
+    return env if spaces == env.spaces else dataclasses.replace(env, spaces=spaces)
+
+
 def needs_python_loop(config: Config) -> bool:
     """A buffer in host memory cannot be reached from within the JAX loop."""
     buffer = part_class("buffer", config.buffer)
@@ -109,13 +121,14 @@ def needs_python_loop(config: Config) -> bool:
 
 
 def build_agent(config: Config, spaces: Spaces) -> Agent:
-    provided: dict[str, Any] = {"spaces": spaces, "rollout": config.train.rollout, "expert": None}
+    provided: dict[str, Any] = {"spaces": spaces.seen, "rollout": config.train.rollout}
+    provided |= {"env_count": config.env.num_envs, "expert": None}
     # In this order, since a part can be given those before it.
     provided["model"] = _part("model", config.model, provided)
     provided["learner"] = _part("learner", config.learner, provided)
     require_fit(config.algo, provided["learner"], spaces)
     provided["policy"] = _part("policy", config.policy, provided)
-    provided["buffer"] = _part("buffer", config.buffer, provided)
+    provided["buffer"] = _part("buffer", config.buffer, provided | {"spaces": spaces})
     built = {
         each.name: _part("addon", each.values, provided) for each in addons.sections(config.addon)
     }
@@ -133,7 +146,9 @@ def build_agent(config: Config, spaces: Spaces) -> Agent:
             env.normalize_reward,
             env.clip_reward,
             gamma,
-            isinstance(provided["buffer"], HindsightReplay),
+            clip_obs=env.clip_obs,
+            pools_goals=isinstance(provided["buffer"], HindsightReplay),
+            keeps_taken=bool(config.init["from"] and config.init["fix_normalizer"]),
         ),
         addons=tuple(built.values()),
         addon_names=tuple(built),
@@ -144,7 +159,9 @@ def build_agent(config: Config, spaces: Spaces) -> Agent:
         precision=config.precision,
         distinct_keys=config.train.distinct_keys,
         offline=config.train.offline,
-        recurrence=build_recurrence(config, spaces, provided["model"], learner, provided["buffer"]),
+        recurrence=build_recurrence(
+            config, spaces.seen, provided["model"], learner, provided["buffer"]
+        ),
     )
     return with_array_leaves(agent)
 

@@ -1,6 +1,5 @@
 """Whether the parts of a setup can work together, found out without training."""
 
-import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,12 +19,8 @@ from rlrun.core.protocols import Checkable
 from rlrun.core.types import PyTree
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.learners.dqn import DQNLearner
-from rlrun.learners.sac import SACLearner
-from rlrun.learners.sql import SoftQLearner
 from rlrun.system import runtime
 from rlrun.system.cache import cached_shapes
-
-log = logging.getLogger(__name__)
 
 
 def check_parts(setup: Setup) -> None:
@@ -70,8 +65,6 @@ def check_parts(setup: Setup) -> None:
         raise UsageError(
             "env.normalize_reward does not apply to buffer=mixture, which sets its own rewards."
         )
-    if isinstance(learner, SoftQLearner | SACLearner) and learner.n_step > 1:
-        log.warning("An n-step soft target leaves out the entropy of the steps between its ends.")
     refuse_ignored_overrides(learner)
     munchausen = isinstance(learner, DQNLearner) and learner.munchausen is not None
     if munchausen and (cls := lacks_soft_target(type(learner))):

@@ -1,6 +1,7 @@
 """From what the user gave to a checked config: groups, then a file, then overrides."""
 
 import dataclasses
+import datetime
 from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ from rlrun.compat.configs import (
     is_of_first_release,
     without_added_keys,
 )
-from rlrun.config import addons, catalog, interpolation, stored, warm_start, yaml_files
+from rlrun.config import addons, catalog, interpolation, secrets, stored, warm_start, yaml_files
 from rlrun.config.groups import Composed, Option, Selection, compose_groups, stem
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job
-from rlrun.config.schema import ENV_IDENTITY, Config
+from rlrun.config.schema import ENV_IDENTITY, Config, as_dict
 from rlrun.config.validate import (
     LABELS,
+    fields_of,
     known_keys,
     lacks_soft_target,
     part_class,
@@ -27,6 +29,7 @@ from rlrun.config.validate import (
 )
 from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
+from rlrun.runs import migrations
 
 
 def compose(job: Job, sources: Sources) -> Config:
@@ -61,25 +64,27 @@ def _compose(job: Job, sources: Sources, inherited: nested.Tree) -> Config:
     for group in ("env", *catalog.PARTS):
         values[group] = {"name": names[group], **values[group]}
     if values.get("exp_name") is not None:
-        return validate(interpolation.resolve(_with_eval_env(values, dirs), sources.now))
+        return resolved(_with_eval_env(values, dirs), sources.now)
     # Named after the checked seed, in which 1e3 has become 1000.
     values = _with_eval_env(values | {"exp_name": "-"}, dirs)
-    config = validate(interpolation.resolve(values, sources.now))
+    config = resolved(values, sources.now)
     return dataclasses.replace(config, exp_name=f"{stem(names)}_seed{config.seed}")
 
 
 def amend(saved: Mapping[str, Any], job: Job, config_dirs: tuple[Path, ...] = ()) -> Config:
     """A stored config with some values changed. The current conf/ is not read for it."""
     changes = _with_eval_env(nested.nest(job), config_dirs)
-    values = nested.merge(saved, changes)
+    values = nested.merge(migrations.parts(saved, fields_of), changes)
     if "eval.env.name" in job:
         values["eval"]["env"] = changes["eval"]["env"]
-    return validate(interpolation.resolve(values))
+    return resolved(values)
 
 
-def reread(saved: Mapping[str, Any], job: Job | None = None, dirs: tuple[Path, ...] = ()) -> Config:
-    """`amend` for a checkpoint's config, whose interpolations have been resolved already."""
-    return amend(interpolation.escape(saved), job or {}, dirs)
+def resolved(values: nested.Tree, now: datetime.datetime | None = None) -> Config:
+    config = validate(interpolation.resolve(values, now))
+    if found := list(secrets.find(values)):
+        return dataclasses.replace(config, secrets=secrets.of_text(found, as_dict(config)))
+    return config
 
 
 def _with_addon_keys(values: nested.Tree, addon: Option) -> nested.Tree:

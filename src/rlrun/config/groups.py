@@ -4,7 +4,6 @@ import contextlib
 import copy
 import functools
 import hashlib
-import itertools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,12 +12,14 @@ from typing import Any, NamedTuple
 import hydra
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rlrun.config import addons, catalog, yaml_files
+from rlrun.config import addons, catalog
+from rlrun.config.user_files import UserFiles
 from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.system import cache
@@ -44,8 +45,9 @@ class Composed(NamedTuple):
 def loader(config_dirs: Sequence[Path] = ()) -> ConfigLoaderImpl:
     """Not `hydra.compose`, whose global state belongs to any Hydra program that calls rlrun."""
     path = create_config_search_path(str(catalog.CONF))
+    SourcesRegistry.instance().register(UserFiles)
     for folder in reversed(catalog.search_path(config_dirs)[:-1]):
-        path.prepend("user", f"file://{folder}")
+        path.prepend("user", f"{UserFiles.scheme()}://{folder}")
     return ConfigLoaderImpl(path)
 
 
@@ -163,10 +165,6 @@ def _compose_anew(selection: tuple[tuple[str, str], ...], config_dirs: Sequence[
         f"{'+' * (group not in catalog.GROUPS)}{group}='{name}'" for group, name in selection
     ]
     source = loader(config_dirs)
-    for folder, group in itertools.product(config_dirs, {*catalog.GROUPS, *dict(selection)}):
-        for file in (folder / group).rglob("*.yaml"):
-            with contextlib.suppress(OSError, yaml.YAMLError):  # Hydra says so, if it needs it.
-                yaml_files.read_within_limits(file)
     composed = load(source, "rlrun", overrides)
     picked = composed.hydra.runtime.choices
     choices: dict[str, Option] = {g: str(picked[g]) for g in catalog.GROUPS if g in picked}

@@ -3,7 +3,7 @@
 import datetime
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -11,6 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rlrun.core import limits, nested
 from rlrun.core.errors import UsageError
+from rlrun.core.escaping import escape, map_text
 
 WHOLE_TEXT_KEYS = ("exp_name", "run_dir", "init.from", "expert.model_path", "expert.data_path")
 """Their value is taken as typed: `007` is no number here, and a comma makes no sweep."""
@@ -21,15 +22,10 @@ _HARMLESS = re.compile(r"\$\{(?:[\w.]+|(?:share_of_steps|with_memory):[\w., ]+)\
 _NOW = re.compile(r"(?<!\\)\$\{now:([^${}]*)\}")
 
 
-def escape(value: Any) -> Any:
-    """Keep resolved text that looks like an interpolation from being resolved again."""
-    return _map_text(lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text), value)
-
-
 def resolve(values: Mapping[str, Any], now: datetime.datetime | None = None) -> nested.Tree:
     """`now` is for `${now:%H-%M}`, which is the same in every job of a command."""
     time = now or datetime.datetime.now()
-    values = _map_text(lambda text: _NOW.sub(lambda m: time.strftime(m[1]), text), values)
+    values = map_text(lambda text: _NOW.sub(lambda m: time.strftime(m[1]), text), values)
     _check_expansion(values)
     try:
         config = OmegaConf.create(_with_text_kept(values))
@@ -43,7 +39,31 @@ def resolve(values: Mapping[str, Any], now: datetime.datetime | None = None) -> 
 
 def resolvers_in(values: Any) -> list[str]:
     """The texts that call a resolver, such as `${oc.env:HOME}`, and so can read more than keys."""
-    return [text for text in _texts(values) if "${" in _HARMLESS.sub("", _live(text))]
+    return [text for _, text in texts(values) if "${" in _HARMLESS.sub("", _live(text))]
+
+
+def texts(node: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], str]]:
+    """Each text within a config, with the keys and indices that lead to it."""
+    if isinstance(node, str):
+        yield path, node
+    elif isinstance(node, Mapping | list):
+        for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
+            yield from texts(child, (*path, key))
+
+
+def reads_environment(values: Mapping[str, Any], path: tuple[Any, ...], text: str) -> bool:
+    """Whether the `text` at `path` reads an environment variable, or a key that does."""
+    waiting, seen = [(path, text)], {path}
+    while waiting:
+        path, text = waiting.pop()
+        if "oc.env" in text and resolvers_in(text):
+            return True
+        for reference in _references(tuple(map(str, path)), text):
+            target, node = _find(values, reference)
+            found = [each for each in texts(node, target) if each[0] not in seen]
+            seen |= {place for place, _ in found}
+            waiting += found if target else []
+    return False
 
 
 def _with_text_kept(values: Mapping[str, Any]) -> nested.Tree:
@@ -102,23 +122,8 @@ def _children(node: Any) -> dict[str, Any]:
     return {str(n): child for n, child in enumerate(node)} if isinstance(node, list) else {}
 
 
-def _texts(node: Any) -> Iterator[str]:
-    if isinstance(node, str):
-        yield node
-    for child in _children(node).values():
-        yield from _texts(child)
-
-
 def _live(text: str) -> str:
     return _ESCAPED.sub("", text)
-
-
-def _map_text(change: Callable[[str], str], value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _map_text(change, entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_map_text(change, entry) for entry in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def _share_of_steps(fraction: float, at_least: int = 1, *, _root_: DictConfig) -> int:

@@ -11,12 +11,15 @@ from rlrun.config import overrides, stored, yaml_files
 from rlrun.config.compose import compose
 from rlrun.config.env_objects import PassedEnv
 from rlrun.config.groups import compose_groups
-from rlrun.config.interpolation import escape, resolve
+from rlrun.config.interpolation import resolve
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Given, Job, Override
 from rlrun.config.schema import Config
+from rlrun.config.validate import fields_of
 from rlrun.core import nested
 from rlrun.core.errors import UsageError
+from rlrun.core.escaping import escape
+from rlrun.runs import migrations
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +57,8 @@ class Request:
         sources, from_file = Sources(config_dirs=tuple(config_dirs)), {}
         if config_file:
             options.append(f"--config={config_file}")
-            content, known = yaml_files.read(config_file), stored.stored_overrides(config_file)
+            content = migrations.parts(yaml_files.read_config(config_file), fields_of)
+            known = stored.stored_overrides(config_file)
             from_file = nested.flatten(
                 {key: content.pop(key) for key in list(content) if key.split("/")[0] == "hydra"}
             )
@@ -164,6 +168,8 @@ class Request:
     def _resolved(self, hydra: dict[str, Any]) -> dict[str, Any]:
         """Hydra resolves what refers to its own keys, but it does not see the job's config."""
         ours = [k for k, v in hydra.items() if "${" in str(v) and "${hydra" not in str(v)]
+        # A sweep stores its settings, and these may hold a password.
+        ours = [k for k in ours if k == "hydra.sweep.dir" or "oc.env" not in str(hydra[k])]
         if not ours:
             return hydra
         config = escape(compose(self._first_job(), self.sources).to_dict())

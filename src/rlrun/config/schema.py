@@ -4,12 +4,18 @@ The schema of a model, policy, buffer, learner or add-on is that class's own fie
 """
 
 import dataclasses
-from typing import Annotated, Any, Literal
+import os
+import re
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
+from rlrun.core.escaping import Unresolved
 from rlrun.core.fields import Count, Positive, PositiveSteps, Precision, Steps
+from rlrun.core.spaces import pick
+from rlrun.runs.files import FORMAT_VERSION
+from rlrun.runs.migrations import VERSION_KEY
 
 Text = Annotated[str, Meta(min_length=1)]
 Section = dict[str, Any]
@@ -19,7 +25,16 @@ ENV_IDENTITY = ("name", "id", "_target_", "kwargs", "wrappers", "schedule", "man
 """The keys of `env` that say which env it is, as opposed to how it is used."""
 
 WITHOUT_EFFECT = (
-    *("exp_name", "tags", "callbacks", "device", "devices", "deterministic", "threads"),
+    *(
+        VERSION_KEY,
+        "exp_name",
+        "tags",
+        "callbacks",
+        "device",
+        "devices",
+        "deterministic",
+        "threads",
+    ),
     *("log", "checkpoint", "eval.every", "eval.num_envs", "eval.random_play"),
     *("env.num_workers", "env.shared_memory", "env.timeout", "env.in_loop", "env.check_bounds"),
 )
@@ -46,6 +61,7 @@ class EnvConfig:
     action_bins: Annotated[int, Meta(ge=2, le=2**16)] | None
     action_factors: Annotated[tuple[Count, ...], Meta(min_length=1)] | None
     normalize_obs: bool | Literal["auto"]
+    clip_obs: Positive | None
     normalize_reward: bool
     clip_reward: Positive | None
     fire_on_reset: bool = True
@@ -115,8 +131,19 @@ class ExpertConfig:
     columns: ColumnsConfig = ColumnsConfig()
 
 
-INIT_KEYS: dict[str, Any] = {"from": Text | None, "checkpoint": Literal["last", "best"]}
+INIT_KEYS: dict[str, Any] = {
+    "from": Text | None,
+    "checkpoint": Literal["last", "best"],
+    "fix_normalizer": bool,
+}
 """The types in `init`, which is no dataclass because `from` is a word of Python's."""
+
+
+class Secret(NamedTuple):
+    """A value that is read from an environment variable."""
+
+    path: tuple[Any, ...]
+    interpolation: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,6 +172,8 @@ class Config:
     log: LogConfig
     checkpoint: CheckpointConfig
     callbacks: tuple[Text | Section, ...] = ()
+    secrets: tuple[Secret, ...] = ()
+    """No key, but what `resolved` has found."""
 
     @property
     def iteration_steps(self) -> int:
@@ -159,9 +188,24 @@ class Config:
         return steps + -steps % self.iteration_steps
 
     def to_dict(self) -> Section:
-        """As plain data, and without `run_dir`: a stored config is wherever its folder now is."""
-        plain: Section = msgspec.to_builtins(dataclasses.replace(self, run_dir=None))
-        return _with_lists(plain)  # type: ignore[no-any-return]
+        """As it is stored and sent: with no secret, and no `run_dir`, as a folder may move."""
+        values = {VERSION_KEY: FORMAT_VERSION} | as_dict(self) | {"run_dir": None}
+        for path, interpolation in values.pop("secrets"):
+            pick(values, tuple(path[:-1]))[path[-1]] = Unresolved(interpolation)
+        return values
+
+    def without_secrets(self, message: str) -> str:
+        """An env's error may quote its arguments."""
+        for secret in self.secrets:
+            for name in re.findall(r"oc\.env:\s*['\"]?(\w+)", secret.interpolation):
+                if value := os.environ.get(name):
+                    message = message.replace(value, f"${name}")
+        return message
+
+
+def as_dict(section: Any) -> Section:
+    """A config or one of its sections as plain data, with any secrets."""
+    return _with_lists(msgspec.to_builtins(section))  # type: ignore[no-any-return]
 
 
 def _with_lists(value: Any) -> Any:

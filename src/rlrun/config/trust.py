@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from rlrun.compat.configs import current_target
-from rlrun.config import interpolation
+from rlrun.config import interpolation, secrets
 from rlrun.core import nested
 from rlrun.core.errors import UsageError
 from rlrun.envs.python.factory import is_env_or_wrapper, is_registered
@@ -51,6 +51,8 @@ def remember(config: Mapping[str, Any], working_dir: str | None = None) -> None:
     for target in _foreign(config):
         ownership.remember(target.name, target.arguments)
         ownership.remember(working_dir or os.getcwd(), target.package)
+    for use in _uses_of_secrets(config):
+        ownership.remember(*use)
 
 
 def remember_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
@@ -59,6 +61,8 @@ def remember_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Non
         if target not in _foreign(before):
             ownership.remember(target.name, target.arguments)
             ownership.remember(os.getcwd(), target.package)
+    for use in _uses_of_secrets(after):
+        ownership.remember(*use)
 
 
 def check(config: Mapping[str, Any], source: Path, folder: RunFolder | None, trust: bool) -> None:
@@ -70,19 +74,27 @@ def check(config: Mapping[str, Any], source: Path, folder: RunFolder | None, tru
         folder: Its run. The user's own modules are also looked for where that was started.
         trust: The user trusts it, now and from now on.
     """
-    for text in interpolation.resolvers_in(config):
-        raise UsageError(
-            f"{source} holds {text!r}. A stored config may only refer to its own keys."
-        )
+    refuse_resolvers(config, source)
     working_dir = folder.working_dir if folder else None
     if trust:
         remember(config, working_dir)
+    for text, *receivers in _uses_of_secrets(config):
+        is_known = ownership.is_remembered(text, *receivers)
+        if not (is_known or (folder and ownership.was_made_here(folder))):
+            raise refusal(f"{source} holds {text!r}, which reads your environment variables")
     for target in _foreign(config):
         if folder and working_dir and _may_import_from(folder, target):
             add_to_import_path(working_dir, first=False)
         is_known = ownership.is_remembered(target.name, target.arguments)
         if not is_known and (reason := _why_not(target, folder)):
             raise refusal(f"{source} names {target.name} in {target.key}, which {reason}")
+
+
+def refuse_resolvers(config: Mapping[str, Any], source: Path) -> None:
+    if texts := interpolation.resolvers_in(secrets.unread(nested.nest(config))):
+        raise UsageError(
+            f"{source} holds {texts[0]!r}. A stored config may only refer to its own keys."
+        )
 
 
 def find_user_code(config: Mapping[str, Any], folder: RunFolder) -> None:
@@ -146,6 +158,13 @@ def _foreign(config: Mapping[str, Any]) -> list[Target]:
         return (looked_up or is_own) and "${" not in target.name
 
     return [target for target in targets(config) if not is_plain(target)]
+
+
+def _uses_of_secrets(config: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
+    """Each one's interpolation, with the code that could be given it and its other arguments."""
+    for path, text in secrets.find(nested.nest(config)):
+        sections = ("env", "eval") if path[0] in ("env", "eval") else path[:1]
+        yield text, *(each for each in targets(config) if nested.is_under(each.key, sections))
 
 
 def _may_import_from(folder: RunFolder, target: Target) -> bool:

@@ -16,16 +16,18 @@ import msgspec
 from rlrun.compat.configs import current_target
 from rlrun.config import addons, cells, optimizers
 from rlrun.config.catalog import GROUPS, PARTS
+from rlrun.config.evaluated_env import evaluated_env
 from rlrun.config.other_names import our_name
-from rlrun.config.schema import ENV_IDENTITY, INIT_KEYS, Config, EnvConfig, Points, Section
+from rlrun.config.schema import INIT_KEYS, Config, EnvConfig, Points, Section, as_dict
 from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
 from rlrun.core.fields import CELL, OPTIMIZER, Required
 from rlrun.system.importing import import_object
 
-PROVIDED = ("spaces", "model", "learner", "rollout", "expert", "goal_env")
+PROVIDED = ("spaces", "model", "learner", "rollout", "env_count", "expert", "goal_env")
 """Fields that a part gets from the run, and not from its section."""
 
+NORMALIZING = ("normalize_obs", "clip_obs", "normalize_reward")
 LABELS = ("name", "_target_")
 
 
@@ -42,7 +44,7 @@ def validate(values: Mapping[str, Any]) -> Config:
     checked["init"] = _check_init(checked.get("init", {}))
     checked["env"] = _with_checked_schedule(checked["env"], "env.")
     config = Config(**checked)
-    for key in ("num_envs", "action_bins", "action_factors", "normalize_obs", "normalize_reward"):
+    for key in ("num_envs", "action_bins", "action_factors", *NORMALIZING):
         if key in config.eval.env:
             raise UsageError(f"eval.env.{key} cannot differ from env.{key}. See eval.num_envs.")
     eval_env(config)
@@ -57,12 +59,8 @@ def validate(values: Mapping[str, Any]) -> Config:
 
 def eval_env(config: Config) -> EnvConfig:
     """`env`, with what `eval.env` changes."""
-    base, changes = config.to_dict()["env"], config.eval.env
-    if changes.get("name", base["name"]) != base["name"]:
-        base = {key: value for key, value in base.items() if key not in ENV_IDENTITY}
-    elif isinstance(fixed := changes.get("kwargs"), Mapping):
-        base["schedule"] = {k: v for k, v in base["schedule"].items() if k not in fixed}
-    checked = check_fields(EnvConfig, nested.merge(base, changes), "eval.env.")
+    merged = evaluated_env(as_dict(config.env), config.eval.env)
+    checked = check_fields(EnvConfig, merged, "eval.env.")
     return _with_checked_schedule(EnvConfig(**checked), "eval.env.")
 
 
@@ -96,6 +94,10 @@ def settable(cls: type | None) -> dict[str, Any]:
     return {} if cls is None else {k: v for k, v in types_of(cls).items() if k not in PROVIDED}
 
 
+def fields_of(group: str, section: Mapping[str, Any]) -> dict[str, Any]:
+    return settable(part_class(group, section))
+
+
 def lacks_soft_target(learner: type | None) -> type | None:
     """The class whose `td_target` Munchausen targets would pass over, if there is one."""
     for cls in inspect.getmro(learner or object):
@@ -126,6 +128,7 @@ def check_fields(
     cls: type | None, values: Mapping[str, Any], prefix: str, other_keys: Iterable[str] = ()
 ) -> dict[str, Any]:
     hints = settable(cls) if prefix.partition(".")[0] in PARTS else types_of(cls)
+    hints = {key: hint for key, hint in hints.items() if (cls, key) != (Config, "secrets")}
     for key, value in values.items():
         if key not in hints:
             raise _unknown_key(prefix, nested.flatten({key: value}), hints, other_keys)
@@ -201,7 +204,7 @@ def _check_part(key: str, section: Mapping[str, Any], other_keys: Iterable[str])
 def _check_init(section: Section) -> Section:
     for key in section.keys() - INIT_KEYS.keys():
         raise unknown_name("key", f"init.{key}", [f"init.{valid}" for valid in INIT_KEYS])
-    values = {"from": None, "checkpoint": "last"} | section
+    values = {"from": None, "checkpoint": "last", "fix_normalizer": True} | section
     return {key: _convert(values[key], hint, f"init.{key}") for key, hint in INIT_KEYS.items()}
 
 

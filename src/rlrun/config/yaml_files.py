@@ -6,17 +6,30 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config.interpolation import escape
+from rlrun.config import text_keys
 from rlrun.core import limits, nested
 from rlrun.core.errors import UsageError
+from rlrun.core.escaping import escape
+from rlrun.runs import migrations
 
 
 def read(path: Path) -> nested.Tree:
+    if not isinstance(values := load(path), dict) or not values:
+        raise UsageError(
+            f"{path} must hold keys and values, but is {'a list' if values else 'empty'}."
+        )
+    return nested.nest(values)
+
+
+def load(path: Path, group: str = "") -> Any:
+    """Whatever the file holds. It may be an option of a `group`."""
     try:
-        loaded = OmegaConf.load(io.BytesIO(read_within_limits(path)))
+        content = read_within_limits(path)
+        values = OmegaConf.to_container(OmegaConf.load(io.BytesIO(content)))
+        return text_keys.as_typed(values, yaml.load(content, yaml.CBaseLoader), "", group)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror or 'it holds no keys'}.") from None
     except yaml.reader.ReaderError as error:
@@ -26,11 +39,11 @@ def read(path: Path) -> nested.Tree:
     except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
         reason = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise UsageError(f"{path} is not valid YAML: {reason}") from None
-    if not isinstance(loaded, DictConfig) or not loaded:
-        raise UsageError(
-            f"{path} must hold keys and values, but is {'a list' if loaded else 'empty'}."
-        )
-    return nested.nest(OmegaConf.to_container(loaded))  # type: ignore[arg-type]
+
+
+def read_config(path: Path) -> nested.Tree:
+    """A whole or partial config, which an earlier release may have stored."""
+    return migrations.config(read(path), path)
 
 
 def read_within_limits(path: Path) -> bytes:

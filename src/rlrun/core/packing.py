@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rlrun.core.trees import by_name
 from rlrun.core.types import PyTree
 
 Arrays: TypeAlias = dict[str, Any]
@@ -91,6 +92,15 @@ class Layout:
 
         places, structure = jax.tree.flatten(place(dtype, 0), lambda x: isinstance(x, _Place))
         return Layout(structure, tuple(places), raw_bytes=True)
+
+    def columns(self) -> dict[str, list[tuple[str, int]]]:
+        """For each packed array, the path and the width of each leaf in it, in their order."""
+        found: dict[str, list[tuple[str, int]]] = {}
+        numbered = self.structure.unflatten(range(len(self.places)))
+        for name, number in by_name(numbered).items():
+            if (place := self.places[number]).columns:
+                found.setdefault(place.array, []).append((name, math.prod(place.shape)))
+        return found
 
     def pack(self, tree: PyTree, xp: Any = jnp) -> Arrays:
         """The packed arrays of `tree`. With `xp=numpy` this runs on the host."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rlrun.core import masks
@@ -93,6 +94,18 @@ class Leaf(NamedTuple):
             )
 
 
+class Columns(Struct, frozen=True):
+    """The vector that an agent has learnt from a table, and where an observation has its entries.
+
+    Attributes:
+        names: Those of the table's columns.
+        places: For each, the name of a `Leaf` and an index into its flattened array.
+    """
+
+    names: tuple[str, ...]
+    places: tuple[tuple[str, int], ...]
+
+
 class Spaces(Struct, frozen=True, dict=True):
     """An env's observation and action spaces, which are all that an agent knows about the env.
 
@@ -101,12 +114,14 @@ class Spaces(Struct, frozen=True, dict=True):
         action: `Choices`, `Continuous`, or `Parts` of those.
         masked: Whether the env gives an action mask with each observation.
         agents: The names of a team's agents. `of_team` makes such spaces.
+        columns: If the networks read a vector of the observation's entries in its place.
     """
 
     obs: ObsSpace
     action: ActionSpace
     masked: bool = False
     agents: tuple[str | int, ...] = ()
+    columns: Columns | None = None
 
     @staticmethod
     def of_team(agents: Mapping[Any, Spaces], state: ObsSpace | None = None) -> Spaces:
@@ -135,7 +150,27 @@ class Spaces(Struct, frozen=True, dict=True):
 
     def with_action(self, action: ActionSpace, masked: bool) -> Spaces:
         """The same observations and agents, with other actions or masks."""
-        return Spaces(self.obs, action, masked, self.agents)
+        return Spaces(self.obs, action, masked, self.agents, self.columns)
+
+    @functools.cached_property
+    def seen(self) -> Spaces:
+        """The spaces that the networks have, whose observations `as_seen` gives."""
+        if self.columns is None:
+            return self
+        names = self.columns.names
+        return Spaces(Box((len(names),), names=names), self.action, self.masked)
+
+    def as_seen(self, value: PyTree, xp: Any) -> PyTree:
+        """An `Obs.value`, with any leading axes, as the networks read it."""
+        if self.columns is None:
+            return value
+        flat = {}
+        for leaf in self.leaves:
+            array, space = xp.asarray(self.array(value, leaf), np.float32), leaf.space
+            leading = array.shape[: array.ndim - space.blank().ndim]
+            offset = np.float32(space.starts if isinstance(space, Choices) else 0)
+            flat[leaf.name] = array.reshape(*leading, -1) + offset
+        return xp.stack([flat[name][..., index] for name, index in self.columns.places], axis=-1)
 
     @functools.cached_property
     def leaves(self) -> tuple[Leaf, ...]:
@@ -148,9 +183,7 @@ class Spaces(Struct, frozen=True, dict=True):
         boxes = [part for _, part, _ in action_parts(self.action) if not part.sizes]
         if len(boxes) < 2:
             return boxes[0] if boxes else None
-        bounds = (
-            np.where(box.has_bounds(), (box.low, box.high), [[-np.inf], [np.inf]]) for box in boxes
-        )
+        bounds = (np.where(box.has_bounds(), box.range, [[-np.inf], [np.inf]]) for box in boxes)
         low, high = np.concatenate(list(bounds), axis=1).tolist()
         return Continuous(tuple(low), tuple(high), (len(low),))
 
@@ -315,7 +348,7 @@ class Spaces(Struct, frozen=True, dict=True):
                 path: (space.shape, space.blank().dtype, isinstance(space, Choices) and str(space))
                 for path, space in spaces.leaves
             }
-            acted = [(path, str(space)) for path, space in arrays_of(spaces.action)]
+            acted = [(path, str(_as_declared(part))) for path, part in arrays_of(spaces.action)]
             return observed, dict(acted) if any_key_order else acted
 
         if form(self) != form(env):
@@ -325,6 +358,10 @@ class Spaces(Struct, frozen=True, dict=True):
 
     def __str__(self) -> str:
         return f"observations {self.obs}, actions {self.action}{' with masks' * self.masked}"
+
+
+def _as_declared(part: Any) -> Any:
+    return replace(part, span=None) if isinstance(part, Continuous) else part
 
 
 def no_legal_choice(spaces: Spaces, env: int, dim: int) -> str:

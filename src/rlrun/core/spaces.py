@@ -108,6 +108,8 @@ class Continuous(Struct, frozen=True, tag=True):
         shape: The shape of the env's actions.
         dtype: The dtype of the env's actions.
         names: The name of each dimension, if they have names as a table's columns do.
+        span: The lows and highs that [-1, 1] stands for, if an agent has learnt other ones than
+            these bounds. Its actions keep within both.
     """
 
     low: tuple[float, ...]
@@ -115,6 +117,12 @@ class Continuous(Struct, frozen=True, tag=True):
     shape: tuple[int, ...]
     dtype: str = "float32"
     names: tuple[str, ...] = ()
+    span: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+
+    @property
+    def range(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The lows and highs that [-1, 1] stands for."""
+        return self.span or (self.low, self.high)
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -146,17 +154,20 @@ class Continuous(Struct, frozen=True, tag=True):
         """`[dim]`: which dimensions are `bounded`."""
         # Many envs write their dtype's largest number for "no bound".
         largest = min(float(np.finfo(self.dtype).max), 1e30)
-        return np.asarray((np.abs([self.low, self.high]) < largest).all(axis=0))
+        return np.asarray((np.abs(self.range) < largest).all(axis=0))
 
     @functools.cache  # noqa: B019 - it takes longer than a cheap env's step
     def _range(self) -> tuple[NDArray[Any], ...]:
-        finite = self.has_bounds()
-        low, high = np.where(finite, self.low, -1), np.where(finite, self.high, 1)
-        return (low + high) / 2, (high - low) / 2, np.array(self.low), np.array(self.high)
+        finite, (least, most) = self.has_bounds(), self.range
+        low, high = np.where(finite, least, -1), np.where(finite, most, 1)
+        limits = np.maximum(least, self.low), np.minimum(most, self.high)
+        return (low + high) / 2, (high - low) / 2, *limits
 
     def __str__(self) -> str:
-        low, high = (b[0] if len(set(b)) == 1 else list(b) for b in (self.low, self.high))
-        return f"Box({low}, {high}, {list(self.shape)})"
+        bounds = (self.low, self.high, *(self.span or ()))
+        low, high, *span = (b[0] if len(set(b)) == 1 else list(b) for b in bounds)
+        within = f" from {span[0]} to {span[1]}" if span else ""
+        return f"Box({low}, {high}, {list(self.shape)}){within}"
 
 
 class Binned(Struct, frozen=True, tag=True):

@@ -30,6 +30,7 @@ class Stream(enum.IntEnum):
     EVAL_ACT = 6
     LOADED_AGENT = 7
     SEARCH = 8
+    RECORD = 9
 
     def key(self, seed: ArrayLike, step: Step | None = None) -> Key:
         import jax  # Env workers use this module without JAX.

@@ -1,6 +1,5 @@
 """The data that passes between envs, buffers, learners and policies."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, TypeAlias
 
@@ -151,11 +150,6 @@ class Transition(Record):
         return Outcome(
             self.next_obs, self.reward, self.terminated, self.truncated, agents=self.agents
         )
-
-    def with_reward(self, change: Callable[[Array], Array]) -> "Transition":
-        """A copy with the reward changed, and in a team each agent's too."""
-        agents = self.agents and self.agents._replace(reward=change(self.agents.reward))
-        return self._replace(reward=change(self.reward), agents=agents)
 
 
 class Sequences(Record):

@@ -30,7 +30,7 @@ class FunctionRun(NamedTuple):
     config: Config
     spaces: Spaces
     step: int = 0
-    """Together with the config's seed, it determines the episodes."""
+    """Of the run whose env it plays, if there is one."""
 
     def policy(self, envs: SyncVectorEnv, episode: Episode) -> Act:
         if self.name == RANDOM:

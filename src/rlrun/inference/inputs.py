@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.matching import position
 from rlrun.core.signature import ALIVE, STATE, Leaf, Spaces, no_legal_choice
-from rlrun.core.spaces import Parts
+from rlrun.core.spaces import Box, Parts
 from rlrun.core.team import Team, with_mask_apart
 from rlrun.core.types import Obs
 
@@ -22,6 +23,8 @@ class Inputs(NamedTuple):
 def read_inputs(spaces: Spaces, obs: Any, mask: Any, use_mask: bool, state: Any = None) -> Inputs:
     if spaces.agents:
         return _of_team(Team.of(spaces), obs, mask, use_mask, state)
+    if isinstance(spaces.obs, Box) and spaces.obs.names:
+        obs = _by_name(spaces.obs.names, obs)
     if _is_list_of_observations(spaces, obs):
         obs = jax.tree.map(
             lambda *parts: np.stack(parts), *obs, is_leaf=lambda x: isinstance(x, list)
@@ -34,7 +37,15 @@ def read_inputs(spaces: Spaces, obs: Any, mask: Any, use_mask: bool, state: Any 
     def array_for(leaf: Leaf) -> Any:
         array = np.asarray(leaf.pick(obs))
         leaf.check_form(array.shape[batched:], array.dtype)
-        return leaf.encode(array.reshape(count, *leaf.space.shape))
+        with np.errstate(over="ignore"):
+            encoded = leaf.encode(array := array.reshape(count, *leaf.space.shape))
+        if not (is_finite := np.isfinite(encoded)).all():
+            place = np.argwhere(~is_finite)[0]
+            raise UsageError(
+                f"The observation{leaf.name} holds {array[tuple(place)]} at "
+                f"{place[1 - batched :].tolist()}, and an agent takes only finite float32 numbers."
+            )
+        return encoded
 
     value = spaces.build(array_for)
     mask = spaces.mask_within(obs) if mask is None and spaces.masked else mask
@@ -75,6 +86,25 @@ def _of_team(team: Team, observations: Any, masks: Any, use_mask: bool, state: A
         return Inputs(Obs(value, _legal(spaces, masks, count)), rows)
     has_masks = any(each.batch.mask is not None for each in read.values())
     return Inputs(Obs(value, legal if has_masks else None), rows)
+
+
+def _by_name(names: tuple[str, ...], obs: Any) -> Any:
+    """An agent that has learnt from a table also takes a row, or columns, by their names."""
+    if isinstance(obs, list) and obs and hasattr(obs[0], "keys"):
+        return [_by_name(names, row) for row in obs]
+    if not hasattr(obs, "keys"):  # As a dict has, and a row or a frame of pandas.
+        return obs
+    entries = {}
+    for key in obs.keys():  # noqa: SIM118 - a row of pandas iterates over its values
+        values = np.asarray(obs[key])
+        if position(f"{key}_0", names) is None or position(str(key), names) is not None:
+            entries[str(key)] = values
+        else:  # A column of lists.
+            entries |= {f"{key}_{n}": each for n, each in enumerate(np.moveaxis(values, -1, 0))}
+    places, columns = [position(name, list(entries)) for name in names], list(entries.values())
+    if None in places:
+        raise UsageError(f"The observation lacks '{names[places.index(None)]}', of {list(names)}.")
+    return np.stack([columns[place] for place in places if place is not None], axis=-1)
 
 
 def _is_list_of_observations(spaces: Spaces, obs: Any) -> bool:

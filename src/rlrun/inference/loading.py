@@ -12,11 +12,10 @@ import jax
 import numpy as np
 
 from rlrun.agent import Actor, Agent
-from rlrun.config import overrides, resources, trust, yaml_files
-from rlrun.config.build import Builder, Setup, build_agent
+from rlrun.config import overrides, resources, secrets, trust, yaml_files
+from rlrun.config.build import Builder, Env, Setup, as_learnt, build_agent
 from rlrun.config.checks import state_shapes
-from rlrun.config.compose import reread
-from rlrun.config.interpolation import escape
+from rlrun.config.compose import amend
 from rlrun.config.request import Request
 from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
@@ -72,15 +71,27 @@ def load_run(
 ) -> LoadedRun:
     runtime.prepare()
     saved = open_checkpoint(path, checkpoint, trusted)
+    config, env = _evaluation_of(saved, texts, config_dirs)
+    env = as_learnt(env, saved.header.spaces, "The agent")
+    agent, actor = restore_actor(saved, env.spaces)
+    setup = Setup(config, agent, env, env)
+    runtime.start(config.device, resources.threads_for(setup, usable_cores()))
+    return LoadedRun(setup, actor, saved.header.step)
+
+
+def _evaluation_of(
+    saved: Checkpoint, texts: overrides.Given, config_dirs: Sequence[Path]
+) -> tuple[Config, Env]:
+    """A stored run's config with an evaluation's overrides, and the env that it names."""
     job = {
         _for_evaluation(key): value
         for key, value in overrides.single_job(overrides.parse(texts)).items()
     }
     # The device that a run was trained on need not be the one that evaluates it.
     defaults: overrides.Job = {"device": "auto"}
-    if not reread(saved.header.config).eval.episodes:
+    if not amend(saved.header.config, {}).eval.episodes:
         defaults["eval.episodes"] = EPISODES
-    config = reread(saved.header.config, defaults | job, tuple(config_dirs))
+    config = amend(saved.header.config, defaults | job, tuple(config_dirs))
     for key in job:
         if not nested.is_under(key, ("eval", "seed", "device", "threads", "log.info")):
             raise UsageError(
@@ -92,11 +103,7 @@ def load_run(
         env = Builder(usable_cores()).env(eval_env(config))
     for reason in env.refusals if isinstance(env, PythonEnv) else ():
         log.warning(reason)
-    saved.header.spaces.require_fit(env.spaces, "agent")
-    agent, actor = restore_actor(saved)
-    setup = Setup(config, agent, env, env)
-    runtime.start(config.device, resources.threads_for(setup, usable_cores()))
-    return LoadedRun(setup, actor, saved.header.step)
+    return config, env
 
 
 def load_function(
@@ -107,8 +114,10 @@ def load_function(
     if name != RANDOM:
         find_function(name)
     if arguments and ("=" not in arguments[0] or os.path.exists(arguments[0])):
-        run = load_run(Path(arguments[0]), checkpoint, arguments[1:], config_dirs, trusted)
-        return FunctionRun(name, run.config, run.spaces, run.step)
+        saved = open_checkpoint(Path(arguments[0]), checkpoint, trusted)
+        config, env = _evaluation_of(saved, arguments[1:], config_dirs)
+        runtime.start(config.device, 1)
+        return FunctionRun(name, config, env.spaces, saved.header.step)
     config = Request.of(arguments, None, config_dirs).config()
     if not config.eval.episodes:
         raise UsageError("An evaluation needs at least one episode.")
@@ -126,13 +135,16 @@ def open_checkpoint(path: Path, which: str, trusted: bool = False, env: bool = T
     if saved.version == 1 and folder:
         config = saved.header.config = _with_keys_as_stored(config, folder)
     unused = ("expert", "callbacks", "log", *(() if env else ("env", "eval")))
+    config = saved.header.config = secrets.unread(config, unused)
+    trust.refuse_resolvers(config, saved.path)
     used = {key: value for key, value in config.items() if key not in unused}
-    trust.check(escape(used), saved.path, folder, trusted)
+    trust.check(used, saved.path, folder, trusted)
     return saved
 
 
-def restore_actor(saved: Checkpoint) -> tuple[Agent, Actor]:
-    agent = build_agent(reread(saved.header.config), saved.header.spaces)
+def restore_actor(saved: Checkpoint, spaces: Spaces | None = None) -> tuple[Agent, Actor]:
+    """`spaces` are those of another env, once they are matched with the agent's own."""
+    agent = build_agent(amend(saved.header.config, {}), spaces or saved.header.spaces)
     return agent, saved.fill({"actor": state_shapes(agent).actor})["actor"]
 
 
@@ -156,7 +168,7 @@ def _folder_of(checkpoint: Path) -> RunFolder | None:
 def _with_keys_as_stored(config: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
     """A header of format 1 turned every dict's keys into text. The run's YAML has kept them."""
     with contextlib.suppress(UsageError, TypeError):
-        typed = yaml_files.read(folder.config_file)
+        typed = yaml_files.read_config(folder.config_file)
         for key in config.keys() & typed.keys():
             if json.loads(json.dumps(typed[key])) == config[key]:
                 config = config | {key: typed[key]}

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlrun.core.streams import Stream
 from rlrun.envs.datasets.recording import Recording, stack
 from rlrun.envs.python.sync import SyncVectorEnv
+from rlrun.envs.python.vector import Episode
 from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun
 from rlrun.loops.evaluation import (
@@ -22,13 +24,18 @@ Run = LoadedRun | FunctionRun
 
 def play_episode(run: Run, envs: SyncVectorEnv, number: int, on_step: OnStep) -> EpisodeStats:
     """Play the evaluation's episode of this number in a single env."""
+    return _play(run, envs, eval_episode(run.config.seed, 0, number), on_step)
+
+
+def _play(run: Run, envs: SyncVectorEnv, episode: Episode, on_step: OnStep) -> EpisodeStats:
     # A large episode count, so that this episode is never ignored as padding.
     settings = EvalSettings(2**31, run.config.eval.max_steps, run.config.eval.deterministic)
-    episode = eval_episode(run.config.seed, run.step, number)
     return play_python_envs(settings, run.policy(envs, episode), envs, [episode], on_step)
 
 
 def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
+    """No evaluation has this episode, so an imitator is not scored on what it was shown."""
+    episode = Episode(run.config.seed, Stream.RECORD, 0, number)
     adapter, spaces = envs.adapters[0], envs.spaces
     observations, masks, steps = [], [], []
 
@@ -43,7 +50,7 @@ def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
             action = spaces.action.decode(actions[0])
             steps.append((action, *adapter.record[["reward", "terminated", "truncated"]].item()))
 
-    play_episode(run, envs, number, record)
+    _play(run, envs, episode, record)
     actions, rewards, terminations, truncations = stack(steps)
     truncations[-1] |= not terminations[-1]  # Where eval.max_steps cut it.
     return Recording(
@@ -53,5 +60,5 @@ def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
         terminations=terminations,
         truncations=truncations,
         masks=stack(masks) if masks else None,
-        seed=eval_episode(run.config.seed, run.step, number).seed,
+        seed=episode.seed,
     )

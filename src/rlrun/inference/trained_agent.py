@@ -204,6 +204,8 @@ class AgentEpisode(TrainedAgent):
 
     def add_reward(self, reward: Any) -> None:
         """Tell it the last step's reward, as an agent with `model.previous_reward` needs."""
+        if not np.isfinite(reward).all():
+            raise UsageError(f"A reward must be finite, not {reward}.")
         self._close_step()
         if self._memory:
             shape = self._memory.first.shape

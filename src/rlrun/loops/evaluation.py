@@ -22,6 +22,7 @@ from rlrun.core.metrics import FAULTS
 from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
 from rlrun.core.types import Action, Key, Memory, Metrics, Obs, Outcome, PyTree
+from rlrun.envs.jax.as_gymnasium import episode_key, episode_seed
 from rlrun.envs.jax.vector import EnvState
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.vector import Episode, Start, VectorEnv
@@ -51,7 +52,7 @@ class EvalSettings:
 
 
 class EvalPolicy(NamedTuple):
-    """An agent at one step of its run. The seed and the step determine the episodes."""
+    """An agent at one step of its run, which sets how much it explores."""
 
     settings: EvalSettings
     agent: Agent
@@ -70,13 +71,12 @@ class EvalPolicy(NamedTuple):
         return action, self.agent.remember(self.actor, obs, action)
 
     def key(self, draw: Any) -> Key:
-        return jax.random.fold_in(Stream.EVAL_ACT.key(self.seed, self.step), draw)
+        return jax.random.fold_in(Stream.EVAL_ACT.key(self.seed), draw)
 
 
 def random_policy(spaces: Spaces, episodes: Sequence[Episode]) -> Act:
     """Uniformly random legal actions for Python envs, which need no compiling."""
-    seeds = (episode._replace(stream=Stream.EVAL_ACT).seed for episode in episodes)
-    generators = [np.random.default_rng(seed) for seed in seeds]
+    generators = [np.random.default_rng([each.seed, Stream.EVAL_ACT]) for each in episodes]
     dtype = spaces.blank_action().dtype
 
     def noise(*shape: int) -> Any:
@@ -166,22 +166,24 @@ def _run_episodes(
 
 
 def play_jax_envs(
-    settings: EvalSettings, step: Step, at_random: Array, run: RunSpec, actor: Actor
+    settings: EvalSettings, step: Step, at_random: Array, run: RunSpec, actor: Actor, seeds: Array
 ) -> EpisodeStats:
-    """All the episodes at once, within a compiled program."""
-    key = Stream.EVAL_ENV.key(run.seed, step)
+    """All the episodes at once, within a compiled program. Each has one of the `seeds`."""
+    keys_at = jax.vmap(episode_key, (0, None))
 
     def step_envs(envs: EnvState, action: Action, time: Array) -> tuple[EnvState, Obs, Outcome]:
-        envs, outcome = run.env.step(envs, action, jax.random.fold_in(key, time + 1))
+        # An env goes on from a fresh start once it has ended, as it may not step past its end.
+        envs, outcome = jax.vmap(run.env.step_one)(envs, action, keys_at(seeds, time + 1))
+        envs = trees.select_rows(outcome.terminated | outcome.truncated, first, envs)
         return envs, envs.obs, outcome
 
-    envs = run.env.reset(jax.random.fold_in(key, 0), settings.episodes)
+    envs = first = jax.vmap(run.env.reset_one)(keys_at(seeds, 0))
     stats = EpisodeStats.start(np.ones(settings.episodes, bool))
     stats = stats._replace(info=jax_info.blank(run.env, settings.episodes))
     policy = EvalPolicy(settings, run.agent, actor, run.seed, step)
 
     def act(obs: Obs, draw: Array) -> tuple[Action, Memory | None]:
-        random = run.agent.at_random(obs, policy.key(draw)).action
+        random = run.agent.at_random(obs, jax.random.fold_in(policy.key(draw), seeds[0])).action
         action, memory = policy.act(obs, draw)
         return jnp.where(at_random, random, action), memory
 
@@ -221,15 +223,16 @@ def play_python_envs(
     return stats._replace(info=info.columns(envs.episode_info()))
 
 
-def eval_episode(seed: int, step: int, number: int) -> Episode:
-    return Episode(seed, Stream.EVAL_ENV, step, number)
+def eval_episode(seed: int, series: int, number: int) -> Episode:
+    """Every policy is evaluated on series 0, so that scores are paired. Random play takes more."""
+    return Episode(seed, Stream.EVAL_ENV, series, number)
 
 
 class Evaluator(Protocol):
     def __call__(
         self, actors: Sequence[Actor], step: int, at_random: bool = False
     ) -> list[EpisodeStats]:
-        """One evaluation for each run of a batch, of its actor or else of random play."""
+        """One evaluation for each run of a batch. For random play, `step` is the series."""
 
     def close(self) -> None: ...
 
@@ -241,18 +244,33 @@ class JaxEvaluator:
         self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings, actor: Actor
     ) -> None:
         self.batch, self.runs, self.settings = batch, batch.stack(runs), settings
-        examples = (settings, Step.at(0), np.False_, self.runs, batch.stacked_shapes(actor))
+        self.run_seeds = [int(run.seed) for run in runs]
+        self.seeds = self._seeds_of(0)
+        shapes = batch.stacked_shapes(actor)
+        examples = (settings, Step.at(0), np.False_, self.runs, shapes, self.seeds)
         self.program = batch.compile(play_jax_envs, *examples, shared=3, digest=runs[0].digest())
 
     def __call__(
         self, actors: Sequence[Actor], step: int, at_random: bool = False
     ) -> list[EpisodeStats]:
         shared = (self.settings, Step.at(step), np.bool_(at_random))
-        stats = self.program(*shared, self.runs, self.batch.stack(actors))
+        seeds = self._seeds_of(step) if at_random else self.seeds
+        stats = self.program(*shared, self.runs, self.batch.stack(actors), seeds)
         return self.batch.split(jax.device_get(stats))
 
     def close(self) -> None:
         pass
+
+    def _seeds_of(self, series: int) -> Array:
+        """Those that the env's Gymnasium form would use, in which a function plays."""
+
+        @functools.cache
+        def of_run(seed: int) -> NDArray[np.uint32]:
+            episodes = (eval_episode(seed, series, n) for n in range(self.settings.episodes))
+            return np.array([episode_seed(np.random.default_rng(e.seed)) for e in episodes])
+
+        seeds: Array = self.batch.stack([of_run(seed) for seed in self.run_seeds])
+        return seeds
 
 
 class PythonEvaluator:
@@ -285,9 +303,9 @@ class PythonEvaluator:
         policy = jax.device_put(
             EvalPolicy(self.settings, self.agent, actors[0], np.uint32(self.seed), Step.at(step))
         )
-        count, rounds = self.settings.episodes, []
+        count, series, rounds = self.settings.episodes, step if at_random else 0, []
         for first in range(0, count, self.num_envs):
-            episodes = [eval_episode(self.seed, step, first + n) for n in range(self.num_envs)]
+            episodes = [eval_episode(self.seed, series, first + n) for n in range(self.num_envs)]
             act = random_policy(envs.spaces, episodes) if at_random else policy.act
             rounds.append(
                 play_python_envs(self.settings, act, envs, episodes, lambda _: self.heartbeat())

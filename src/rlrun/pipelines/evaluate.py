@@ -51,7 +51,7 @@ class Evaluation:
 
 
 def evaluate(run: Run, render: bool = False) -> Evaluation:
-    """With no overrides this plays the same episodes as training's evaluation at that step."""
+    """The env and the seed alone fix the episodes, whichever policy plays them."""
     if isinstance(run, LoadedRun) and not render:
         stats = _play_agent(run)
     else:

@@ -33,7 +33,7 @@ def resume(
     with locked(path):
         resuming.check_folder(folder, consent)
         config = resuming.amended_config(folder, overrides.single_job(overrides.parse(changes)))
-        if resuming.is_finished(folder.read_result(), config):
+        if resuming.is_finished(folder.result_or_failure(), config):
             advice = resuming.how_to_go_on(config, folder)
             log.warning(f"{path} is already finished, and is left as it is. {advice}")
             return folder.read_result()
@@ -44,6 +44,6 @@ def resume(
             )
         with naming_working_dir(folder):
             checked = Preflight()(config, folder)
-        run = resuming.reopen(folder, checked, on_progress, callbacks)
+        run = resuming.reopen(folder, checked, on_progress, callbacks, consent)
         with StopRequest() as stop:
             return train_alone(run, checked.devices, stop)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rlrun.config import stored, yaml_files
+from rlrun.config import presets, stored, yaml_files
 from rlrun.config.request import Request
 from rlrun.runs import provenance
 from rlrun.runs.folder import RunFolder, claimed
@@ -18,6 +18,7 @@ from rlrun.training.trainer import train_alone
 
 def train(request: Request, on_progress: OnProgress, callbacks: Sequence[Any] = ()) -> Result:
     config = request.config()
+    presets.announce(config, request.sources.config_dirs)
     checked = Preflight()(config)
     origin = provenance.describe(
         arguments=["train", *request.options, *request.texts],

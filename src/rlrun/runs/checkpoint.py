@@ -1,5 +1,6 @@
 """Checkpoints: a pytree as named tensors in a safetensors file, under a JSON header."""
 
+import functools
 import math
 import shutil
 from pathlib import Path
@@ -12,14 +13,13 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from rlrun.compat import checkpoints as migrations
 from rlrun.core import limits
 from rlrun.core.errors import RunError, UsageError
 from rlrun.core.signature import Spaces
 from rlrun.core.spaces import Choices
 from rlrun.core.trees import by_name, is_key, name_of
 from rlrun.core.types import PyTree
-from rlrun.runs import checksums
+from rlrun.runs import checksums, columns, migrations
 from rlrun.runs.evidence import Evidence
 from rlrun.runs.files import FORMAT_VERSION, check_format, from_json, replacing, to_json
 from rlrun.system.runtime import host_device
@@ -51,13 +51,19 @@ class Counters(msgspec.Struct):
 class Header(msgspec.Struct):
     step: Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
     config: dict[str, Any]
+    """As `config.yaml` has it."""
     spaces: Spaces
     counters: Counters
+    dataset_sha256: str | None = None
+    """Of the data of an offline run."""
+    columns: dict[str, list[tuple[str, int]]] = {}
+    """For each tensor of a replay, the name and the width of each field in it."""
 
 
 def save(path: Path, header: Header, tree: PyTree) -> None:
     """On a CPU the tensors are views of the live state, so saving needs no second copy of it."""
     tensors = {name: _to_numpy(leaf) for name, leaf in by_name(tree).items()}
+    header = msgspec.structs.replace(header, columns=columns.of_replays(tree))
     metadata = {
         "format_version": str(FORMAT_VERSION),
         "rlrun": to_json(msgspec.to_builtins(header)),
@@ -90,8 +96,8 @@ class Checkpoint:
             if has_checksum and metadata.get(checksums.KEY) != checksums.of_file(path):
                 raise UsageError(f"{path} is damaged: its content does not match its checksum.")
             limits.check_size(f"The header of {path}", len(metadata["rlrun"]) / 100, 0)
-            header = migrations.header(from_json(metadata["rlrun"]), self.version)
-            limits.check_tree(f"The header of {path}", header)
+            limits.check_tree(f"The header of {path}", header := from_json(metadata["rlrun"]))
+            header = migrations.header(header, self.version, path)
             self.header = msgspec.convert(header, Header)
             _check_spaces(self.header.spaces, path)
         except UsageError:
@@ -102,18 +108,38 @@ class Checkpoint:
     def fill(self, shapes: PyTree) -> PyTree:
         """Read the tensors that a tree of shapes names. A leaf `...` takes any shape."""
         self.check_fit(shapes)
+        replays = columns.of_replays(shapes)
         with safe_open(self.path, "numpy", backend="pread") as file:
 
             def read(keys: Any, like: Any) -> Any:
+                name = self._stored_name(keys)
                 is_large = like is not ... and like.size * like.dtype.itemsize > PIECE_BYTES
                 if is_large and host_device():
-                    return self._read_in_pieces(self._stored_name(keys), like)
-                tensor = file.get_tensor(self._stored_name(keys))
-                return (
-                    jax.random.wrap_key_data(tensor) if like is not ... and is_key(like) else tensor
-                )
+                    tensor = self._read_in_pieces(name, like)
+                else:
+                    tensor = file.get_tensor(name)
+                if wanted := replays.get(name_of(keys)):
+                    return self._by_column(name, tensor, wanted)
+                if like is not ... and is_key(like):
+                    return jax.random.wrap_key_data(tensor)
+                if like is not ... and self._lacks_agent_axis(name, tensor.shape, like):
+                    return tensor[..., None].repeat(like.shape[-1], axis=-1)
+                return tensor
 
             return jax.tree.map_with_path(read, shapes)
+
+    def _by_column(self, name: str, tensor: Any, wanted: columns.Columns) -> Any:
+        stored = self.header.columns.get(name) or migrations.columns(wanted)
+        if sorted(stored) != sorted(wanted):
+            raise UsageError(
+                f"{self.path} does not fit this run: '{name}' has the columns {dict(stored)}, "
+                f"not {dict(wanted)}."
+            )
+        return tensor if stored == wanted else columns.rearranged(tensor, stored, wanted)
+
+    def _lacks_agent_axis(self, name: str, shape: tuple[int, ...], like: Any) -> bool:
+        is_shorter = len(like.shape) == len(shape) + 1 and like.shape[:-1] == shape
+        return is_shorter and migrations.lacks_agent_axis(name, self.version)
 
     def _stored_name(self, keys: Any) -> str:
         return migrations.tensor_name(name_of(keys), self.names, self.version)
@@ -129,12 +155,18 @@ class Checkpoint:
                 array = _paste(array, file.get_slice(name)[where], start, axis).block_until_ready()
         return array
 
+    def fits(self, name: str, like: Any) -> bool:
+        """Whether `fill` can give this stored tensor the shape of `like`."""
+        shape = self.shapes[name]
+        return shape == like.shape or self._lacks_agent_axis(name, shape, like)
+
+    @functools.cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         with safe_open(self.path, "numpy") as file:
             return {name: tuple(file.get_slice(name).get_shape()) for name in self.names}
 
     def check_fit(self, shapes: PyTree) -> None:
-        stored = self.shapes()
+        stored = self.shapes
         with safe_open(self.path, "numpy") as file:
             floats = {name for name in self.names if "F" in file.get_slice(name).get_dtype()}
         for keys, leaf in jax.tree.leaves_with_path(shapes):
@@ -144,7 +176,7 @@ class Checkpoint:
                 continue
             if (name in floats) != jnp.issubdtype(leaf.dtype, jnp.floating):
                 raise UsageError(f"{self.path} is damaged: '{name}' has another dtype.")
-            if stored[name] != leaf.shape:
+            if not self.fits(name, leaf):
                 raise UsageError(
                     f"{self.path} does not fit this run: '{name}' has the shape "
                     f"{list(stored[name])}, not {list(leaf.shape)}."

@@ -17,7 +17,7 @@ from rlrun.core.errors import UsageError
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """The format of runs, sweeps and checkpoints. Raise it if an older rlrun would misread them."""
 
 _DRAFT_PREFIX = ".draft-"

@@ -29,15 +29,18 @@ class Checkpointer:
         except UsageError as error:
             log.warning(f"{error} It is kept as {set_aside(best).name}, and the run goes on.")
 
-    def begin(self, header: Header, agent: Agent, dataset: str | None) -> None:
-        """Of a `dataset` only the place and a hash are kept."""
+    def begin(self, header: Header, agent: Agent, dataset: str | None) -> str | None:
+        """Of a `dataset` only the place and a hash are kept. Returns that hash."""
         self.folder.checkpoint("last").parent.mkdir(exist_ok=True)
         if not isinstance(agent.buffer, UsesExpert) or self.folder.expert_file.exists():
-            return
+            return None
         if not dataset:
             checkpoint.save(self.folder.expert_file, header, agent.buffer.expert)
-        elif not self.folder.dataset_file.exists():
-            DatasetNote.of(dataset, agent.buffer.expert).write(self.folder)
+            return None
+        note = DatasetNote.of(dataset, agent.buffer.expert)
+        if not self.folder.dataset_file.exists():
+            note.write(self.folder)
+        return note.sha256
 
     def save_last(self, header: Header, actor: Actor, snapshot: dict[str, Any]) -> None:
         checkpoint.save(self.folder.checkpoint("last"), header, {"actor": actor, **snapshot})

@@ -75,12 +75,23 @@ def gather(setup: Setup) -> Ring:
 
 
 def require_unchanged(config: Config, expert: Ring, folder: RunFolder) -> None:
-    location, note = config.expert.data_path, DatasetNote.read(folder)
-    if location and note and note.sha256 != DatasetNote.of(location, expert).sha256:
+    """For a run that holds no copy of its data."""
+    location, last = config.expert.data_path, folder.checkpoint("last")
+    if not location:
+        return
+    note, saved = DatasetNote.read(folder), Checkpoint(last).header if last.exists() else None
+    known = (saved and saved.dataset_sha256) or (note and note.sha256)
+    otherwise = f"To go on with the data as it is, start a run with init.from={folder.path}."
+    if saved and not known:
+        missing = folder.dataset_file if config.train.offline else folder.expert_file
+        raise UsageError(
+            f"{missing} is missing, so nothing shows that {location} is the data that this run "
+            f"began with. Put that file back. {otherwise}"
+        )
+    if known and known != DatasetNote.of(location, expert).sha256:
         raise UsageError(
             f"The dataset {location} has changed since this run began. Put the old one back, or "
-            "name it in expert.data_path. To go on with the new one, start a run with "
-            f"init.from={folder.path}."
+            f"name it in expert.data_path. {otherwise}"
         )
 
 

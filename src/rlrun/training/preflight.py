@@ -54,7 +54,8 @@ class Preflight:
         if config.run_dir:
             refuse_taken(Path(config.run_dir).expanduser())
         config = expert.with_data_found(config, folder) if folder else config
-        setup = self.builder.setup(config)
+        source = warm_start.source_of(config, folder)
+        setup = self.builder.setup(config, source.header.spaces if source else None)
         self._forget_earlier_traces(setup)
         for env in (setup.env, setup.eval_env):
             for reason in env.refusals if isinstance(env, PythonEnv) else ():
@@ -71,8 +72,8 @@ class Preflight:
         checks.check_devices(setup, devices if runs_here else None)
         checks.check_parts(setup)
         hooks.check(config)
-        if config.init["from"] and not (folder and folder.checkpoint("last").exists()):
-            setup = warm_start.with_warm_start(setup, self.warm_start_notices)
+        if source and not (folder and folder.checkpoint("last").exists()):
+            setup = warm_start.with_warm_start(setup, source, self.warm_start_notices)
         if expert.wants_expert(setup):
             setup = expert.with_expert(setup, self._expert(setup, folder))
         if (program := (program_of(setup), config.eval.episodes)) not in self.seen:
@@ -103,7 +104,16 @@ class Preflight:
         config = setup.config
         # With memory, the transitions are stored in a form that depends on the agent.
         form = setup.agent.recurrence and (config.model, setup.agent.window)
-        key = repr((config.expert, config.env, config.eval.max_steps, config.algo, form))
+        key = repr(
+            (
+                config.expert,
+                config.env,
+                config.eval.max_steps,
+                setup.agent.spaces,
+                config.algo,
+                form,
+            )
+        )
         if key not in self.experts:
             self.experts[key] = expert.gather(setup)
         if folder:

@@ -11,6 +11,7 @@ from rlrun.agent import Actor
 from rlrun.config.build import Setup
 from rlrun.config.hooks import callback_makers
 from rlrun.core.errors import RunError, user_code
+from rlrun.core.escaping import escape
 from rlrun.inference.evaluation import cut_notice
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.loops.reports import Reports, raise_fault
@@ -54,6 +55,7 @@ class TrainingRun:
             self.counters.best_eval_return = None  # The best model is gone, so the next one is.
         self.result = folder.read_result()
         self.error: RunError | None = None
+        self.dataset_sha256: str | None = None
         self.log = RunLog(folder, self.config, self.counters.log_lines)
         self.callbacks = Callbacks(callbacks, Run(self))
         self.on_warning: Callable[[str], None] = lambda message: None
@@ -68,7 +70,7 @@ class TrainingRun:
             named = [make() for make in callback_makers(self.config)]
         self.callbacks.callbacks = [*named, *self.callbacks.callbacks]
         dataset = self.config.expert.data_path if self.config.train.offline else None
-        self.checkpoints.begin(self._header(), self.setup.agent, dataset)
+        self.dataset_sha256 = self.checkpoints.begin(self._header(), self.setup.agent, dataset)
         self.set_status("running")
 
     # What is due.
@@ -171,7 +173,7 @@ class TrainingRun:
                 self.on_warning(f"Warning at step {self.step:,}: {warning['message']}")
 
     def fail(self, error: RunError) -> None:
-        self.error, self.result.error = error, str(error)
+        self.error, self.result.error = error, self.config.without_secrets(str(error))
         try:
             self.set_status("failed")
         except OSError:
@@ -200,4 +202,5 @@ class TrainingRun:
 
     def _header(self) -> Header:
         counters = msgspec.structs.replace(self.counters, log_lines=self.log.json.lines)
-        return Header(self.step, self.config.to_dict(), self.setup.agent.spaces, counters)
+        config = escape(self.config.to_dict())
+        return Header(self.step, config, self.setup.agent.spaces, counters, self.dataset_sha256)

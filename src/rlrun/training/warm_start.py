@@ -9,15 +9,17 @@ import jax
 
 from rlrun.config.build import Setup
 from rlrun.config.checks import state_shapes
+from rlrun.config.schema import Config
 from rlrun.config.warm_start import open_source
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.runs.checkpoint import Checkpoint
+from rlrun.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 ACTING, OBS_MOMENTS = "the network that acts", "the observation normaliser"
-TEMPERATURE = "the temperature"
+TEMPERATURE, RETURN_MOMENTS = "the temperature", "the reward normaliser"
 
 PARTS = {
     ACTING: ("learner/params/policy", "learner/params"),
@@ -25,7 +27,7 @@ PARTS = {
     "the critics": ("learner/training/critics/params",),
     TEMPERATURE: ("learner/training/log_alpha",),
     OBS_MOMENTS: ("normalizer/in_use",),
-    "the reward normaliser": ("normalizer/returns",),
+    RETURN_MOMENTS: ("normalizer/returns",),
 }
 """Where each part may lie in an agent's state. A part is taken whole or not at all."""
 
@@ -37,9 +39,18 @@ IN_CHECKPOINT = {
 }
 
 
-def with_warm_start(setup: Setup, told: set[str]) -> Setup:
+def source_of(config: Config, folder: RunFolder | None) -> Checkpoint | None:
+    """For a run with `init.from`: that checkpoint, until it has one of its own."""
+    if not config.init["from"]:
+        return None
+    if folder and folder.checkpoint("last").exists():
+        return Checkpoint(folder.checkpoint("last"))
+    return open_source(config.init)
+
+
+def with_warm_start(setup: Setup, saved: Checkpoint, told: set[str]) -> Setup:
     """`told` holds the notices given so far, which a sweep gives once for all its runs."""
-    saved, config = open_source(setup.config.init), setup.config
+    config = setup.config
     shapes = trees.by_name(state_shapes(setup.agent))
     stored = {
         place + name.removeprefix(prefix): name
@@ -54,15 +65,23 @@ def with_warm_start(setup: Setup, told: set[str]) -> Setup:
     taken = [part for part in ours if part in theirs]
     if saved.header.config["learner"].get("initial_alpha") != config.learner.get("initial_alpha"):
         taken = [part for part in taken if part != TEMPERATURE]
-    tensors, stored_shapes = dict[str, Any](), saved.shapes()
+    tensors, stored_shapes = dict[str, Any](), saved.shapes
     for part in taken:
         new = {key: shapes[name].shape for key, name in ours[part].items()}
         old = {key: stored_shapes[stored[name]] for key, name in theirs[part].items()}
+        for key in new.keys() & old.keys():
+            if saved.fits(stored[theirs[part][key]], shapes[ours[part][key]]):
+                old[key] = new[key]
+        if part == RETURN_MOMENTS and new != old:  # Of another team.
+            taken = [other for other in taken if other != part]
+            continue
         _require_fit(saved, part, new, old)
         wanted = {stored[theirs[part][key]]: shapes[name] for key, name in ours[part].items()}
         read = saved.fill(wanted)
         tensors |= {name: read[stored[theirs[part][key]]] for key, name in ours[part].items()}
-    tensors |= {n.replace("in_use", "running", 1): x for n, x in tensors.items() if "in_use" in n}
+    in_use = {name: x for name, x in tensors.items() if name.startswith("normalizer/in_use")}
+    for copy in ("running", "taken"):
+        tensors |= {name.replace("in_use", copy, 1): x for name, x in in_use.items()}
     for notice in _notices(saved, setup, taken, [part for part in ours if part not in taken]):
         if notice not in told:
             log.warning(notice)

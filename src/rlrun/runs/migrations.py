@@ -1,0 +1,157 @@
+"""What earlier formats stored, turned into today's as it is opened. No file is rewritten.
+
+Nothing outside this module knows of an earlier format. A stored run keeps the behaviour that it ran
+with, so a key that its config lacks gets the value that stands for that behaviour.
+"""
+
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rlrun.core import nested
+from rlrun.core.errors import UsageError
+from rlrun.core.escaping import escape
+from rlrun.runs.files import FORMAT_VERSION, check_format
+
+VERSION_KEY = "format_version"
+
+# Configs.
+
+EARLIER_VALUES: nested.Tree = {
+    "precision": "default",
+    "env": {"fire_on_reset": True, "schedule": {}, "clip_obs": 10.0},
+    "train": {"distinct_keys": False, "offline": False},
+    "expert": {"policy": None},
+    "init": {"from": None, "checkpoint": "last", "fix_normalizer": False},
+}
+"""The keys that configs have gained, with the values that stand for the formats without them."""
+
+EARLIER_FIELDS: nested.Tree = {
+    "learner": {
+        "optimizer": "adam",
+        "target_unit": "steps",
+        "critic_lr": None,
+        "alpha_lr": None,
+        "average_errors": False,
+        "normalize_value": False,
+        "initial_std": 1.0,
+        "bounds_coef": None,
+        "target_entropy_share": 0.2,
+        "munchausen": None,
+        "munchausen_temperature": 0.03,
+        "critic_hidden": None,
+        "lr_restarts": [],
+        "long_episodes": False,
+    },
+    "model": {
+        "dueling_streams": False,
+        "memory": "none",
+        "memory_size": 64,
+        "previous_action": True,
+        "previous_reward": False,
+        "share": True,
+        "batch_norm": False,
+        "residual": False,
+    },
+    "buffer": {"sequence_length": 16, "burn_in": 4},
+}
+"""Likewise for the fields of parts, of which each class has only some."""
+
+
+def config(stored: nested.Tree, source: Path) -> nested.Tree:
+    """A config file, with no code imported. A file of a few settings stays as it is.
+
+    Once that code is trusted, `parts` completes it.
+    """
+    version = stored.get(VERSION_KEY)
+    if version is not None:
+        if not isinstance(version, int):
+            raise UsageError(f"{source} is damaged: its {VERSION_KEY} is {version!r}.")
+        check_format(version, source)
+        return stored
+    if not _is_whole(stored):
+        return stored
+    return {VERSION_KEY: 2} | nested.merge(EARLIER_VALUES, stored)
+
+
+def parts(
+    values: Mapping[str, Any], fields_of: Callable[[str, Any], Container[str]]
+) -> nested.Tree:
+    """`values` without their version, and with the fields that their parts have gained since."""
+    completed = {key: value for key, value in values.items() if key != VERSION_KEY}
+    if values.get(VERSION_KEY, FORMAT_VERSION) < FORMAT_VERSION:
+        for group, earlier in EARLIER_FIELDS.items():
+            fields = fields_of(group, values[group])
+            completed[group] = {k: v for k, v in earlier.items() if k in fields} | values[group]
+    return completed
+
+
+def _is_whole(values: Mapping[str, Any]) -> bool:
+    parts = (values.get(group) for group in ("model", "policy", "buffer", "learner"))
+    has_parts = all(isinstance(part, Mapping) and "_target_" in part for part in parts)
+    return has_parts and "checkpoint" in values
+
+
+# Checkpoints.
+
+FORMAT_1_PATHS = (
+    # Adam's state was stored bare, and is now the first entry of Optax's chain.
+    (r"(learner/training/(?:critics/)?(?:alpha_)?)opt_state(?:/0)?/", r"\1moments/"),
+    (r"learner/training/0/", "learner/training/"),
+    # TD3 counted its updates by Adam's own count.
+    (r"learner/training/critics/updates$", "learner/training/critics/moments/count"),
+    # There was one add-on at most.
+    (r"agent/addons/0\b", "agent/addon"),
+    (r"agent/addons/0/opt_state/", "agent/addon/moments/"),
+    (r"^action_log/", "journal/"),
+    # A Batch within the state of a user's part.
+    (r"/valid$", "/stored"),
+    (r"/indices$", "/origin"),
+)
+"""Patterns in today's tensor paths, and what stood in their place."""
+
+ONE_FOR_ALL_AGENTS = r"/normalizer/(returns/(mean|variance)|discounted)$|/value_moments/\w+$"
+"""Tensors that had no axis of agents before format 3."""
+
+COLUMN_ORDER = (
+    *("obs/value", "obs/mask"),
+    *("obs/memory/carry", "obs/memory/first", "obs/memory/action", "obs/memory/reward"),
+    *("action", "log_prob", "next_obs/value", "next_obs/mask"),
+    *("next_obs/memory/first", "next_obs/memory/action", "next_obs/memory/reward"),
+    *("reward", "terminated", "truncated", "extras"),
+    *("agents/reward", "agents/terminated", "agents/truncated", "frame/place", "frame/age"),
+)
+"""The order of a replay's fields before format 3, which names them."""
+
+
+def header(stored: Any, version: int, source: Path) -> Any:
+    if version >= 3 or not isinstance(stored, dict):
+        return stored
+    stored = {"counters" if key == "ledger" else key: value for key, value in stored.items()}
+    if isinstance(stored.get("config"), dict):  # It held resolved text.
+        stored["config"] = config(escape(stored["config"]), source)
+    return stored
+
+
+def tensor_name(name: str, stored: Container[str], version: int) -> str:
+    """A tensor's name in a file. A user's part keeps its own names, so those are tried first."""
+    if version > 1:
+        return name
+    candidates = (name, *(re.sub(pattern, old, name) for pattern, old in FORMAT_1_PATHS))
+    return next((candidate for candidate in candidates if candidate in stored), name)
+
+
+def lacks_agent_axis(name: str, version: int) -> bool:
+    """Whether a stored tensor may hold one entry that each agent of a team now has a copy of."""
+    return version < 3 and bool(re.search(ONE_FOR_ALL_AGENTS, name))
+
+
+def columns(present: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:
+    """The columns of a replay that does not name them, from those that it would have today."""
+
+    def place(column: tuple[str, int]) -> int:
+        fields = (f"{column[0]}/".startswith(f"{field}/") for field in COLUMN_ORDER)
+        return next((n for n, is_field in enumerate(fields) if is_field), len(COLUMN_ORDER))
+
+    return sorted(present, key=place)
