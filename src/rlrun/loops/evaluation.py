@@ -39,6 +39,9 @@ Act = Callable[[Obs, Any], tuple[Any, Memory | None]]
 An episode's first observation may come without a memory.
 """
 
+Dims = tuple[bool, ...]
+"""For each dimension of the action, whether it is drawn at random. Empty: none is."""
+
 OnStep = Callable[[NDArray[Any] | None], None]
 """Called after the envs' reset with None, and after each step with the actions."""
 
@@ -91,6 +94,14 @@ def random_policy(spaces: Spaces, episodes: Sequence[Episode]) -> Act:
         return np.hstack(parts).astype(dtype), None
 
     return act
+
+
+def partly_random(act: Act, random: Act, dims: Dims) -> Act:
+    def mixed(obs: Obs, draw: Any) -> tuple[Any, Memory | None]:
+        action, memory = act(obs, draw)
+        return np.where(dims, random(obs, draw)[0], action), memory
+
+    return mixed
 
 
 class EpisodeStats(NamedTuple):
@@ -230,7 +241,7 @@ def eval_episode(seed: int, series: int, number: int) -> Episode:
 
 class Evaluator(Protocol):
     def __call__(
-        self, actors: Sequence[Actor], step: int, at_random: bool = False
+        self, actors: Sequence[Actor], step: int, at_random: bool = False, random_dims: Dims = ()
     ) -> list[EpisodeStats]:
         """One evaluation for each run of a batch. For random play, `step` is the series."""
 
@@ -244,16 +255,17 @@ class JaxEvaluator:
         self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings, actor: Actor
     ) -> None:
         self.batch, self.runs, self.settings = batch, batch.stack(runs), settings
+        self.no_dims = np.zeros(runs[0].agent.spaces.action_dims, bool)
         self.run_seeds = [int(run.seed) for run in runs]
         self.seeds = self._seeds_of(0)
         shapes = batch.stacked_shapes(actor)
-        examples = (settings, Step.at(0), np.False_, self.runs, shapes, self.seeds)
+        examples = (settings, Step.at(0), self.no_dims, self.runs, shapes, self.seeds)
         self.program = batch.compile(play_jax_envs, *examples, shared=3, digest=runs[0].digest())
 
     def __call__(
-        self, actors: Sequence[Actor], step: int, at_random: bool = False
+        self, actors: Sequence[Actor], step: int, at_random: bool = False, random_dims: Dims = ()
     ) -> list[EpisodeStats]:
-        shared = (self.settings, Step.at(step), np.bool_(at_random))
+        shared = (self.settings, Step.at(step), self.no_dims | (random_dims or at_random))
         seeds = self._seeds_of(step) if at_random else self.seeds
         stats = self.program(*shared, self.runs, self.batch.stack(actors), seeds)
         return self.batch.split(jax.device_get(stats))
@@ -290,7 +302,7 @@ class PythonEvaluator:
         self.envs: VectorEnv | None = None
 
     def __call__(
-        self, actors: Sequence[Actor], step: int, at_random: bool = False
+        self, actors: Sequence[Actor], step: int, at_random: bool = False, random_dims: Dims = ()
     ) -> list[EpisodeStats]:
         try:
             envs = self.envs = self.envs or self.env.open(self.num_envs)
@@ -307,6 +319,8 @@ class PythonEvaluator:
         for first in range(0, count, self.num_envs):
             episodes = [eval_episode(self.seed, series, first + n) for n in range(self.num_envs)]
             act = random_policy(envs.spaces, episodes) if at_random else policy.act
+            if random_dims:
+                act = partly_random(act, random_policy(envs.spaces, episodes), random_dims)
             rounds.append(
                 play_python_envs(self.settings, act, envs, episodes, lambda _: self.heartbeat())
             )

@@ -1,10 +1,10 @@
 """What a run has shown so far about its health. It is saved with each checkpoint."""
 
 import math
-from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 class Returns(msgspec.Struct, frozen=True):
@@ -15,7 +15,7 @@ class Returns(msgspec.Struct, frozen=True):
     episodes: int
 
     @staticmethod
-    def of(returns: Sequence[float]) -> "Returns":
+    def of(returns: ArrayLike) -> "Returns":
         values = np.asarray(returns, float)
         return Returns(values.mean().item(), values.std().item(), len(values))
 
@@ -40,6 +40,9 @@ class Evidence(msgspec.Struct):
         largest_reward: The largest absolute reward, as the learner saw it.
         lr_sum: The learning rate, summed over the updates.
         kl_sum: The policy's KL divergence, summed over the updates.
+        sides: For each agent of a team: its `random` return and, in a game, its `evaluations` and
+            its `best` among others that play at random.
+        is_game: Whether the agents' returns cancel out, so that their mean says nothing.
     """
 
     random: Returns | None = None
@@ -53,3 +56,5 @@ class Evidence(msgspec.Struct):
     largest_reward: float = 0.0
     lr_sum: float = 0.0
     kl_sum: float = 0.0
+    sides: dict[str, "Evidence"] = {}
+    is_game: bool = False

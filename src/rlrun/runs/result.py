@@ -12,6 +12,13 @@ class RunWarning(TypedDict):
     message: str
 
 
+class Side(TypedDict):
+    """An agent's mean return among others that play at random: as trained, and at random itself."""
+
+    against_random: float
+    random_return: float
+
+
 @dataclasses.dataclass
 class Result:
     """A run's folder, and the fields of its `result.json`.
@@ -23,7 +30,8 @@ class Result:
         steps: The env steps taken, summed over all envs.
         updates: The gradient steps taken.
         eval_return: The mean return of the evaluation at `steps`, or None if there was none.
-        best_eval_return: The highest mean return of any evaluation.
+        best_eval_return: The highest mean return of any evaluation. With `sides`, the highest mean
+            of their `against_random`.
         compile_s: The seconds spent setting up and compiling the training loop.
         train_s: The seconds spent in the training loop.
         wall_s: The seconds in all, with evaluating and saving.
@@ -33,6 +41,8 @@ class Result:
         warnings: The ways in which it fails to learn, each with a `code` and a `message`.
         total_steps: The steps that it is set to train for.
         stopped: Whether a callback ended it.
+        sides: For a team whose returns cancel out, each agent's `against_random` and
+            `random_return`.
     """
 
     run_dir: Path
@@ -51,3 +61,4 @@ class Result:
     warnings: list[RunWarning] = dataclasses.field(default_factory=list)
     total_steps: int = 0
     stopped: bool = False
+    sides: dict[str, Side] = dataclasses.field(default_factory=dict)

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from rlrun.core.signature import Spaces
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.loops.reports import Reports
 from rlrun.runs.checkpoint import Counters
 from rlrun.runs.evidence import Evidence, Returns
+from rlrun.training import games
 
 RECENT_EPISODES = 100
 
@@ -46,21 +49,24 @@ def add_log(evidence: Evidence, row: Mapping[str, float]) -> None:
     evidence.latest |= row
 
 
-def add_evaluation(evidence: Evidence, stats: EpisodeStats) -> None:
-    returns = Returns.of(stats.returns)
+def add_evaluation(evidence: Evidence, episode_returns: ArrayLike) -> None:
+    returns = Returns.of(episode_returns)
     evidence.evaluations = [*evidence.evaluations[-1:], returns]
     if evidence.best is None or returns.mean >= evidence.best.mean:
         evidence.best = returns
 
 
-def random_returns(play: Callable[[int], Sequence[EpisodeStats]], run: int) -> Returns | None:
-    """`play(round)` gives each run's episodes. None if the env gave a NaN or another fault."""
-    returns, steps = list[float](), 0
+def add_random_play(
+    evidence: Evidence, play: Callable[[int], Sequence[EpisodeStats]], run: int, spaces: Spaces
+) -> None:
+    """`play(round)` gives each run's episodes. It adds nothing after a NaN or another fault."""
+    rounds, returns, steps = list[EpisodeStats](), list[float](), 0
     for number in range(RANDOM_ROUNDS):
-        stats = play(number)[run]
+        rounds.append(stats := play(number)[run])
         if any(stats.faults.values()):
-            return None
+            return
         returns, steps = [*returns, *stats.returns], steps + stats.lengths.sum()
         if len(returns) >= RANDOM_EPISODES or steps >= RANDOM_STEPS:
             break
-    return Returns.of(returns)
+    evidence.random = Returns.of(returns)
+    games.add_random_play(evidence, rounds, spaces)

@@ -118,6 +118,9 @@ class Health:
         )
 
     def collapsed(self) -> str | None:
+        if self.evidence.is_game:
+            found = ((name, side.collapsed()) for name, side in self._sides().items())
+            return next((f"For {name} among random others: {x}" for name, x in found if x), None)
         best, random = self.evidence.best, self.evidence.random
         # Early on, the greedy actions of a policy that is still nearly uniform jump about.
         if not (best and random and best.beats(random, errors=3) and self._is_past(0.5)):
@@ -134,6 +137,12 @@ class Health:
 
     def no_better_than_random(self) -> str | None:
         evidence, random = self.evidence, self.evidence.random
+        if evidence.is_game:  # One side may have no way to do better.
+            found = {name: side.no_better_than_random() for name, side in self._sides().items()}
+            if not all(found.values()):
+                return None
+            name, message = next(iter(found.items()))
+            return f"No side has learnt to beat random others. For {name}: {message}"
         if not (random and evidence.best and self._is_past(0.5)):
             return None
         score = evidence.evaluations[-1] if self.is_complete else evidence.best
@@ -150,6 +159,10 @@ class Health:
             f"The agent does no better than random play: {number(score.mean)} against "
             f"{number(random.mean)}. Try {_either(ways)}."
         )
+
+    def _sides(self) -> dict[str, "Health"]:
+        sides = self.evidence.sides.items()
+        return {name: dataclasses.replace(self, evidence=side) for name, side in sides}
 
     @property
     def _progress(self) -> float:

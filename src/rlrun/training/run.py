@@ -13,12 +13,12 @@ from rlrun.config.hooks import callback_makers
 from rlrun.core.errors import RunError, user_code
 from rlrun.core.escaping import escape
 from rlrun.inference.evaluation import cut_notice
-from rlrun.loops.evaluation import EpisodeStats
+from rlrun.loops.evaluation import Dims, EpisodeStats
 from rlrun.loops.reports import Reports, raise_fault
 from rlrun.runs.checkpoint import Checkpoint, Counters, Header
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.result import Status
-from rlrun.training import evidence, intervals, metrics
+from rlrun.training import evidence, games, intervals, metrics
 from rlrun.training.callbacks import Callbacks, Run
 from rlrun.training.checkpoints import Checkpointer, require_finite
 from rlrun.training.health import Health
@@ -122,11 +122,16 @@ class TrainingRun:
         self.counters.sums, self.counters.logged_step = {}, self.step
         self.callbacks.notify("on_log")
 
-    def record_evaluation(self, stats: EpisodeStats, actor: Actor) -> None:
+    def record_evaluation(
+        self, stats: EpisodeStats, actor: Actor, play: Callable[[Dims], EpisodeStats]
+    ) -> None:
+        """`play` evaluates again, with the flagged action dimensions drawn at random."""
         require_finite(actor, self.step)
         when = f"in the evaluation at step {self.step}"
         raise_fault(stats.faults, self.setup.agent.spaces, when)
         found, counters = metrics.eval_metrics(stats, self.counters, self.config), self.counters
+        sides = games.against_random(counters.evidence, stats, self.setup.agent.spaces, play)
+        found |= games.metrics(sides)
         if found["eval/cut"] and not self.log.latest.get("eval/cut"):
             log.warning(cut_notice(int(found["eval/cut"]), self.config.eval.max_steps))
         # A key that these episodes lack must not keep an earlier evaluation's value.
@@ -134,8 +139,11 @@ class TrainingRun:
             k: v for k, v in self.log.latest.items() if not k.startswith("eval/info")
         }
         self.log.write(self.step, found)
-        evidence.add_evaluation(counters.evidence, stats)
-        counters.eval_step, counters.eval_return = self.step, (score := found["eval/return"])
+        evidence.add_evaluation(counters.evidence, stats.returns)
+        for name, returns in sides.items():
+            evidence.add_evaluation(counters.evidence.sides[name], returns)
+        counters.eval_step, counters.eval_return = self.step, found["eval/return"]
+        score = found.get("eval/against_random", found["eval/return"])
         # Of equal scores the later wins, since it has trained for longer.
         if counters.best_eval_return is None or score >= counters.best_eval_return:
             counters.best_eval_return = score
@@ -165,6 +173,7 @@ class TrainingRun:
         health = Health(self.config, self.setup.agent, found, self.step, self.is_complete)
         self.result.warnings = health.warnings()
         self.result.random_return = found.random.mean if found.random else None
+        self.result.sides = games.sides(found)
         if found.random:
             self.log.latest["random_return"] = found.random.mean
         for warning in self.result.warnings:

@@ -125,16 +125,21 @@ def _log_evaluate_and_save(
         loop.close_envs()  # Only one of this env may be able to exist.
     stats = evaluator(actors(), loop.step) if evaluates else []
     play_at_random = functools.cache(lambda number: evaluator(actors(), number, at_random=True))
+    play_partly = functools.cache(lambda dims: evaluator(actors(), loop.step, random_dims=dims))
     for index, run in runs.items():
         with _isolating_failure(run):
             if run.random_play_is_due():
                 try:
-                    run.counters.evidence.random = evidence.random_returns(play_at_random, index)
+                    evidence.add_random_play(
+                        run.counters.evidence, play_at_random, index, run.setup.agent.spaces
+                    )
                 except (RunError, UsageError) as error:
                     log.warning(f"The return of random play is not known. {error}")
                     evaluator.close()
             if run.eval_is_due():
-                run.record_evaluation(stats[index], run.actor())
+                run.record_evaluation(
+                    stats[index], run.actor(), lambda dims, index=index: play_partly(dims)[index]
+                )
             if run.log_is_due():  # The evaluation has ended the run early.
                 run.write_log()
             run.check_health()
