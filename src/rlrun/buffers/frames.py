@@ -16,8 +16,8 @@ from rlrun.core.signature import Leaf, Spaces
 from rlrun.core.spaces import Box
 from rlrun.core.types import Obs, Transition
 
-SPARE_FRACTION = 0.02
-"""Space for episodes' last frames. With episodes under 50 steps, old data is dropped early."""
+LONG_EPISODE = 50
+"""For episodes of this many steps and more, last frames take 2% of the room at most."""
 
 
 class Frames(NamedTuple):
@@ -39,6 +39,8 @@ class Pointer(NamedTuple):
 class FrameStore:
     spaces: Spaces
     slots: int
+    episode_steps: int | None = None
+    """With episodes that are shorter on average, old data is dropped early. None: long ones."""
 
     @property
     def images(self) -> dict[str, Box]:
@@ -51,7 +53,8 @@ class FrameStore:
 
     @property
     def places(self) -> int:
-        return self.slots + int(self.slots * SPARE_FRACTION) + self.depth + 8
+        last_frames = self.slots // (self.episode_steps or LONG_EPISODE)
+        return self.slots + last_frames + self.depth + 8
 
     def init(self, example: Transition) -> Frames:
         rings = {

@@ -64,10 +64,9 @@ class HindsightReplay(UniformReplay):
         """The buffer that stores the steps."""
         sizes = (self.spaces, self.capacity, self.batch_size)
         if self.alpha is None:
-            return UniformReplay(*sizes)
-        return PrioritizedReplay(
-            *sizes, self.alpha, self.beta_start, self.beta_steps, self.min_priority
-        )
+            return UniformReplay(*sizes, episode_steps=self.episode_steps)
+        fields = (*sizes, self.alpha, self.beta_start, self.beta_steps, self.min_priority)
+        return PrioritizedReplay(*fields, episode_steps=self.episode_steps)
 
     def init(self, example: Transition) -> Any:
         ring = _ring_of(replay := self.replay.init(example))

@@ -55,6 +55,8 @@ class PrioritizedReplay:
         min_priority: Added to each error, so that every transition can be sampled.
         sequence_length: With `model.memory`, the steps of a window that are learnt from.
         burn_in: With `model.memory`, the steps before those, which only update the carry.
+        episode_steps: With images, it holds its capacity if episodes are this long on average.
+            None stands for 50, but a new run measures it.
     """
 
     gives: ClassVar[DataKind] = "replay"
@@ -69,9 +71,12 @@ class PrioritizedReplay:
     min_priority: Positive = 1e-3
     sequence_length: SequenceLength = field(default=SEQUENCE_LENGTH, kw_only=True)
     burn_in: BurnIn = field(default=BURN_IN, kw_only=True)
+    episode_steps: Count | None = field(default=None, kw_only=True)
 
     def init(self, example: Transition) -> Prioritized:
-        ring = empty_replay(example, self.spaces, self.capacity, self.batch_size)
+        ring = empty_replay(
+            example, self.spaces, self.capacity, self.batch_size, self.episode_steps
+        )
         return Prioritized(ring, sum_tree.empty(ring.slots * ring.envs), jnp.float32(1))
 
     def add(self, state: Prioritized, transitions: Transition) -> Prioritized:

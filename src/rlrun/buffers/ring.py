@@ -41,15 +41,22 @@ class Ring(NamedTuple):
     store: FrameStore | None
 
     @staticmethod
-    def empty(example: Transition, slots: int, spaces: Spaces | None = None) -> "Ring":
+    def empty(
+        example: Transition,
+        slots: int,
+        spaces: Spaces | None = None,
+        episode_steps: int | None = None,
+    ) -> "Ring":
         """An empty ring.
 
         Args:
             example: One transition of each env, for the shapes and dtypes.
             slots: The capacity in steps per env.
             spaces: If given, each image is stored once, however many observations hold it.
+            episode_steps: With images, the mean length of an episode at which every slot is
+                still used. None stands for 50.
         """
-        store = FrameStore(spaces, slots) if spaces else None
+        store = FrameStore(spaces, slots, episode_steps) if spaces else None
         entry: Entry = (example, None)
         if store and store.images:
             frames = store.init(example)

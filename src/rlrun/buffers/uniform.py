@@ -24,6 +24,8 @@ class UniformReplay(RingBuffer):
         batch_size: The windows in one batch.
         sequence_length: With `model.memory`, the steps of a window that are learnt from.
         burn_in: With `model.memory`, the steps before those, which only update the carry.
+        episode_steps: With images, it holds its capacity if episodes are this long on average.
+            None stands for 50, but a new run measures it.
     """
 
     gives: ClassVar[DataKind] = "replay"
@@ -33,10 +35,13 @@ class UniformReplay(RingBuffer):
     batch_size: Count = 64
     sequence_length: SequenceLength = field(default=SEQUENCE_LENGTH, kw_only=True)
     burn_in: BurnIn = field(default=BURN_IN, kw_only=True)
+    episode_steps: Count | None = field(default=None, kw_only=True)
 
     def init(self, example: Transition) -> Ring:
         """An empty ring for transitions like `example`, which holds one of each env."""
-        return empty_replay(example, self.spaces, self.capacity, self.batch_size)
+        return empty_replay(
+            example, self.spaces, self.capacity, self.batch_size, self.episode_steps
+        )
 
     def sample(self, state: Ring, window: int, key: Key, step: Step) -> Batch:
         """`batch_size` windows of `window` consecutive transitions, drawn with `key`."""
@@ -50,9 +55,11 @@ class HostReplay(UniformReplay):
     in_host_memory: ClassVar[bool] = True
 
 
-def empty_replay(example: Transition, spaces: Spaces, capacity: int, batch_size: int) -> Ring:
+def empty_replay(
+    example: Transition, spaces: Spaces, capacity: int, batch_size: int, episode_steps: int | None
+) -> Ring:
     if batch_size > capacity:
         raise UsageError(
             f"buffer.batch_size ({batch_size}) must be at most buffer.capacity ({capacity})."
         )
-    return Ring.empty(example, math.ceil(capacity / len(example.reward)), spaces)
+    return Ring.empty(example, math.ceil(capacity / len(example.reward)), spaces, episode_steps)

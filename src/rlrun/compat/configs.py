@@ -43,7 +43,7 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
         "batch_norm": False,
         "residual": False,
     },
-    "buffer": {"sequence_length": 16, "burn_in": 4},
+    "buffer": {"sequence_length": 16, "burn_in": 4, "episode_steps": None},
 }
 """The keys that parts have gained since the first release, each with the value that it had then."""
 
@@ -111,6 +111,7 @@ def comparable(config: Mapping[str, Any]) -> dict[str, Any]:
         for key in ("memory_size", "previous_action", "previous_reward"):
             del current["model"][key]
         del current["buffer"]["sequence_length"], current["buffer"]["burn_in"]
+    del current["buffer"]["episode_steps"]
     columns = current["expert"].pop("columns", {})
     current["expert"] |= {f"columns.{role}": x for role, x in columns.items() if x is not None}
     if current["model"]["share"]:

@@ -1,5 +1,6 @@
 """Whether the parts of a setup can work together, found out without training."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,8 +20,11 @@ from rlrun.core.protocols import Checkable
 from rlrun.core.types import PyTree
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.learners.dqn import DQNLearner
+from rlrun.models.network import Network
 from rlrun.system import runtime
 from rlrun.system.cache import cached_shapes
+
+log = logging.getLogger(__name__)
 
 
 def check_parts(setup: Setup) -> None:
@@ -65,6 +69,7 @@ def check_parts(setup: Setup) -> None:
         raise UsageError(
             "env.normalize_reward does not apply to buffer=mixture, which sets its own rewards."
         )
+    _warn_of_guessed_images(setup)
     refuse_ignored_overrides(learner)
     munchausen = isinstance(learner, DQNLearner) and learner.munchausen is not None
     if munchausen and (cls := lacks_soft_target(type(learner))):
@@ -121,6 +126,20 @@ def state_shapes(agent: Agent) -> AgentState:
 
 def size_of(shapes: PyTree) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
+def _warn_of_guessed_images(setup: Setup) -> None:
+    """Nothing but its meaning tells a table of numbers from an image that is not in bytes."""
+    model, ships = setup.config.model, (setup.config.env._target_ or "").startswith("rlrun.")
+    if model.get("images") != "auto" or ships:
+        return
+    for leaf in filter(Network(conv=model.get("conv")).convolves, setup.agent.spaces.leaves):
+        if leaf.space.dtype not in ("uint8", "bool"):
+            log.warning(
+                f"The observation{leaf.name}, {leaf.space}, is taken for an image by its shape, "
+                "and is convolved. If it is a table of figures, set model.images=flatten "
+                "env.normalize_obs=true. If it is an image, model.images=convolve says so."
+            )
 
 
 def _initial_state(agent: Agent) -> AgentState:

@@ -6,6 +6,7 @@ import functools
 import inspect
 import itertools
 import math
+import reprlib
 import types
 import typing
 from collections.abc import Iterable, Mapping
@@ -29,6 +30,9 @@ PROVIDED = ("spaces", "model", "learner", "rollout", "env_count", "expert", "goa
 
 NORMALIZING = ("normalize_obs", "clip_obs", "normalize_reward")
 LABELS = ("name", "_target_")
+
+LONGEST_SHOWN = 100
+"""The characters of a bad value that a message repeats in full."""
 
 
 def validate(values: Mapping[str, Any]) -> Config:
@@ -167,7 +171,7 @@ def describe(hint: Any) -> str:
         return cells.ALLOWED
     if origin is Annotated:
         meta = next((a for a in arguments if isinstance(a, msgspec.Meta)), msgspec.Meta())
-        return describe(arguments[0]) + _describe_range(meta)
+        return _with_length(describe(arguments[0]), meta) + _describe_range(meta)
     if origin in (typing.Union, types.UnionType):
         return ", or ".join(map(describe, arguments))
     if origin is Literal:
@@ -177,6 +181,12 @@ def describe(hint: Any) -> str:
         return f"a list{size} in brackets, each entry {describe(arguments[0])}"
     words = {int: "an integer", float: "a finite number", bool: "true or false", type(None): "null"}
     return (words | {str: "text", dict: "a section of keys"}).get(origin or hint, str(hint))
+
+
+def _with_length(words: str, meta: msgspec.Meta) -> str:
+    limits = {"at least": meta.min_length, "at most": meta.max_length}
+    said = [f"{word} {limit:,}" for word, limit in limits.items() if limit is not None]
+    return words.replace("a list", f"a list of {' and '.join(said)}", 1) if said else words
 
 
 def _describe_range(meta: msgspec.Meta) -> str:
@@ -222,7 +232,7 @@ def _with_checked_schedule(env: EnvConfig, prefix: str) -> EnvConfig:
         if not (rises and all(math.isfinite(value) for _, value in points)):
             raise UsageError(
                 f"{prefix}schedule.{name} must be a list of [step, number] with rising steps, "
-                f"such as [[0,1.0],[50000,2.0]], not {given!r}."
+                f"such as [[0,1.0],[50000,2.0]], not {_shown(given)}."
             )
     return dataclasses.replace(env, schedule=schedule)
 
@@ -233,8 +243,17 @@ def _convert(value: Any, hint: Any, key: str) -> Any:
     except msgspec.ValidationError:
         converted = math.nan
     if isinstance(converted, float) and not math.isfinite(converted):
-        raise UsageError(f"{key} must be {describe(hint)}, not {value!r}.{_advice(value, hint)}")
+        raise UsageError(
+            f"{key} must be {describe(hint)}, not {_shown(value)}.{_advice(value, hint)}"
+        )
     return converted
+
+
+def _shown(value: Any) -> str:
+    if len(text := repr(value)) <= LONGEST_SHOWN:
+        return text
+    count = f" ({len(value):,} entries)" if isinstance(value, list | tuple) else ""
+    return reprlib.repr(value) + count
 
 
 def _advice(value: Any, hint: Any) -> str:

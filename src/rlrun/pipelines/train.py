@@ -20,6 +20,7 @@ def train(request: Request, on_progress: OnProgress, callbacks: Sequence[Any] = 
     config = request.config()
     presets.announce(config, request.sources.config_dirs)
     checked = Preflight()(config)
+    config = checked.setup.config
     origin = provenance.describe(
         arguments=["train", *request.options, *request.texts],
         overrides=stored.overrides_to_store(request.job(), request.sources),

@@ -113,6 +113,9 @@ class Checkpoint:
 
             def read(keys: Any, like: Any) -> Any:
                 name = self._stored_name(keys)
+                if name not in self.names:
+                    value = migrations.added_value(name, self.version)
+                    return np.full(like.shape, value, like.dtype)
                 is_large = like is not ... and like.size * like.dtype.itemsize > PIECE_BYTES
                 if is_large and host_device():
                     tensor = self._read_in_pieces(name, like)
@@ -171,6 +174,8 @@ class Checkpoint:
             floats = {name for name in self.names if "F" in file.get_slice(name).get_dtype()}
         for keys, leaf in jax.tree.leaves_with_path(shapes):
             if (name := self._stored_name(keys)) not in stored:
+                if migrations.added_value(name, self.version) is not None:
+                    continue
                 raise UsageError(f"{self.path} does not fit this run: it lacks '{name}'.")
             if leaf is ... or is_key(leaf):
                 continue

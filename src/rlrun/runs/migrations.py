@@ -4,6 +4,7 @@ Nothing outside this module knows of an earlier format. A stored run keeps the b
 with, so a key that its config lacks gets the value that stands for that behaviour.
 """
 
+import math
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
@@ -54,7 +55,7 @@ EARLIER_FIELDS: nested.Tree = {
         "batch_norm": False,
         "residual": False,
     },
-    "buffer": {"sequence_length": 16, "burn_in": 4},
+    "buffer": {"sequence_length": 16, "burn_in": 4, "episode_steps": None},
 }
 """Likewise for the fields of parts, of which each class has only some."""
 
@@ -114,6 +115,13 @@ FORMAT_1_PATHS = (
 ONE_FOR_ALL_AGENTS = r"/normalizer/(returns/(mean|variance)|discounted)$|/value_moments/\w+$"
 """Tensors that had no axis of agents before format 3."""
 
+ADDED_TENSORS = {
+    r"/buffer/goal_ends/(terminated|went_on)$": math.inf,
+    r"/buffer/goal_ends/largest$": 0.0,
+    r"^info/info(_sum|_count)?/": 0.0,  # A JAX env's one-entry arrays were not counted.
+}
+"""Tensors that a file before format 3 may lack, each with its value at the start of a run."""
+
 COLUMN_ORDER = (
     *("obs/value", "obs/mask"),
     *("obs/memory/carry", "obs/memory/first", "obs/memory/action", "obs/memory/reward"),
@@ -140,6 +148,12 @@ def tensor_name(name: str, stored: Container[str], version: int) -> str:
         return name
     candidates = (name, *(re.sub(pattern, old, name) for pattern, old in FORMAT_1_PATHS))
     return next((candidate for candidate in candidates if candidate in stored), name)
+
+
+def added_value(name: str, version: int) -> float | None:
+    """What fills a tensor that a file lacks. None if it should have it."""
+    values = (value for pattern, value in ADDED_TENSORS.items() if re.search(pattern, name))
+    return next(values, None) if version < 3 else None
 
 
 def lacks_agent_axis(name: str, version: int) -> bool:

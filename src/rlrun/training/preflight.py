@@ -1,15 +1,18 @@
 """Whether a config can train: every check short of training, before any folder is made."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from rlrun.buffers.hindsight import HindsightReplay
 from rlrun.buffers.ring import Ring
 from rlrun.config import checks, hooks, resources, trust
 from rlrun.config.build import Builder, Setup
+from rlrun.config.episode_steps import with_episode_steps
 from rlrun.config.memory import check_memory
 from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
@@ -40,6 +43,7 @@ class Preflight:
         self.warned_of_warmup: set[int] = set()
         self.warm_start_notices: set[str] = set()
         self.experts: dict[str, Ring] = {}
+        self.shortest_episodes: dict[str, int] = {}
 
     def __call__(
         self, config: Config, folder: RunFolder | None = None, runs_here: bool = True
@@ -57,11 +61,10 @@ class Preflight:
         source = warm_start.source_of(config, folder)
         setup = self.builder.setup(config, source.header.spaces if source else None)
         self._forget_earlier_traces(setup)
-        for env in (setup.env, setup.eval_env):
-            for reason in env.refusals if isinstance(env, PythonEnv) else ():
-                if folder is None:
-                    raise UsageError(reason)
-                log.warning(reason)
+        for reason in _refusals(setup):
+            if folder is None:
+                raise UsageError(reason)
+            log.warning(reason)
         # The thread count affects how sums are rounded.
         threads = config.threads or (folder and folder.read_provenance().get("threads"))
         threads = threads or resources.threads_for(setup, self.builder.cores)
@@ -71,6 +74,8 @@ class Preflight:
         self.most_threads = max(self.most_threads, threads)
         checks.check_devices(setup, devices if runs_here else None)
         checks.check_parts(setup)
+        if folder is None:
+            setup = with_episode_steps(setup, self.shortest_episodes)
         hooks.check(config)
         if source and not (folder and folder.checkpoint("last").exists()):
             setup = warm_start.with_warm_start(setup, source, self.warm_start_notices)
@@ -119,6 +124,15 @@ class Preflight:
         if folder:
             expert.require_unchanged(config, self.experts[key], folder)
         return self.experts[key]
+
+
+def _refusals(setup: Setup) -> Iterator[str]:
+    """Why a new run must not start. A stored one still resumes."""
+    for env in (setup.env, setup.eval_env):
+        if isinstance(env, PythonEnv):
+            yield from env.refusals
+    if isinstance(buffer := setup.agent.buffer, HindsightReplay) and buffer.goal_env.refusal:
+        yield buffer.goal_env.refusal
 
 
 def program_of(setup: Setup) -> Any:
