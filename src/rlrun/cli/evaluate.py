@@ -83,7 +83,9 @@ def evaluate(
 
 
 def collect(
-    out: Annotated[Path, typer.Option(metavar="DATA", help="A new folder for the dataset.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DATA", help="A new folder, or a .csv, .tsv or .parquet file.")
+    ],
     folder: Folder = None,
     overrides: EvalOverrides = None,
     policy: Policy = None,
@@ -92,7 +94,7 @@ def collect(
     config_dir: ConfigDirs = None,
     trust: Trust = False,
 ) -> None:
-    """Record the episodes of a trained agent, or of a function, as a Minari dataset."""
+    """Record the episodes of a trained agent, or of a function, as a Minari dataset or a table."""
     with reporting() as streams:
         from rlrun.core.text import number
         from rlrun.pipelines.collect import collect
