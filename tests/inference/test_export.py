@@ -1,5 +1,6 @@
 """Every algorithm's export is a conformance check. These are the spaces and the networks."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -138,6 +139,19 @@ def test_the_file_gives_an_error_and_no_action_for_what_is_not_a_number(algo):
     for value in (np.nan, np.inf, -np.inf):
         with pytest.raises(Exception, match="The input obs holds NaN or infinity"):
             session.run(None, {"obs": np.float32([[1, 2, 3], [1, value, 3]])})
+
+
+def test_the_file_and_the_command_name_the_columns_of_a_table():
+    import onnxruntime
+
+    rows = [f"{n % 7},{n % 3},{n % 5 / 2},1,{int(n % 10 == 9)}" for n in range(40)]
+    Path("log.csv").write_text("\n".join(["stock,price,order,reward,terminated", *rows]))
+    columns = "expert.columns.obs=[stock,price] expert.columns.action=[order]"
+    line = "env=none algo=bc expert.data_path=log.csv model.hidden=[16] train.steps=8"
+    result = cli(f"export {train(f'{line} {columns}').run_dir} --out agent.onnx")
+    assert "obs float32[batch, 2] (stock, price)" in result.stdout and "(order)" in result.stdout
+    stored = onnxruntime.InferenceSession("agent.onnx").get_modelmeta().custom_metadata_map
+    assert json.loads(stored["columns"]) == {"obs": ["stock", "price"], "action": ["order"]}
 
 
 def test_the_runs_of_the_first_release_export():
