@@ -26,7 +26,7 @@ from rlrun.system.child import Child
 from rlrun.system.machine import usable_cores
 from rlrun.system.signals import StopRequest
 from rlrun.training.progress import OnProgress
-from rlrun.training.resuming import Consent, check_folder
+from rlrun.training.resuming import Consent, check_folder, repair
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +95,7 @@ class Launch:
             try:
                 if run.config_file.exists():
                     check_folder(run, consent)
+                    repair(run, consent)
             except UsageError as error:
                 self.refused[run.path] = str(error)
 
