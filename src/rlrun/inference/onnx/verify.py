@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from rlrun.addons.normalizer import ObsMoments
 from rlrun.agent import Actor, Agent
 from rlrun.core.errors import RunError
 from rlrun.core.signature import AGENTS, Leaf, Spaces
@@ -40,8 +41,10 @@ def verify(model: bytes, trained: TrainedAgent, agent: Agent, actor: Actor) -> N
     with _running():
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     feed = {port.name: np.zeros((SAMPLES, *port.shape), port.dtype) for port in ports}
+    # With columns, the normaliser's entries are not the observation's.
+    statistics = actor.obs_moments if spaces.columns is None else {}
     for extreme in [False] * (STEPS_WITH_MEMORY if agent.recurrence else 1) + [True]:
-        arrays = [_observations(leaf, actor, random, extreme) for leaf in leaves]
+        arrays = [_observations(leaf, statistics, random, extreme) for leaf in leaves]
         mask = _masks(spaces.unshaped(), random) if spaces.masked else None
         feed |= zip(feed, arrays if mask is None else [*arrays, mask], strict=False)
         with _running():
@@ -89,7 +92,7 @@ def _require_alike(outputs: list[Any], actions: list[Any], spaces: Spaces, extre
 
 
 def _observations(
-    leaf: Leaf, actor: Actor, random: np.random.Generator, extreme: bool
+    leaf: Leaf, statistics: ObsMoments, random: np.random.Generator, extreme: bool
 ) -> NDArray[Any]:
     """Spread as in its training, if a normaliser kept that. `extreme`: over the whole dtype."""
     space, shape = leaf.space, (SAMPLES, *leaf.space.shape)
@@ -107,7 +110,7 @@ def _observations(
         sizes = np.geomspace(1, min(float(limits.max), LARGEST), SAMPLES)
         values = (random.uniform(-1, 1, shape).T * sizes).T
     else:
-        moments = actor.obs_moments.get(leaf.name)
+        moments = statistics.get(leaf.name)
         mean, std = (moments.mean, np.sqrt(moments.variance)) if moments else (0, 1 / space.scale)
         values = random.normal(mean, std, shape)
     return np.asarray(np.abs(values) if space.dtype.startswith("u") else values).astype(space.dtype)
