@@ -115,6 +115,8 @@ def test_a_distributional_target_ignores_a_masked_action(algo):
     tempting, plain = tables(4)[[0, 0]]
     tempting[1, 0, 0], plain[1, 0, 0] = [0, 0, 0, 99], [9, -99, -99, -99]
     line = f"algo={algo} learner.atoms=4"
+    if algo == "c51":
+        line += " learner.v_min=-10 learner.v_max=10"
     assert loss_of(line, tempting, tempting, MASKED)[0] == loss_of(line, plain, plain, MASKED)[0]
 
 

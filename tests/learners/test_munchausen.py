@@ -51,8 +51,10 @@ def test_a_distribution_of_returns_moves_as_its_mean_would():
     support = np.linspace(-10, 10, 51)
     logits = -((support - Q[..., None]) ** 2)
     np.testing.assert_allclose(softmax(logits, axis=-1) @ support, Q, atol=1e-5)
-    target = targets_of("algo=c51 learner.munchausen=true", logits.astype(np.float32))
-    np.testing.assert_allclose(target @ support, papers_target(0.9), atol=1e-4)
+    line = f"{LINE} algo=c51 learner.munchausen=true learner.v_min=-10 learner.v_max=10"
+    learner, table = with_table(learner_of(line)), logits.astype(np.float32)[:, None]
+    values, probs = learner.targets(None, table, learner.n_step_transition(BATCH), KEY)
+    np.testing.assert_allclose((values * probs).sum(axis=-1), papers_target(0.9), atol=1e-4)
 
 
 def test_each_head_has_its_own_bonus_among_its_legal_choices():

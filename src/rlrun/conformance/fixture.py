@@ -166,10 +166,7 @@ def _small_and_quick(config: Config) -> dict[str, Any]:
         "learner.target_every": 8,
         "learner.tau": 0.5,
         "learner.atoms": 21,
-        "learner.v_min": -1,
-        "learner.v_max": 3,
         "learner.initial_alpha": 0.05,
-        "learner.actor_penalty": 3,  # The probe's data is an expert's, and shows no other action.
         "learner.window": min(config.learner.get("window", 1), 4),
         "buffer.capacity": min(max(config.buffer.get("capacity", 0) // 40, 100), 600),
         "buffer.batch_size": 32,

@@ -21,6 +21,15 @@ class ModelState(Record):
     """Flax's variable collections, all but `params`."""
 
 
+class Support(Record):
+    """The lowest and the highest return that a distribution's atoms stand for."""
+
+    low: Array
+    high: Array
+    is_set: Array
+    """0 until the first targets are seen."""
+
+
 def weights_of(params: PyTree) -> PyTree:
     """`params`, or their gradients, with None in place of any model state."""
     return jax.tree.map(lambda node: None if _is_state(node) else node, params, is_leaf=_is_state)
@@ -34,7 +43,7 @@ def with_weights(params: PyTree, weights: PyTree) -> PyTree:
 
 
 def move_towards(target: PyTree, params: PyTree, rate: Array) -> PyTree:
-    """Polyak averaging. The values' moments move with the weights, and other state is copied."""
+    """Polyak averaging. The scale of values moves with the weights, and other state is copied."""
 
     def move(old: PyTree, new: PyTree) -> PyTree:
         return new if isinstance(new, ModelState) else optax.incremental_update(new, old, rate)
@@ -43,4 +52,4 @@ def move_towards(target: PyTree, params: PyTree, rate: Array) -> PyTree:
 
 
 def _is_state(node: object) -> bool:
-    return isinstance(node, ModelState | Moments)
+    return isinstance(node, ModelState | Moments | Support)
