@@ -2,4 +2,5 @@
 defaults: [parts/policy, _self_]
 _target_: rlrun.learners.reinforce.ReinforceLearner
 lr: 3e-3
-window: 1000 # episodes up to this length are used in full; a longer one may lose its first steps
+window: 1000 # the earlier steps per env that are kept whole until their episode ends
+long_episodes: true # keep the gradients of still earlier ones, as three sums per env; false: drop those steps
