@@ -8,7 +8,7 @@ from typing import Any, cast
 import jax
 from rich.filesize import decimal
 
-from rlrun.config import checks
+from rlrun.config import checks, presets
 from rlrun.config.build import Setup
 from rlrun.config.request import Request
 from rlrun.core.protocols import UsesExpert
@@ -33,6 +33,7 @@ def check(request: Request) -> dict[str, str]:
     elif not isinstance(setup.env, JaxVectorEnv):
         kind = f"in Python ({setup.env.manager}, in_loop={str(setup.env.in_loop).lower()})"
     parameters = sum(leaf.size for leaf in jax.tree.leaves(state.learner.params))
+    preset = presets.describe(config, request.sources.config_dirs)
     return {
         "env": f"{config.env.id or config.env.name}, {config.env.num_envs} envs, {kind}",
         "observations": str(spaces.obs),
@@ -41,6 +42,7 @@ def check(request: Request) -> dict[str, str]:
         **columns,
         **(_describe_data(setup) if config.train.offline else _describe_scales(setup)),
         "algo": f"{config.algo}, preset {config.preset}, {parameters:,} parameters",
+        **({"preset": preset} if preset else {}),
         "memory": f"{decimal(checks.size_of(state))} on {device}",
     }
 
