@@ -9,7 +9,7 @@ import pytest
 
 from rlrun import UsageError
 from rlrun.envs.datasets import sources
-from support.helpers import cli, setup_of
+from support.helpers import cli, setup_of, train
 
 pytestmark = pytest.mark.extras
 
@@ -38,6 +38,13 @@ def test_a_table_holds_the_same_transitions_as_a_dataset(env):
     assert "never overwritten" in cli(f"collect --policy random {env} --out ep.csv").stderr
     header = Path("ep.csv").read_text(encoding="utf-8").splitlines()[0]
     assert header.startswith("episode,step,obs") and ",=" not in header and ",007" not in header
+
+
+def test_an_agent_from_a_table_writes_its_own_columns():
+    Path("log.csv").write_text("obs_hour,action_buy\n1,0\n2,1")
+    run = train("env=none algo=bc expert.data_path=log.csv model.hidden=[8] train.steps=1").run_dir
+    assert cli(f"collect {run} {env_of('Week')} --episodes 1 --out ep.csv").exit_code == 0
+    assert Path("ep.csv").read_text().startswith("episode,step,obs_hour,action_buy,reward,")
 
 
 def test_zeros_anywhere_in_a_dataset_are_refused_unless_they_change_nothing():

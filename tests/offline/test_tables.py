@@ -388,6 +388,8 @@ def test_check_and_a_run_show_each_columns_role_once():
         "not used: action_logp"
     )
     line = "env=none algo=bc expert.data_path=log.csv model.hidden=[8] log.tensorboard=false"
-    checked, trained = cli(f"check {line}"), cli(f"train {line} train.steps=1")
+    checked, trained = cli(f"check {line}"), cli(f"train {line} train.steps=1 run_dir=run")
     assert roles in checked.stdout and roles not in checked.stderr
     assert trained.stderr.count(roles) == 1 and roles in trained.stderr.splitlines()[0]
+    Path("log.csv").write_text("obs_a,obs_b,action\n2,1,0")
+    assert "obs (by name): obs_a, obs_b;" in cli(f"check {line} init.from=run").stdout

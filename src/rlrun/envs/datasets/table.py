@@ -98,7 +98,8 @@ def _report(table: Table, obs: list[Entry], spaces: Spaces) -> None:
     for role, names in roles.items():
         if role in ("obs", "action") and len(names) > 1:
             space = spaces.obs if role == "obs" else spaces.action
-            role += " (by name)" if keys_of(space) and isinstance(space, Parts) else " (in order)"
+            is_rearranged = isinstance(space, Parts) or (role == "obs" and spaces.columns)
+            role += " (by name)" if keys_of(space) and is_rearranged else " (in order)"
         if names:
             found.append(f"{role}: {_briefly(names)}")
     log.warning(f"The columns of {table.path} are {'; '.join(found)}.", extra={"roles": found})

@@ -14,6 +14,7 @@ from rlrun.core.signature import Spaces
 from rlrun.core.spaces import Parts
 from rlrun.envs.datasets.cells import EITHER_WAY, is_parquet
 from rlrun.envs.datasets.recording import Recording
+from rlrun.envs.datasets.roles import PREFIXES, in_order
 from rlrun.system.importing import import_module
 
 MOST_COLUMNS = 100
@@ -65,7 +66,11 @@ def _arrays(name: str, space: Any, values: Any) -> Iterator[tuple[str, NDArray[A
             )
         return
     flat = np.reshape(values, (len(values), -1))
-    if flat.shape[1] > MOST_COLUMNS:
+    # An agent from a table keeps its columns' names, if they are read back in the same order.
+    own = [f"{name}_{each}" for each in space.names] if space and name in PREFIXES else []
+    if own and in_order(own) == own:
+        yield from zip(own, flat.T, strict=True)
+    elif flat.shape[1] > MOST_COLUMNS:
         yield name, flat
     elif flat.shape[1] == 1:
         yield name, flat[:, 0]
