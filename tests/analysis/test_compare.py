@@ -5,6 +5,7 @@ from pathlib import Path
 import matplotlib.image
 import numpy as np
 import pytest
+import yaml
 from rich.text import Text
 from scipy import stats
 
@@ -156,3 +157,12 @@ def test_scoring_across_envs_is_suggested_where_it_works(algo, is_suggested):
     fake_runs(f"env=acrobot algo={algo}", [1])
     assert ("--across-envs" in compare().stdout) == is_suggested
     assert (cli("compare runs --across-envs").exit_code == 0) == is_suggested
+
+
+@pytest.mark.parametrize(("normalizes", "groups"), [("false", 1), ("true", 2)])
+def test_a_run_of_an_earlier_format_stands_apart_only_by_what_has_an_effect(normalizes, groups):
+    fake_runs(f"env.normalize_obs={normalizes}", [1, 2])
+    stored = yaml.safe_load((file := Path("runs/0/config.yaml")).read_text())
+    del stored["format_version"], stored["env"]["clip_obs"], stored["init"]["fix_normalizer"]
+    file.write_text(yaml.safe_dump(stored))
+    assert len(json.loads(compare("runs --json").stdout)) == groups

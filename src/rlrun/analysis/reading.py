@@ -14,11 +14,15 @@ from rlrun.config.schema import WITHOUT_EFFECT
 from rlrun.config.yaml_files import read_within_limits
 from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
+from rlrun.runs import migrations
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_metrics
 from rlrun.runs.result import Result
 
 log = logging.getLogger(__name__)
+
+ONLY_WITH = {"env.clip_obs": "env.normalize_obs", "init.fix_normalizer": "init.from"}
+"""Keys that have no effect unless another is set, and must then not set two runs apart."""
 
 
 class Metric(NamedTuple):
@@ -84,10 +88,12 @@ def _read_run(path: Path) -> Run:
     try:
         # A stored config is plain YAML, and OmegaConf would take seconds over a large sweep.
         stored = yaml.load(read_within_limits(folder.config_file), yaml.CSafeLoader)
-        config = nested.flatten_config(comparable(msgspec.to_builtins(stored)))
+        current = migrations.config(msgspec.to_builtins(stored), folder.config_file)
+        config = nested.flatten_config(comparable(nested.merge(migrations.EARLIER_FIELDS, current)))
         seed = int(config.get("seed", 0))
     except (yaml.YAMLError, OSError, AttributeError, TypeError, ValueError) as error:
         raise UsageError(f"{folder.config_file} is not a run's config: {error}") from None
-    ignored = (*WITHOUT_EFFECT, "seed", "run_dir")
+    ignored = [*WITHOUT_EFFECT, "seed", "run_dir", migrations.VERSION_KEY]
+    ignored += [key for key, switch in ONLY_WITH.items() if not config.get(switch)]
     settings = {key: value for key, value in config.items() if not nested.is_under(key, ignored)}
     return Run(settings, seed, result := folder.read_result(), result.eval_return)
