@@ -45,8 +45,8 @@ def test_every_flag_in_a_message_exists_for_the_command_that_it_names():
     assert {"--multirun", "--trust", "--allow-gaps"} <= seen
 
 
-@pytest.mark.parametrize("command", ["eval RUN", "collect RUN --out data", "resume RUN", "check"])
-def test_only_train_suggests_a_sweep(command):
+@pytest.mark.parametrize("command", ["eval RUN", "collect RUN --out data", "resume RUN"])
+def test_a_command_that_cannot_sweep_does_not_suggest_it(command):
     run = str(train(SHORT).run_dir)
     result = cli(f"{command.replace('RUN', run)} env.kwargs.x=1,2")
     assert result.exit_code == 2 and "write 'env.kwargs.x=[1,2]'" in result.stderr

@@ -11,10 +11,14 @@ def check(
 ) -> None:
     """Say whether a config and its env can train, without training."""
     with reporting() as streams:
+        from rlrun.config.overrides import several_values
         from rlrun.config.request import Request
         from rlrun.pipelines.check import check
 
-        for label, finding in check(Request.of(overrides or [], config, config_dir or [])).items():
+        request = Request.of(overrides or [], config, config_dir or [])
+        if swept := [override for override in request.overrides if override.is_sweep]:
+            raise several_values(swept[0], "Give one here. rlrun train --multirun checks them all.")
+        for label, finding in check(request).items():
             streams.say(f"{label:<14}{finding}")
         streams.say("OK: this config can train.", "bold green")
 
