@@ -10,7 +10,7 @@ from rlrun.loops.evaluation import EpisodeStats
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.evidence import Evidence
 from rlrun.training import games
-from support.helpers import approx, metrics, result_of, train
+from support.helpers import approx, cli, metrics, result_of, train
 
 pytestmark = pytest.mark.extras
 
@@ -29,13 +29,14 @@ def stats_of(a, b):
 
 
 def test_two_sides_that_learn_alike_still_tie_and_get_no_warning():
-    train(f"{QUIZ} run_dir=run")
+    result = cli(f"train {QUIZ} run_dir=run")
     stored = result_of("run")
     assert (stored["eval_return"], stored["warnings"]) == (0, [])
     # A random opponent answers one question in four.
     for name in ("temp", "staff"):
         side = {"against_random": 0.75, "random_return": 0}
         assert stored["sides"][name] == approx(side, abs=0.2)
+        assert f"  {name}: 0." in result.stdout
     assert metrics("run")[-1]["eval/against_random"] == approx(0.75, abs=0.15)
 
 

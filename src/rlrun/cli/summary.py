@@ -40,10 +40,7 @@ def show_run(streams: Streams, result: Result, quiet: bool) -> None:
         f"({result.train_s:.1f} s training, "
         f"{result.compile_s:.1f} s compiling) on {result.device}."
     )
-    scores = f"{number(result.eval_return)} (best {number(result.best_eval_return)})"
-    if result.random_return is not None:
-        scores += f", against {number(result.random_return)} for random play"
-    streams.say(f"Evaluation return: {'none' if result.eval_return is None else scores}", "bold")
+    streams.say(_of_sides(result) if result.sides else _of_evaluation(result), "bold")
     for warning in result.warnings:
         streams.say(f"Warning: {warning['message']}", "yellow")
     streams.say(f"Run folder: {folder}", "bold")
@@ -64,6 +61,26 @@ def _next_after_run(result: Result) -> Iterator[str]:
         if not shutil.which(board):  # As when rlrun's virtual environment is not activated.
             board = str(Path(sys.executable).with_name(board))
         yield shlex.join([board, "--logdir", argument(folder.path)])
+
+
+def _of_evaluation(result: Result) -> str:
+    scores = f"{number(result.eval_return)} (best {number(result.best_eval_return)})"
+    if result.random_return is not None:
+        scores += f", against {number(result.random_return)} for random play"
+    return f"Evaluation return: {'none' if result.eval_return is None else scores}"
+
+
+def _of_sides(result: Result) -> str:
+    lines = [
+        f"  {name}: {number(side['against_random'])}, "
+        f"against {number(side['random_return'])} for random play"
+        for name, side in result.sides.items()
+    ]
+    heading = (
+        f"Evaluation return: {number(result.eval_return)}, as the agents' returns cancel out. "
+        "Each one's, while the others play at random:"
+    )
+    return "\n".join([heading, *lines])
 
 
 def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
