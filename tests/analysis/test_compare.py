@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import json
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import yaml
 from rich.text import Text
 from scipy import stats
 
+from rlrun.runs.folder import RunFolder
 from support.fake_runs import compare, fake_runs
 from support.helpers import cli
 
@@ -166,3 +168,13 @@ def test_a_run_of_an_earlier_format_stands_apart_only_by_what_has_an_effect(norm
     del stored["format_version"], stored["env"]["clip_obs"], stored["init"]["fix_normalizer"]
     file.write_text(yaml.safe_dump(stored))
     assert len(json.loads(compare("runs --json").stdout)) == groups
+
+
+def test_zero_sum_games_are_ranked_by_their_sides_returns_among_random_others():
+    for number, score in enumerate([0.25, 0.75]):
+        fake_runs(f"learner.lr={score}", [0])
+        folder = RunFolder(Path("runs", str(number)))
+        sides = {"white": {"against_random": score, "random_return": 0}}
+        folder.write_result(dataclasses.replace(folder.read_result(), sides=sides))
+        folder.metrics_file.write_text(json.dumps({"step": 1, "eval/against_random": score}) + "\n")
+    assert [group["iqm"] for group in json.loads(compare("runs --json").stdout)] == [0.75, 0.25]

@@ -26,7 +26,13 @@ def compare(
 ) -> Comparison:
     """With `bounds`, of any number of envs, each algorithm is scored across the envs."""
     folders = {path.resolve(): path for top in paths for path in find_runs(top)}
-    groups = group_runs(read_runs(folders.values(), metric), metric)
+    runs = read_runs(folders.values(), metric)
+    scored = [run for run in runs if run.score is not None]
+    if metric.name is None and scored and all(run.result.sides for run in scored):
+        # In a zero-sum game the return is the same whatever has been learnt.
+        metric = metric._replace(name="eval/against_random")
+        runs = read_runs((run.result.run_dir for run in runs), metric)
+    groups = group_runs(runs, metric)
     if bounds is None:
         if plot_file:
             from rlrun.analysis import plot  # Matplotlib is slow to import.
