@@ -40,7 +40,7 @@ def samples(kind, count=60):
 
 
 def test_it_goes_from_the_raw_observation_to_the_envs_action_with_only_onnxruntime():
-    run = trained("parts", "train.steps=100 learner.normalize_value=false model.dueling=true")
+    run = trained("parts", "train.steps=44 learner.normalize_value=false model.dueling=true")
     result = cli(f"export {run} --out agent.onnx")
     assert "stock float64[batch, 3]" in result.stdout and "mask bool[batch, 8]" in result.stdout
     observations, infos = samples("parts")
