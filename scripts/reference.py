@@ -19,9 +19,10 @@ PAGE = Path(__file__).parents[1] / "docs" / "config-reference.md"
 HEAD = """# Config reference
 
 `scripts/reference.py` generates this page from the schema and from [conf/](../conf).
-[Config](config.md) says how the values are composed. An algorithm or a preset may change a default:
-`rlrun train --cfg job env=... algo=...` prints what applies. Every count of steps is in environment
-steps, summed over all envs. `${with_memory:A,B}` is A with `model.memory`, and otherwise B.
+[Training](training.md#the-config) says how the values are composed. An algorithm or a preset may
+change a default: `rlrun train --cfg job env=... algo=...` prints what applies. Every count of steps
+is in environment steps, summed over all envs. `${with_memory:A,B}` is A with `model.memory`, and
+otherwise B.
 """
 
 

@@ -13,7 +13,23 @@ import pytest
 from rlrun.config import catalog
 from support.helpers import REPO, cli, config_of
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+PAGES = [REPO / "README.md", REPO / "CHANGELOG.md", *sorted((REPO / "docs").glob("*.md"))]
+MY_ENV = """
+import gymnasium as gym
+
+
+class MyEnv(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.integers(2))
+        return self.side, {}
+
+    def step(self, action):
+        return self.side, float(action == self.side), True, False, {}
+"""
+"""The file that the README asks its reader for."""
 
 
 def blocks(page):
@@ -41,10 +57,16 @@ def cut_short(words):
 def test_a_page_runs_from_top_to_bottom(page):
     if page.name == "extending.md":
         shutil.copytree(REPO / "examples/extend", ".", dirs_exist_ok=True)
-    for language, code in blocks(page):
+    if page.name == "README.md":
+        Path("my_env.py").write_text(MY_ENV)
+    steps = []
+    for language, code in blocks(page):  # Files come first, as a page opens with its command.
         if named := re.match(r"# (\w+\.py)\n", code):
             Path(named[1]).write_text(code)
-        elif language == "python":
+        else:
+            steps.append((language, code))
+    for language, code in steps:
+        if language == "python":
             subprocess.run([sys.executable, "-c", code], check=True)
         else:
             for words in commands(code):
@@ -75,6 +97,26 @@ def test_the_results_name_every_preset():
     page = (REPO / "docs/results.md").read_text()
     presets = [file.stem for file in (REPO / "conf/preset").glob("*_*.yaml")]
     assert [name for name in presets if not re.search(rf"[`=]{name}\b", page)] == []
+
+
+def test_the_scripts_find_their_tables_and_replace_only_a_measured_row(monkeypatch):
+    monkeypatch.syspath_prepend(REPO / "scripts")
+    from benchmarks import defaults, features, results
+
+    before = (REPO / results.PAGE).read_text()
+    assert features.TABLE.search(before) and defaults.TABLES.search(before)
+    results.PAGE.parent.mkdir()
+    results.PAGE.write_text(before)
+    results.write_rows([new := "| `cartpole_dqn` | 1 | 2 s | **3** | all 3 |  |"])
+    pairs = zip(before.splitlines(), results.PAGE.read_text().splitlines(), strict=True)
+    assert [(old.split("`")[1], line) for old, line in pairs if old != line] == [
+        ("cartpole_dqn", new)
+    ]
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (REPO / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(REPO)})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

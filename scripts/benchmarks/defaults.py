@@ -124,20 +124,21 @@ def shares(library: str, problem: str, algo: str) -> str:
 
 
 def tables() -> str:
+    def peer(name: str) -> str:
+        return ", ".join(f"{algo} {share}" for algo in STEPS if (share := shares(SB3, name, algo)))
+
     def table(names: list[str]) -> str:
         rows = [
             row(
                 f"`{name}`",
                 *(number(bound).replace("-", "−") for bound in bounds(name)),
-                algo,
-                ours,
-                shares(SB3, name, algo),
+                *ours,
+                peer(name),
             )
             for name in names
-            for algo in STEPS
-            if (ours := shares("rlrun", name, algo))
+            if any(ours := [shares("rlrun", name, algo) for algo in STEPS])
         ]
-        return "\n".join([header("problem", "random", "reference", "algo", "rlrun", SB3), *rows])
+        return "\n".join([header("problem", "random", "reference", *STEPS, SB3), *rows])
 
     tuned, held_out = ([n for n, p in PROBLEMS.items() if p.held_out is h] for h in (False, True))
     others = {name: [shares("rlrun", name, algo) for algo in MORE_STEPS] for name in PROBLEMS}

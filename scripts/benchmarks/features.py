@@ -9,7 +9,7 @@ import typer
 
 from benchmarks import tasks
 from benchmarks.measure import RLRUN, header, row, run
-from benchmarks.results import PAGE, number, train_sweep
+from benchmarks.results import PAGE, each_seed, number, train_sweep
 
 RUNS = Path("runs/features")
 TABLE = re.compile(r"(?<=<!-- scripts/features -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -69,7 +69,7 @@ def cells(name: str, trial: str) -> str:
     arguments = [*TASKS[name].env.split(), *trial.split(), *data_of(name), "seed=0,1,2,3,4"]
     folder = RUNS / name / re.sub(r"\W+", "_", trial)
     scores = train_sweep(["preset=none", *arguments], folder).scores
-    median, each = number(statistics.median(scores)), ", ".join(map(number, scores))
+    median, each = number(statistics.median(scores)), each_seed(map(number, scores))
     line = row(f"`{name}`", f"`{' '.join(trial.split())}`", f"**{median}**", each)
     print(line, flush=True)
     return line

@@ -1,9 +1,9 @@
-"""Retrains the presets, and writes their sections of docs/results.md, with curves."""
+"""Retrains the presets, and writes their rows of docs/results.md, with curves."""
 
 import re
-import shlex
 import shutil
 import statistics
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -19,44 +19,9 @@ from rlrun.runs.metrics import read_metrics
 RUNS, PAGE, CURVES = Path("runs/results"), Path("docs/results.md"), Path("docs/curves")
 PROTOCOL = "eval.every=0 eval.episodes=100 checkpoint.every=0"
 UNTRAINED = "Not trained to the end. "
-MUJOCO = "The published figures are for v4, and this is v5. The networks are small, to suit a CPU."
-
-ENVS = {
-    "cartpole": ("CartPole", "The best return is 500."),
-    "acrobot": ("Acrobot", "Each step until the goal costs 1."),
-    "mountaincar": (
-        "MountainCar",
-        "Each step until the goal costs 1, for up to 200. A run can miss the goal for good, "
-        "and end at −200: one of the seeds 200 to 219 does.",
-    ),
-    "lunarlander": ("LunarLander", "The published figures are for v2, and this is v3."),
-    "pendulum": (
-        "Pendulum",
-        "Much of the spread is the evaluation's: returns depend on the start.",
-    ),
-    "halfcheetah": ("HalfCheetah", MUJOCO),
-    "hopper_off_policy": ("Hopper", MUJOCO),
-    "hopper": ("Hopper with PPO", "The published figure is for v4, and this is v5."),
-    "minatar": ("MinAtar Breakout", "Each brick pays 1."),
-    "multimatch": (
-        "18 action dimensions",
-        "A tenth of the return is the fraction of `multimatch`'s dimensions that are right.",
-    ),
-    "maze": (
-        "Mazes",
-        "The goal pays 1. The presets with a bonus for exploration have a layout of their own, a "
-        "corridor of 50 steps, and `addon.scale=0` is their control.",
-    ),
-    "memorychain": ("A memory chain of 100 steps", "The right answer pays 1, and a guess 0."),
-    "cartpolenovel": ("CartPole without velocities", "The best return is 500."),
-    "pendulumnovel": ("Pendulum without velocity", "Only the angle is observed."),
-    "popgym": ("POPGym's RepeatPreviousEasy", "The best return is 1."),
-    "smax": ("SMAX", "Success is a battle won against the scripted enemy. The presets are for 3m."),
-    "simplespread": ("Simple spread", "Random play earns about −27."),
-    "moving": ("Moving", "Success is a stop on the target."),
-    "bitflip": ("Flipping 30 bits", "The goal pays 1, within 30 flips."),
-    "pointmaze": ("PointMaze's U-maze", "The goal pays 1, and ends the episode."),
-}
+TABLE = re.compile(r"(?<=<!-- scripts/results -->\n).*?(?=<!-- end -->)", re.DOTALL)
+LABELS = ("preset", "steps", "training", "median", "each seed", "published")
+CURVES_IN_A_PANEL = 6
 PUBLISHED = {
     "cartpole_dqn": "500 at 50,000 (Zoo)",
     "acrobot_dqn": "−76.6 at 100,000 (Zoo)",
@@ -95,9 +60,15 @@ class Entry(NamedTuple):
         return self.preset.partition("_")[0]
 
     @property
-    def section(self) -> str:
-        is_short = self.env == "hopper" and not self.preset.endswith("ppo")
-        return self.env + "_off_policy" * is_short
+    def label(self) -> str:
+        return f"{self.preset} {self.changes}".strip()
+
+    @property
+    def panel(self) -> str:
+        """Its curves' picture, which only runs of a like length can share."""
+        if self.env == "hopper" and not self.preset.endswith("ppo"):
+            return "hopper_off_policy"
+        return self.env
 
     @property
     def published(self) -> str:
@@ -124,27 +95,29 @@ def main(
     keep: Annotated[bool, typer.Option("--keep", help="Keep all runs, and finish them.")] = False,
 ) -> None:
     """The runs go to runs/results. All of them take about three hours on two cores."""
-    if unknown := set(envs or ()) - ENVS.keys():
-        raise typer.BadParameter(f"No trained preset has the env {', '.join(unknown)}.")
     summaries = catalog.listing("preset", ())["preset"]
-    untrained = {n: s.removeprefix(UNTRAINED) for n, s in summaries.items() if UNTRAINED in s}
-    entries = [Entry(name) for name in summaries if name not in (*untrained, "none")]
-    entries += [Entry(*control) for control in CONTROLS.items()]
+    names = [name for name, text in summaries.items() if name != "none" and UNTRAINED not in text]
+    entries = [*map(Entry, names), *(Entry(*control) for control in CONTROLS.items())]
     entries.sort(key=lambda entry: entry.imitates)  # After their experts.
-    for env in envs or ENVS:
-        chosen = [entry for entry in entries if entry.section == env]
+    panels = sorted({entry.panel for entry in entries})
+    if unknown := set(envs or ()) - set(panels):
+        raise typer.BadParameter(f"No trained preset has the env {', '.join(unknown)}.")
+    for panel in envs or panels:
+        chosen = [entry for entry in entries if entry.panel == panel]
         for entry in () if keep else chosen:
             shutil.rmtree(entry.folder, ignore_errors=True)
-        write_section(section(env, {entry: trained(entry) for entry in chosen}))
-    write_section(untrained_section(untrained))
+        groups = {entry: trained(entry) for entry in chosen}
+        pictures = draw(panel, groups)
+        write_rows(row(*cells(entry, groups[entry], pictures.get(entry))) for entry in chosen)
 
 
-def write_section(text: str) -> None:
-    """In place of the one with the same heading, or else after the other presets'."""
-    page, heading = PAGE.read_text("utf-8"), text.partition("\n")[0]
-    old = re.search(rf"^{re.escape(heading)}\n.*?(?=^## )", page, re.DOTALL | re.MULTILINE)
-    start, end = old.span() if old else (page.index("## Not trained to the end"),) * 2
-    PAGE.write_text(f"{page[:start]}{text}\n{page[end:]}", "utf-8")
+def write_rows(rows: Iterable[str]) -> None:
+    """Each takes the place of the row with the same preset and changes, if there is one."""
+    page = PAGE.read_text("utf-8")
+    old = TABLE.search(page)[0].strip().splitlines()[2:]
+    by_label = {line.split("`")[1]: line for line in [*old, *rows]}
+    table = "\n".join([header(*LABELS), *(by_label[label] for label in sorted(by_label))])
+    PAGE.write_text(TABLE.sub(lambda _: f"\n{table}\n\n", page), "utf-8")
 
 
 def train_sweep(arguments: list[str], folder: Path) -> Group:
@@ -161,31 +134,32 @@ def trained(entry: Entry) -> Group:
     return group
 
 
-def section(env: str, groups: dict[Entry, Group]) -> str:
-    title, note = ENVS[env]
-    # An imitator's steps are not comparable, and more than six curves to a panel cannot be read.
-    curves = [group for entry, group in groups.items() if not entry.imitates]
-    pictures = []
-    for start in range(0, len(curves), size := 6):
-        path = CURVES / f"{env}{f'_{start // size + 1}' * (len(curves) > size)}.png"
-        plot(curves[start : start + size], path)
-        pictures.append(f'<img src="{path.relative_to(PAGE.parent)}" width="420" alt="Curves">')
-    labels = ["arguments", "steps", "training", "median", "IQM (interval)", "each seed"]
-    labels += ["published"] * any(entry.published for entry in groups)
-    rows = "\n".join(row(*cells(entry, group)[: len(labels)]) for entry, group in groups.items())
-    return f"## {title}\n\n{note}\n\n{header(*labels)}\n{rows}\n\n{' '.join(pictures)}\n"
+def draw(panel: str, groups: dict[Entry, Group]) -> dict[Entry, Path]:
+    """Each entry's picture. An imitator has none, as its steps are not comparable."""
+    entries, pictures = [entry for entry in groups if not entry.imitates], {}
+    for count, start in enumerate(range(0, len(entries), CURVES_IN_A_PANEL), start=1):
+        name = f"{panel}_{count}" if len(entries) > CURVES_IN_A_PANEL else panel
+        together = entries[start : start + CURVES_IN_A_PANEL]
+        plot([groups[entry] for entry in together], CURVES / f"{name}.png")
+        pictures |= dict.fromkeys(together, CURVES / f"{name}.png")
+    return pictures
 
 
-def cells(entry: Entry, group: Group) -> tuple[str, ...]:
+def cells(entry: Entry, group: Group, picture: Path | None = None) -> tuple[str, ...]:
+    label = f"`{entry.label}`"
     return (
-        f"`{shlex.join(entry.arguments)}`",
+        f"[{label}]({picture.relative_to(PAGE.parent)})" if picture else label,
         f"{group.finished[0].steps:,}",
         f"{statistics.median(result.train_s for result in group.finished):.0f} s",
         f"**{number(statistics.median(group.scores))}**{successes(entry)}{halfway(entry)}",
-        f"{number(group.iqm)} ({number(group.ci_low)} to {number(group.ci_high)})",
-        ", ".join(map(number, group.scores)),
+        each_seed(map(number, group.scores)),
         entry.published,
     )
+
+
+def each_seed(figures: Iterable[str]) -> str:
+    listed = list(figures)
+    return f"all {listed[0]}" if len(set(listed)) == 1 else ", ".join(listed)
 
 
 def halfway(entry: Entry) -> str:
@@ -207,17 +181,8 @@ def successes(entry: Entry) -> str:
     rates = [read_metrics(file)[-1].get("eval/success_rate") for file in files]
     if None in rates:
         return ""
-    each = ", ".join(f"{100 * rate:.0f}" for rate in rates)
+    each = each_seed(f"{100 * rate:.0f}" for rate in rates)
     return f", **{statistics.median(rates):.0%}** success ({each})"
-
-
-def untrained_section(sources: dict[str, str]) -> str:
-    rows = "\n".join(row(f"`{name}`", source) for name, source in sources.items())
-    return (
-        "## Not trained to the end\n\nThese are too costly for the machine above. They hold "
-        "published hyperparameters, and have only\nrun briefly, in a test. Each one's file says "
-        f"where it departs from its source.\n\n{header('preset', 'holds')}\n{rows}\n"
-    )
 
 
 def number(value: float) -> str:
