@@ -104,3 +104,30 @@ def test_a_run_of_the_first_release_can_be_the_source():
     source = REPO / "tests/fixtures/format_1/run_hosted"
     new = train(f"preset=none init.from={source} {FROZEN}").run_dir
     assert_same(tensors(new, prefix="actor/params"), tensors(source, prefix="actor/params"))
+
+
+SECOND_CRITIC = (
+    "algo=ppo preset=none model._target_=second_critic:WaveModel model.width=8 env.num_envs=2 "
+    "learner._target_=second_critic:SecondCritic train.rollout=8 train.steps=32 eval.episodes=0"
+)
+
+
+def test_a_users_own_networks_are_taken_by_name():
+    shutil.copy(REPO / "examples/extend/second_critic.py", ".")
+    source = train(SECOND_CRITIC).run_dir
+    told = cli(f"train {SECOND_CRITIC} init.from={source} learner.lr=0 seed=1 run_dir=new").stderr
+    assert "takes the network that acts, the network 'spread', the value network" in told
+    weights = "actor/params/spread"
+    assert_same(tensors("new", prefix=weights), tensors(source, prefix=weights))
+    plain = f"{SECOND_CRITIC} learner._target_=rlrun.parts:PPOLearner init.from={source}"
+    assert "has no place for the network 'spread'" in cli(f"check {plain}").stderr
+
+
+@pytest.mark.extras
+def test_iql_hands_on_its_value_network_and_a_misfit_is_left_behind():
+    shutil.copytree(REPO / "tests/fixtures/format_2/release", ".", dirs_exist_ok=True)
+    line = "algo=iql expert.data_path=logs.csv init.from=iql train.steps=1 learner.lr=0"
+    told = cli(f"train {line} learner.critic_hidden=[3] run_dir=new").stderr
+    assert "the critics (of other shapes there)" in told.partition("Left behind")[2]
+    weights = "training/agent/learner/training/value/Torso"
+    assert_same(tensors("new", prefix=weights), tensors("iql", prefix=weights))
