@@ -82,7 +82,7 @@ class Agent:
     updates: int
     warmup: int
     precision: Precision = "default"
-    distinct_keys: bool = False
+    distinct_keys: bool = True
     warm_start: Annotated[dict[str, Array] | None, TRACED] = None
     """Tensors of another run's, by their names in `AgentState`, that replace the first ones."""
     recurrence: Recurrence | None = None

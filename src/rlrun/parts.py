@@ -2,15 +2,6 @@
 
 from rlrun.buffers.ring import Ring
 from rlrun.buffers.uniform import UniformReplay
-from rlrun.compat.parts import (
-    AdamLearner,
-    Jump,
-    QLearner,
-    Share,
-    ValueLearner,
-    chosen,
-    hide_illegal,
-)
 from rlrun.core.clock import Step
 from rlrun.core.fields import Count, Fraction, NonNegative, Positive
 from rlrun.core.protocols import (
@@ -59,7 +50,6 @@ from rlrun.policies.eps_greedy import EpsGreedy
 from rlrun.runs.loggers import LoggedRun, Logger
 
 __all__ = [
-    "AdamLearner",
     "Addon",
     "Batch",
     "Buffer",
@@ -88,7 +78,6 @@ __all__ = [
     "Head",
     "IDQNLearner",
     "JaxEnv",
-    "Jump",
     "Learner",
     "LearnerState",
     "LoggedRun",
@@ -103,14 +92,12 @@ __all__ = [
     "Policy",
     "PolicyNetwork",
     "Positive",
-    "QLearner",
     "QMIXLearner",
     "QNetwork",
     "Recurrent",
     "Renderable",
     "Ring",
     "SACLearner",
-    "Share",
     "Step",
     "StoresExtras",
     "TD3Learner",
@@ -118,15 +105,12 @@ __all__ = [
     "Transition",
     "UniformReplay",
     "UsesExpert",
-    "ValueLearner",
     "ValueNetwork",
     "at_time",
-    "chosen",
     "explore",
     "flatten",
     "gather",
     "greedy",
-    "hide_illegal",
     "join_time",
     "mask_logits",
 ]

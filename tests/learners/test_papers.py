@@ -68,18 +68,6 @@ def test_an_add_on_does_not_start_as_the_critic_does(distinct):
     assert (len(set(first_layers)) == len(first_layers) == 3) == distinct
 
 
-@pytest.mark.parametrize(
-    ("line", "notice"),
-    [
-        ("addon=icm addon.forward_share=0.8", "forward_share is deprecated"),
-        ("algo=sql learner.n_step=3", "leaves out the entropy"),
-        ("env=pendulum algo=sac learner.n_step=3", "leaves out the entropy"),
-    ],
-)
-def test_what_differs_from_the_paper_is_said(line, notice):
-    assert notice in cli(f"check preset=none model.hidden=[4] {line}").stderr
-
-
 def test_a_prioritised_buffer_in_host_memory_gets_its_priorities():
     Path("hosted.py").write_text(
         "import rlrun\nfrom rlrun.buffers.prioritized import PrioritizedReplay\n"

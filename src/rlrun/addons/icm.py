@@ -1,19 +1,17 @@
 """The intrinsic curiosity module (Pathak et al. 2017): a reward for what is hard to predict."""
 
-import logging
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import Count, Fraction, NonNegative
+from rlrun.core.fields import Count, NonNegative
 from rlrun.core.protocols import Model
 from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Batch, Key, Metrics, Obs, PyTree
@@ -22,7 +20,8 @@ from rlrun.models.inputs import action_vector
 from rlrun.models.state import weights_of, with_weights
 from rlrun.ops.distributions import Categorical
 
-log = logging.getLogger(__name__)
+FORWARD_SHARE = 0.2
+"""The paper's β. The two models share no weight, so Adam cancels it."""
 
 
 class Dynamics(Head):
@@ -68,7 +67,6 @@ class ICM:
     Attributes:
         scale: The weight of the bonus.
         lr: The learning rate of its own Adam.
-        forward_share: Deprecated. The two models share no weight, so Adam cancels this one.
         features: The size of the embedding that both models work on.
         hidden: The width of both models.
         updates: The gradient steps on each batch.
@@ -78,17 +76,9 @@ class ICM:
     model: Model
     scale: NonNegative = 0.1
     lr: NonNegative = 1e-3
-    forward_share: Fraction = 0.2
     features: Count = 32
     hidden: Count = 64
     updates: Count = 1
-
-    def check(self) -> None:
-        if not np.isclose(self.forward_share, ICM.forward_share):
-            log.warning(
-                "addon.forward_share is deprecated. The forward and the inverse model share no "
-                "weight, so any value between 0 and 1 trains alike. To weigh the bonus, set scale."
-            )
 
     @property
     def network(self) -> Dynamics:
@@ -105,7 +95,7 @@ class ICM:
 
         def loss(params: PyTree) -> tuple[Array, Array]:
             forward, inverse = self.network.forward(params, *inputs, train=True)
-            mixed = self.forward_share * forward + (1 - self.forward_share) * inverse
+            mixed = FORWARD_SHARE * forward + (1 - FORWARD_SHARE) * inverse
             return jnp.mean(mixed, where=batch.valid.ravel()), forward
 
         def update(state: ICMState, _: None) -> tuple[ICMState, tuple[Array, Array]]:

@@ -2,14 +2,13 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import yaml
 
-from rlrun.compat.configs import comparable
 from rlrun.config.schema import WITHOUT_EFFECT
 from rlrun.config.yaml_files import read_within_limits
 from rlrun.core import nested
@@ -20,9 +19,6 @@ from rlrun.runs.metrics import read_metrics
 from rlrun.runs.result import Result
 
 log = logging.getLogger(__name__)
-
-ONLY_WITH = {"env.clip_obs": "env.normalize_obs", "init.fix_normalizer": "init.from"}
-"""Keys that have no effect unless another is set, and must then not set two runs apart."""
 
 
 class Metric(NamedTuple):
@@ -88,12 +84,34 @@ def _read_run(path: Path) -> Run:
     try:
         # A stored config is plain YAML, and OmegaConf would take seconds over a large sweep.
         stored = yaml.load(read_within_limits(folder.config_file), yaml.CSafeLoader)
-        current = migrations.config(msgspec.to_builtins(stored), folder.config_file)
-        config = nested.flatten_config(comparable(nested.merge(migrations.EARLIER_FIELDS, current)))
+        whole = migrations.comparable(msgspec.to_builtins(stored), folder.config_file)
+        config = nested.flatten_config(whole)
+        ignored = (*WITHOUT_EFFECT, *_unused_keys(whole), "seed", "run_dir")
         seed = int(config.get("seed", 0))
-    except (yaml.YAMLError, OSError, AttributeError, TypeError, ValueError) as error:
+    except (yaml.YAMLError, OSError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise UsageError(f"{folder.config_file} is not a run's config: {error}") from None
-    ignored = [*WITHOUT_EFFECT, "seed", "run_dir", migrations.VERSION_KEY]
-    ignored += [key for key, switch in ONLY_WITH.items() if not config.get(switch)]
     settings = {key: value for key, value in config.items() if not nested.is_under(key, ignored)}
     return Run(settings, seed, result := folder.read_result(), result.eval_return)
+
+
+def _unused_keys(config: nested.Tree) -> Iterator[str]:
+    """Where a key has no effect, its value must not set two runs apart."""
+    env, model = config["env"], config["model"]
+    yield "buffer.episode_steps"
+    columns = config["expert"].get("columns", {})
+    yield from (f"expert.columns.{role}" for role, names in columns.items() if names is None)
+    if not model.get("dueling"):
+        yield "model.dueling_streams"
+    if model["memory"] == "none":
+        yield from ("model.memory_size", "model.previous_action", "model.previous_reward")
+        yield from ("buffer.sequence_length", "buffer.burn_in")
+    if model["share"]:
+        yield "model.share"
+    if env.get("manager") != "envpool":
+        yield "env.fire_on_reset"
+    if not env.get("normalize_obs"):
+        yield "env.clip_obs"
+    if not config["init"]["from"]:
+        yield "init.fix_normalizer"
+    if not model.get("noisy") and config.get("addon", {}).get("name") == "none":
+        yield "train.distinct_keys"

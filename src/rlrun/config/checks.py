@@ -9,7 +9,6 @@ import jax
 
 from rlrun.agent import Agent, AgentState
 from rlrun.buffers.hindsight import HindsightReplay
-from rlrun.compat.parts import refuse_ignored_overrides
 from rlrun.config import catalog
 from rlrun.config.build import Setup
 from rlrun.config.groups import compose_groups
@@ -70,7 +69,6 @@ def check_parts(setup: Setup) -> None:
             "env.normalize_reward does not apply to buffer=mixture, which sets its own rewards."
         )
     _warn_of_guessed_images(setup)
-    refuse_ignored_overrides(learner)
     munchausen = isinstance(learner, DQNLearner) and learner.munchausen is not None
     if munchausen and (cls := lacks_soft_target(type(learner))):
         raise UsageError(

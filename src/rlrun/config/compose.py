@@ -6,13 +6,6 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
-from rlrun.compat.configs import (
-    ADDED_KEYS,
-    ADDED_RUN_KEYS,
-    current_target,
-    is_of_first_release,
-    without_added_keys,
-)
 from rlrun.config import addons, catalog, interpolation, secrets, stored, warm_start, yaml_files
 from rlrun.config.groups import Composed, Option, Selection, compose_groups, stem
 from rlrun.config.layers import Layer, Sources
@@ -24,7 +17,6 @@ from rlrun.config.validate import (
     known_keys,
     lacks_soft_target,
     part_class,
-    settable,
     validate,
 )
 from rlrun.core import nested
@@ -50,8 +42,6 @@ def _compose(job: Job, sources: Sources, inherited: nested.Tree) -> Config:
         *(_with_addon_keys(v, names["addon"]) for v in (file.without_default_name(), shell.values))
     )
     defaults = _defaults_that_fit(composed, selection, given, dirs)
-    if is_of_first_release(sources.base):
-        defaults = _as_first_released(defaults, names, Layer.of(sources.base, dirs).selection)
     if names["env"] == "none" and not nested.flatten(given).get("eval.env.name"):
         defaults = nested.merge(defaults, {"eval": {"episodes": 0}})
     values = nested.merge(nested.merge(defaults, inherited), given)
@@ -116,17 +106,14 @@ def _defaults_that_fit(
     """Drop what a recipe or preset says about a part that the user has swapped for another."""
 
     def fitted(group: str, option: str, defaults: nested.Tree, section: Any) -> nested.Tree:
-        defaults = without_added_keys(group, defaults, _fields(group, defaults, section))
-        target = current_target(str(defaults["_target_"]))
-        if (
-            isinstance(section, dict)
-            and current_target(str(section.get("_target_", target))) != target
-        ):
+        target = str(defaults["_target_"])
+        if isinstance(section, dict) and not _is_same(section.get("_target_", target), target):
             return known_keys(defaults, group, section)
-        if group not in selection:
+        if group not in selection and not defaults.keys() - {*LABELS, *fields_of(group, defaults)}:
             return defaults
         own = yaml_files.read(catalog.options(group, dirs)[option])
-        return known_keys(defaults, group, defaults, labels=(*LABELS, *own))
+        kept = own if group in selection else defaults.keys() - _inherited_keys(group, own)
+        return known_keys(defaults, group, defaults, labels=(*LABELS, *kept))
 
     values = composed.values
     for group in catalog.PARTS:
@@ -145,17 +132,14 @@ def _defaults_that_fit(
     return values
 
 
-def _fields(group: str, defaults: nested.Tree, given: Any) -> Container[str]:
-    named = given if isinstance(given, dict) and "_target_" in given else defaults
-    return settable(part_class(group, named))
+def _is_same(target: Any, other: str) -> bool:
+    return str(target).replace(":", ".") == other.replace(":", ".")
 
 
-def _as_first_released(defaults: nested.Tree, names: Selection, stored: Selection) -> nested.Tree:
-    """A stored config keeps its behaviour: a key that it lacks takes the value that it had then."""
-    for group, added in ADDED_KEYS.items():
-        if names[group] == stored.get(group):
-            defaults[group] = {k: v for k, v in defaults[group].items() if k not in added}
-    return nested.merge(defaults, ADDED_RUN_KEYS)
+def _inherited_keys(group: str, own: Container[str]) -> set[str]:
+    """The keys of rlrun's options, which a user's option may have from one that it builds on."""
+    files = (catalog.CONF / group).rglob("*.yaml")
+    return {key for file in files for key in yaml_files.read(file) if key not in own}
 
 
 def _with_eval_env(values: nested.Tree, dirs: tuple[Path, ...]) -> nested.Tree:

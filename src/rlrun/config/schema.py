@@ -48,7 +48,7 @@ class EnvConfig:
     _target_: Text | None
     kwargs: Section
     wrappers: tuple[str | Section, ...]
-    schedule: Section = dataclasses.field(default_factory=dict, kw_only=True)
+    schedule: Section
     extra: Text | None
     num_envs: Annotated[int, Meta(ge=1, le=2**20)]
     manager: Literal["auto", "jax", "base", "subprocess", "envpool"]
@@ -64,7 +64,7 @@ class EnvConfig:
     clip_obs: Positive | None
     normalize_reward: bool
     clip_reward: Positive | None
-    fire_on_reset: bool = True
+    fire_on_reset: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,8 +74,8 @@ class TrainConfig:
     updates: Annotated[int, Meta(ge=1, le=2**20)]
     warmup: Steps
     stop_return: float | None
-    distinct_keys: bool = False
-    offline: bool = False
+    distinct_keys: bool
+    offline: bool
 
     def stops_at(self, score: float | None) -> bool:
         """Whether an evaluation with this return ends the run early."""
@@ -154,8 +154,8 @@ class Config:
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)]
     device: Literal["auto", "cpu", "gpu", "tpu"]
     devices: Count = dataclasses.field(default=1, kw_only=True)
-    precision: Precision = dataclasses.field(default="default", kw_only=True)
-    deterministic: bool = dataclasses.field(default=False, kw_only=True)
+    precision: Precision
+    deterministic: bool
     threads: Count | None
     algo: Text
     preset: Text

@@ -6,7 +6,6 @@ That matters when an override selects another option, into which those defaults 
 import contextlib
 from pathlib import Path
 
-from rlrun.compat.configs import with_current_targets
 from rlrun.config import addons, interpolation
 from rlrun.config.groups import compose_groups
 from rlrun.config.layers import Layer, Sources
@@ -53,7 +52,7 @@ def carried_over(sources: Sources, shell: Layer) -> Layer:
 def _overrides_of_file(sources: Sources) -> Layer:
     """The overrides that the file's run stored, and any other value that is not a default."""
     dirs = sources.config_dirs
-    file = Layer.of(with_current_targets(sources.base), dirs)
+    file = Layer.of(sources.base, dirs)
     stored = Layer.of(sources.base_overrides or {}, dirs)
     usual = compose_groups({g: n for g, n in file.selection.items() if g in MAIN_GROUPS}, dirs)
     selection = {

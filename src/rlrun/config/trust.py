@@ -10,7 +10,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from rlrun.compat.configs import current_target
 from rlrun.config import interpolation, secrets
 from rlrun.core import nested
 from rlrun.core.errors import UsageError
@@ -39,7 +38,7 @@ class Target(NamedTuple):
     def module(self) -> str:
         """Empty for a registered id, or for one of Gymnasium's wrappers or rlrun's optimisers."""
         separator = ":" if ":" in self.name or self.key.endswith(".id") else "."
-        return current_target(self.name).rpartition(separator)[0] if separator in self.name else ""
+        return self.name.rpartition(separator)[0] if separator in self.name else ""
 
     @property
     def package(self) -> str:

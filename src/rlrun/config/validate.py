@@ -14,7 +14,6 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from rlrun.compat.configs import current_target
 from rlrun.config import addons, cells, optimizers
 from rlrun.config.catalog import GROUPS, PARTS
 from rlrun.config.evaluated_env import evaluated_env
@@ -206,7 +205,7 @@ def types_of(cls: Any) -> dict[str, Any]:
 def _check_part(key: str, section: Mapping[str, Any], other_keys: Iterable[str]) -> Section:
     cls = part_class(key, section)
     labels = {"name": section.get("name")} if key in PARTS else {}
-    labels["_target_"] = cls and current_target(str(section["_target_"]))
+    labels["_target_"] = cls and str(section["_target_"])
     values = {name: value for name, value in section.items() if name not in labels}
     return labels | check_fields(cls, values, f"{key}.", other_keys)
 

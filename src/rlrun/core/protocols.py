@@ -3,8 +3,7 @@
 A part is a `component`: it holds hyperparameters only. Whatever changes is in a state that its
 methods take and return. Observations, actions and transitions come with a leading batch axis.
 
-The protocols in the first half never gain a member, since that would break existing parts. A new
-ability is an optional protocol in the second half, which a part implements by having its members.
+Each protocol of the second half is optional, and a part implements it by having its members.
 """
 
 from typing import Any, ClassVar, Literal, Protocol, runtime_checkable

@@ -10,8 +10,7 @@ import jax
 class Record:
     """A subclass is a frozen dataclass and a pytree.
 
-    Its fields are read by name, so it can gain a keyword-only field with a default and break no
-    caller. A field that is None holds no array, and adds nothing to a checkpoint.
+    Its fields are read by name. One that is None holds no array, and adds nothing to a checkpoint.
     """
 
     def __init_subclass__(cls) -> None:

@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 from jax import Array
 
-from rlrun.compat.names import released
 from rlrun.core.record import Record
 
 PyTree: TypeAlias = Any
@@ -43,7 +42,6 @@ class Memory(Record):
         return self if self.reward is None else self._replace(reward=reward)
 
 
-@released
 class Obs(Record):
     """An observation, as an agent sees it.
 
@@ -59,7 +57,6 @@ class Obs(Record):
     memory: Memory | None = None
 
 
-@released
 class Decision(Record):
     """A policy's answer to a batch of observations.
 
@@ -89,7 +86,6 @@ class AgentOutcomes(Record):
     truncated: Array
 
 
-@released
 class Outcome(Record):
     """The result of one step of an env.
 
@@ -111,7 +107,6 @@ class Outcome(Record):
     agents: AgentOutcomes | None = None
 
 
-@released
 class Transition(Record):
     """One step of experience: an observation, the `Decision` on it and the `Outcome` of that.
 
@@ -166,7 +161,6 @@ class Sequences(Record):
     index: Array
 
 
-@released
 class Batch(Record):
     """What a buffer gives to a learner: windows of consecutive transitions, each from one env.
 
@@ -189,7 +183,6 @@ class Batch(Record):
     sequence_length: int | None = None
 
 
-@released
 class Feedback(Record):
     """What a learner reports about one batch.
 
@@ -203,7 +196,6 @@ class Feedback(Record):
     errors: Array | None = None
 
 
-@released
 class LearnerState(Record):
     """All that a learner changes.
 

@@ -13,6 +13,7 @@ from msgspec import Meta
 
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
+from rlrun.core.fields import Period
 from rlrun.core.types import Feedback, Key, Obs, PyTree
 from rlrun.learners.dqn import DQNLearner, TDError
 from rlrun.learners.off_policy import NStepTransition
@@ -40,6 +41,7 @@ class C51Learner(DQNLearner):
     """
 
     _: KW_ONLY
+    target_every: Period = 500
     atoms: Atoms = 51
     v_min: float | None = None
     v_max: float | None = None

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rlrun.compat.names import released
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Fraction, Positive
@@ -28,7 +27,6 @@ from rlrun.ops.distributions import Categorical
 TDError = Literal["joint", "per_head"]
 
 
-@released
 class DQNTraining(Record):
     target: PyTree
     opt_state: PyTree

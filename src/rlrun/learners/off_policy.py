@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 from msgspec import Meta
 
-from rlrun.compat.names import released
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
@@ -43,7 +42,6 @@ class StepsBetween(Record):
         return jnp.where(discount > 0, discount * bonus, 0).sum(axis=1)
 
 
-@released
 class NStepTransition(Record):
     """A batch of windows, each as one transition from its first step to its last.
 
@@ -96,10 +94,10 @@ class OffPolicyLearner(GradientLearner):
     _: KW_ONLY
     gamma: Fraction = 0.99
     n_step: NStepCount = 1
-    target_every: Period = 500
+    target_every: Period = 200
     target_unit: Literal["steps", "updates"] = "steps"
     tau: Tau = 1.0
-    normalize_value: bool = False
+    normalize_value: bool = True
 
     @property
     def window(self) -> int:

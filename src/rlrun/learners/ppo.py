@@ -98,8 +98,8 @@ class PolicyGradientLearner(MinibatchLearner):
     clip: Positive | None = 0.2
     entropy_coef: NonNegative = 0.0
     normalize_advantage: bool = True
-    initial_std: Positive = 1.0
-    bounds_coef: NonNegative | None = None
+    initial_std: Positive = 0.5
+    bounds_coef: NonNegative | None = 0.1
 
     @property
     def actor(self) -> PolicyNetwork:
@@ -166,7 +166,7 @@ class PPOLearner(PolicyGradientLearner):
     gae_lambda: Fraction = 0.95
     value_coef: NonNegative = 0.5
     critic_lr: NonNegative | None = None
-    normalize_value: bool = False
+    normalize_value: bool = True
 
     # The networks.
 

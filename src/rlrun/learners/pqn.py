@@ -42,7 +42,7 @@ class PQNLearner(MinibatchLearner):
     max_grad_norm: Positive | None = 10.0
     gamma: Fraction = 0.99
     q_lambda: Fraction = 0.65
-    normalize_value: bool = False
+    normalize_value: bool = True
 
     @property
     def network(self) -> QNetwork:

@@ -49,7 +49,7 @@ class QSigmaLearner:
     n_step: NStepCount = 3
     sigma: Fraction | Literal["random"] = 0.5
     target_eps: Fraction = 0.1
-    average_errors: bool = False
+    average_errors: bool = True
 
     @property
     def window(self) -> int:

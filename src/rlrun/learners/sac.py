@@ -83,7 +83,7 @@ class SACLearner(TwinCriticLearner):
 
     _: KW_ONLY
     target_every: Period = 1
-    initial_alpha: Positive | None = 1.0
+    initial_alpha: Positive | None = None
     tune_alpha: bool = True
     target_entropy: float = -1.0
     target_entropy_share: Fraction = 0.2

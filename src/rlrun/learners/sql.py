@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from rlrun.core.component import component
-from rlrun.core.fields import Positive
+from rlrun.core.fields import Period, Positive
 from rlrun.core.types import Key, PyTree
 from rlrun.learners.dqn import DQNLearner
 from rlrun.learners.off_policy import NStepTransition
@@ -17,6 +17,8 @@ class SoftQLearner(DQNLearner):
     """DQN that bootstraps from α logsumexp(Q / α) in place of max Q. `alpha` is the temperature."""
 
     _: KW_ONLY
+    target_every: Period = 500
+    normalize_value: bool = False
     double: bool = False
     alpha: Positive = 0.1
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -48,6 +48,7 @@ class TwinCriticLearner(OffPolicyLearner):
 
     _: KW_ONLY
     lr: NonNegative = 3e-4
+    target_unit: Literal["steps", "updates"] = "updates"
     tau: Tau = 0.005
     critic_lr: NonNegative | None = None
     critic_hidden: Widths | None = None

@@ -8,7 +8,6 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from rlrun.compat.names import released
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.core.protocols import HasDueling, Model
@@ -23,7 +22,6 @@ from rlrun.ops.distributions import Categorical, Gaussian, SquashedGaussian, com
 LOG_STD_RANGE = (-5.0, 2.0)
 
 
-@released
 class Head(nn.Module):
     """A Flax module made of a model's torso and a last layer. The base of the networks below.
 

@@ -66,7 +66,7 @@ class Network:
     layer_norm: bool = False
     dueling: bool = False
     noisy: bool = False
-    dueling_streams: bool = field(default=False, kw_only=True)
+    dueling_streams: bool = field(default=True, kw_only=True)
     memory: Annotated[Any, CELL] = field(default="none", kw_only=True)
     memory_size: Count = field(default=64, kw_only=True)
     previous_action: bool = field(default=True, kw_only=True)

@@ -19,7 +19,23 @@ VERSION_KEY = "format_version"
 
 # Configs.
 
+MOVED_TARGETS = {
+    "rlrun.addons.icm.Icm": "rlrun.addons.icm.ICM",
+    "rlrun.learners.cloning.Cloning": "rlrun.learners.bc.BCLearner",
+    "rlrun.learners.distributional.C51Learner": "rlrun.learners.c51.C51Learner",
+    "rlrun.learners.distributional.QuantileLearner": "rlrun.learners.qrdqn.QRDQNLearner",
+    "rlrun.learners.policy_gradient.ActorCritic": "rlrun.learners.ppo.PPOLearner",
+    "rlrun.learners.policy_gradient.Reinforce": "rlrun.learners.reinforce.ReinforceLearner",
+    "rlrun.learners.pqn.PqnLearner": "rlrun.learners.pqn.PQNLearner",
+    "rlrun.learners.q.QLearner": "rlrun.learners.dqn.DQNLearner",
+    "rlrun.learners.q.SoftQLearner": "rlrun.learners.sql.SoftQLearner",
+    "rlrun.learners.twin_critics.Sac": "rlrun.learners.sac.SACLearner",
+    "rlrun.learners.twin_critics.Td3": "rlrun.learners.td3.TD3Learner",
+}
+"""Classes, and whole packages, that a `_target_` names by an earlier path."""
+
 EARLIER_VALUES: nested.Tree = {
+    "deterministic": False,
     "precision": "default",
     "env": {"fire_on_reset": True, "schedule": {}, "clip_obs": 10.0},
     "train": {"distinct_keys": False, "offline": False},
@@ -61,7 +77,7 @@ EARLIER_FIELDS: nested.Tree = {
 
 
 def config(stored: nested.Tree, source: Path) -> nested.Tree:
-    """A config file, with no code imported. A file of a few settings stays as it is.
+    """A config file, with no code imported. A file of a few settings gains no key.
 
     Once that code is trusted, `parts` completes it.
     """
@@ -71,6 +87,7 @@ def config(stored: nested.Tree, source: Path) -> nested.Tree:
             raise UsageError(f"{source} is damaged: its {VERSION_KEY} is {version!r}.")
         check_format(version, source)
         return stored
+    stored = _with_todays_classes(stored)
     if not _is_whole(stored):
         return stored
     return {VERSION_KEY: 2} | nested.merge(EARLIER_VALUES, stored)
@@ -88,6 +105,36 @@ def parts(
     return completed
 
 
+def comparable(stored: nested.Tree, source: Path) -> nested.Tree:
+    """A stored config with every key that any part has gained, so that equal runs are equal."""
+    every_field = config(stored, source) | {VERSION_KEY: 1}
+    completed = parts(every_field, lambda group, _: EARLIER_FIELDS[group])
+    if "tune_alpha" in completed["learner"]:  # Not among those for all, since TD3 always had it.
+        completed["learner"].setdefault("policy_delay", 1)
+    return completed
+
+
+def search_settings(base: nested.Tree, version: int, source: Path) -> nested.Tree:
+    """What a stored search composes its further trials from, so that they are like the first."""
+    if version >= 3:
+        return base
+    return nested.merge({"env": {"clip_obs": 10.0}}, config(base, source))
+
+
+def _with_todays_classes(section: Any) -> Any:
+    if not isinstance(section, dict):
+        return section
+    section = {k: v if k == "kwargs" else _with_todays_classes(v) for k, v in section.items()}
+    if isinstance(target := section.get("_target_"), str):
+        dotted = target.replace(":", ".")
+        for old, new in MOVED_TARGETS.items():
+            if nested.is_under(dotted, [old]):
+                section["_target_"] = new + dotted.removeprefix(old)
+        if section["_target_"] == "rlrun.addons.icm.ICM":
+            section.pop("forward_share", None)  # Adam cancels it.
+    return section
+
+
 def _is_whole(values: Mapping[str, Any]) -> bool:
     parts = (values.get(group) for group in ("model", "policy", "buffer", "learner"))
     has_parts = all(isinstance(part, Mapping) and "_target_" in part for part in parts)
@@ -99,7 +146,6 @@ def _is_whole(values: Mapping[str, Any]) -> bool:
 FORMAT_1_PATHS = (
     # Adam's state was stored bare, and is now the first entry of Optax's chain.
     (r"(learner/training/(?:critics/)?(?:alpha_)?)opt_state(?:/0)?/", r"\1moments/"),
-    (r"learner/training/0/", "learner/training/"),
     # TD3 counted its updates by Adam's own count.
     (r"learner/training/critics/updates$", "learner/training/critics/moments/count"),
     # There was one add-on at most.
@@ -111,6 +157,9 @@ FORMAT_1_PATHS = (
     (r"/indices$", "/origin"),
 )
 """Patterns in today's tensor paths, and what stood in their place."""
+
+BARE_ADAM = (r"/0/(count$|mu\b|nu\b)", r"/\1")
+"""A user's learner on the base `AdamLearner` kept Adam's state outside Optax's chain."""
 
 ONE_FOR_ALL_AGENTS = r"/normalizer/(returns/(mean|variance)|discounted)$|/value_moments/\w+$"
 """Tensors that had no axis of agents before format 3."""
@@ -144,9 +193,8 @@ def header(stored: Any, version: int, source: Path) -> Any:
 
 def tensor_name(name: str, stored: Container[str], version: int) -> str:
     """A tensor's name in a file. A user's part keeps its own names, so those are tried first."""
-    if version > 1:
-        return name
-    candidates = (name, *(re.sub(pattern, old, name) for pattern, old in FORMAT_1_PATHS))
+    paths = {1: (*FORMAT_1_PATHS, BARE_ADAM), 2: (BARE_ADAM,)}.get(version, ())
+    candidates = (name, *(re.sub(pattern, old, name) for pattern, old in paths))
     return next((candidate for candidate in candidates if candidate in stored), name)
 
 

@@ -15,7 +15,6 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import unquote, urlparse
 
-from rlrun.compat.configs import current_target
 from rlrun.core.errors import UsageError, unknown_name, user_code
 from rlrun.system import isolation
 
@@ -145,7 +144,6 @@ def import_object(path: str) -> Any:
             f"The env {path.partition(':')[2]} was passed from Python, and cannot be imported. "
             "Pass it again, as in rlrun.resume(folder, env=...) or rlrun.evaluate(folder, env=...)."
         )
-    path = current_target(path)
     module_name, _, name = path.rpartition(":" if ":" in path else ".")
     if not module_name:
         raise UsageError(f"'{path}' does not name a class. Write it as module:ClassName.")

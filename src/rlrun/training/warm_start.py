@@ -39,8 +39,8 @@ IN_CHECKPOINT = {
     "training/agent/normalizer/returns": "normalizer/returns",
 }
 
-NOT_LEARNT = re.compile(r"(^|/)(target|opt_state|moments|updates|mu|nu|trace)(/|$)")
-"""In a file, only their names tell a target's and an optimiser's tensors from a network's."""
+NOT_LEARNT = re.compile(r"(^|/)(target|opt_state|moments|updates|mu|nu|trace|early)(/|$)")
+"""Names within a learner's state that are no network's: targets, optimisers and waiting sums."""
 
 Tensors = dict[str, str]
 """The whole name of each tensor of a network, by its name within that."""
@@ -116,10 +116,11 @@ def _learnt_tensors(learner: Learner) -> list[str]:
         state = learner.init(jax.random.key(0))
         for keys, leaf in jax.tree.leaves_with_path(state, is_optax):
             name = f"learner/{trees.name_of(keys)}"
-            if is_optax(leaf):
-                continue
-            if name.startswith("learner/params") or (
-                id(leaf) not in seen and jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+            if name.startswith("learner/params") or not (
+                is_optax(leaf)
+                or NOT_LEARNT.search(name)
+                or id(leaf) in seen
+                or not jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
             ):
                 names.append(name)
                 seen.add(id(leaf))
