@@ -12,6 +12,7 @@ from rlrun.config import overrides as parser
 from rlrun.config import yaml_files
 from rlrun.config.env_objects import PassedEnv, factory_of
 from rlrun.config.hooks import check_callback
+from rlrun.config.interpolation import resolve
 from rlrun.config.request import Request
 from rlrun.core import nested
 from rlrun.core.errors import UsageError
@@ -71,7 +72,7 @@ def train(
         callbacks = _checked(callbacks)
         if env is not None:
             passed = PassedEnv.of(env, request.env_kwargs)
-            request = request.with_env(passed)
+            request = request.with_env(passed.keys)
             stack.enter_context(passing(passed.name, passed.factory))
             passed.warn_unless_importable()
         result = train_pipeline(request, stack.enter_context(progress_bar(progress)), callbacks)
@@ -139,7 +140,7 @@ def evaluate(
         if env is not None:
             stored = Checkpoint(checkpoint_at(Path(path), checkpoint)).header.config["env"]
             is_own = stored["name"] == "gym"
-            kwargs = stored["kwargs"] if is_own else {}
+            kwargs = resolve({"env": stored})["env"]["kwargs"] if is_own else {}
             passed = PassedEnv.of(env, kwargs | nested.nest(job).get("env", {}).get("kwargs", {}))
             stack.enter_context(passing(passed.name, passed.factory))
             if passed.name not in (stored["id"], stored["_target_"]):

@@ -79,3 +79,15 @@ def test_numbers_and_names_from_the_environment_are_stored(monkeypatch):
     line = "env=gym seed=${oc.env:N} exp_name=job${oc.env:N}"
     stored = config_of(line, config_file=Path("size.yaml")).to_dict()
     assert (stored["seed"], stored["exp_name"], stored["env"]["kwargs"]) == (7, "job7", {"size": 7})
+
+
+@pytest.mark.extras
+def test_no_dataset_and_no_search_stores_it():
+    line = "env=gym env.id=FrozenLake-v1 +env.kwargs.is_slippery=${oc.env:TOKEN}"
+    assert cli(f"collect --policy random {line} --episodes 1 --out lake-v0").exit_code == 0
+    search = (
+        f"-m {SHOP} learner.lr=interval(0.1,0.2) hydra.sweeper.n_trials=1 hydra/launcher=basic "
+        "'hydra.sweeper.storage=\"sqlite:///${oc.env:TOKEN}.db\"'"
+    )
+    assert cli(f"train {search}").exit_code == 0
+    assert Path(f"{SECRET}.db").exists() and not leaks()

@@ -9,16 +9,13 @@ from rlrun.agent import Agent
 from rlrun.buffers.hindsight import HindsightReplay
 from rlrun.config import addons
 from rlrun.config.build_envs import goal_env, jax_vector_env, python_env, reshaped
-from rlrun.config.cells import build_cell
 from rlrun.config.fit import require_fit
-from rlrun.config.optimizers import build_optimizer
 from rlrun.config.recurrence import build_recurrence
 from rlrun.config.schema import Config, EnvConfig
 from rlrun.config.validate import (
     LABELS,
+    builder_of,
     eval_env,
-    is_cell,
-    is_optimizer,
     part_class,
     require_members,
     types_of,
@@ -172,10 +169,8 @@ def _part(group: str, section: Mapping[str, Any], provided: Mapping[str, Any]) -
     wanted = {field.name for field in dataclasses.fields(cls)} & provided.keys()
     values = {key: value for key, value in section.items() if key not in LABELS}
     for name, hint in types_of(cls).items():
-        if is_optimizer(hint) and name in values:
-            values[name] = build_optimizer(values[name], f"{group}.{name}", values.get("adam_eps"))
-        elif is_cell(hint) and name in values:
-            values[name] = build_cell(values[name], f"{group}.{name}")
+        if name in values and (built := builder_of(hint)):
+            values[name] = built.build(values[name], f"{group}.{name}", section)
     where = f"{group}._target_ {section['_target_']}"
     require_members(cls, PROTOCOLS[group], where)
     register(cls)

@@ -25,11 +25,6 @@ from rlrun.runs import migrations
 
 
 def compose(job: Job, sources: Sources) -> Config:
-    config = _compose(job, sources, {})
-    return _compose(job, sources, warm_start.inherited(config)) if config.init["from"] else config
-
-
-def _compose(job: Job, sources: Sources, inherited: nested.Tree) -> Config:
     dirs = sources.config_dirs
     file, shell = Layer.of(sources.base, dirs), Layer.of(job, dirs)
     if any(file.selection.get(group, name) != name for group, name in shell.selection.items()):
@@ -44,13 +39,17 @@ def _compose(job: Job, sources: Sources, inherited: nested.Tree) -> Config:
     defaults = _defaults_that_fit(composed, selection, given, dirs)
     if names["env"] == "none" and not nested.flatten(given).get("eval.env.name"):
         defaults = nested.merge(defaults, {"eval": {"episodes": 0}})
-    values = nested.merge(nested.merge(defaults, inherited), given)
+    values = nested.merge(defaults, given)
     values |= {"algo": names["algo"], "preset": names["preset"]}
     for key, default in composed.values.items():
         if isinstance(default, dict) and not isinstance(values[key], dict):
             raise UsageError(f"{key} must be a section of keys, not {values[key]!r}.")
     if not isinstance(absent.get("addon", ""), str):
         values["addon"] = given["addon"]
+    if values["init"]["from"]:
+        inherited = warm_start.inherited(interpolation.resolve(values, sources.now)).items()
+        own = nested.flatten(given)
+        values = nested.merge(values, nested.nest({k: v for k, v in inherited if k not in own}))
     for group in ("env", *catalog.PARTS):
         values[group] = {"name": names[group], **values[group]}
     if values.get("exp_name") is not None:

@@ -14,6 +14,7 @@ from msgspec import Meta
 from omegaconf import DictConfig, OmegaConf
 
 from rlrun.config import groups
+from rlrun.config.interpolation import resolve
 from rlrun.config.overrides import as_text
 from rlrun.config.validate import check_fields
 from rlrun.core import nested
@@ -59,7 +60,7 @@ def search_settings(hydra: Mapping[str, Any], has_ranges: bool) -> SearchSetting
     name = hydra.get("hydra/sweeper", "optuna" if has_ranges else "basic")
     if name not in ("basic", "optuna"):
         raise unknown_name("sweeper", str(name), ("basic", "optuna"))
-    settings = _section(hydra, "hydra.sweeper.")
+    settings = resolve(_section(hydra, "hydra.sweeper."))  # A storage may read a password.
     # Hydra's Optuna sweeper has a group for the sampler, and keeps the seed in its section.
     if isinstance(settings.get("sampler"), dict):
         settings |= settings.pop("sampler")

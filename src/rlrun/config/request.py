@@ -9,7 +9,6 @@ from typing import Any
 
 from rlrun.config import overrides, stored, yaml_files
 from rlrun.config.compose import compose
-from rlrun.config.env_objects import PassedEnv
 from rlrun.config.groups import compose_groups
 from rlrun.config.interpolation import resolve
 from rlrun.config.layers import Layer, Sources
@@ -69,13 +68,13 @@ class Request:
         hydra = overrides.single_job(hydra_overrides)
         return Request(config_overrides, hydra, sources, options, list(given), from_file)
 
-    def with_env(self, env: PassedEnv) -> "Request":
+    def with_env(self, keys: Mapping[str, Any]) -> "Request":
         """For an env that is passed from Python. The user may still set `env.manager`."""
         for override in self.overrides:
             names_an_env = override.key in ("env", "env.name", "env.id", "env._target_")
             if names_an_env and override.values != ("gym",):
                 raise UsageError(f"The env is passed from Python. Drop {override.key}=...")
-        keys = {"env": "gym"} | env.keys
+        keys = {"env": "gym", **keys}
         return self._after([overrides.as_text(key, value) for key, value in keys.items()])
 
     @property

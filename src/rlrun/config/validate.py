@@ -14,14 +14,14 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from rlrun.config import addons, cells, optimizers
+from rlrun.config import addons
 from rlrun.config.catalog import GROUPS, PARTS
 from rlrun.config.evaluated_env import evaluated_env
 from rlrun.config.other_names import our_name
 from rlrun.config.schema import INIT_KEYS, Config, EnvConfig, Points, Section, as_dict
 from rlrun.core import nested
 from rlrun.core.errors import UsageError, unknown_name
-from rlrun.core.fields import CELL, OPTIMIZER, Required
+from rlrun.core.fields import Built, Required
 from rlrun.system.importing import import_object
 
 PROVIDED = ("spaces", "model", "learner", "rollout", "env_count", "expert", "goal_env")
@@ -119,12 +119,8 @@ def known_keys(
     return {key: value for key, value in section.items() if key in valid}
 
 
-def is_optimizer(hint: Any) -> bool:
-    return typing.get_origin(hint) is Annotated and OPTIMIZER in typing.get_args(hint)
-
-
-def is_cell(hint: Any) -> bool:
-    return typing.get_origin(hint) is Annotated and CELL in typing.get_args(hint)
+def builder_of(hint: Any) -> Built | None:
+    return next((x for x in getattr(hint, "__metadata__", ()) if isinstance(x, Built)), None)
 
 
 def check_fields(
@@ -147,12 +143,9 @@ def check_fields(
                 field.default_factory, Required
             ):
                 raise UsageError(f"{key} needs a value: {describe(hint)}.")
-        elif is_optimizer(hint):
-            optimizers.build_optimizer(values[field.name], key)
-            checked[field.name] = values[field.name]
-        elif is_cell(hint):
-            cells.build_cell(values[field.name], key)
-            checked[field.name] = values[field.name] or "none"
+        elif built := builder_of(hint):
+            checked[field.name] = "none" if values[field.name] is None else values[field.name]
+            built.build(checked[field.name], key, values)
         elif isinstance(hint, type) and dataclasses.is_dataclass(hint):
             section = _convert(values[field.name], Section, key)
             checked[field.name] = hint(**check_fields(hint, section, f"{key}.", other_keys))
@@ -164,10 +157,8 @@ def check_fields(
 def describe(hint: Any) -> str:
     """The values that a type allows, in words."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if is_optimizer(hint):
-        return optimizers.ALLOWED
-    if is_cell(hint):
-        return cells.ALLOWED
+    if built := builder_of(hint):
+        return built.allowed
     if origin is Annotated:
         meta = next((a for a in arguments if isinstance(a, msgspec.Meta)), msgspec.Meta())
         return _with_length(describe(arguments[0]), meta) + _describe_range(meta)

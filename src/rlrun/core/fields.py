@@ -1,5 +1,6 @@
 """Annotations that give a hyperparameter its type and its valid range."""
 
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
@@ -13,11 +14,18 @@ MAX_PERIOD = 2**24
 TRACED = "traced"
 """Marks an integer that is only ever used in float arithmetic, and so can be traced."""
 
-OPTIMIZER = "optimizer"
-"""Marks a field whose value in the config is built into an Optax optimiser."""
 
-CELL = "cell"
-"""Marks a field whose value in the config may name a Flax cell, which is then imported."""
+class Built(NamedTuple):
+    """Marks a field whose value in a config names code, such as an optimiser or a Flax cell.
+
+    Attributes:
+        build: From that value, its key and its section to what the field holds, or `UsageError`.
+        allowed: The values that it takes, in words.
+    """
+
+    build: Callable[[Any, str, Mapping[str, Any]], Any]
+    allowed: str
+
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 """A float from 0 to 1, such as a discount or a probability."""

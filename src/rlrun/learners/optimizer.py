@@ -1,10 +1,7 @@
 """The gradient step of every neural learner: clip, run the Optax optimiser, apply its updates."""
 
-import functools
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
 
 import jax.numpy as jnp
 import optax
@@ -13,18 +10,11 @@ from jax import Array
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError, unknown_name
-from rlrun.core.fields import OPTIMIZER, Duration, Fraction, NonNegative, Positive, Steps
+from rlrun.core.fields import Duration, Fraction, NonNegative, Positive, Steps
 from rlrun.core.schedules import linear
 from rlrun.core.types import Metrics, PyTree
+from rlrun.learners.optimizer_spec import OPTIMIZERS, Optimizer, rate_arguments
 from rlrun.models.state import weights_of, with_weights
-
-Optimizer = Annotated[Any, OPTIMIZER]
-"""A name in `OPTIMIZERS`, a function that makes an Optax transformation, or a transformation."""
-
-OPTIMIZERS = {"adam": optax.adam, "adamw": optax.adamw, "rmsprop": optax.rmsprop, "sgd": optax.sgd}
-
-LEAST_RESTART = 0.3
-"""The least share of the learning rate at which a decay restarts."""
 
 LearningRate = float | Mapping[str, float] | None
 """One rate, or one for each top-level entry of the params. None means the learner's `lr`."""
@@ -140,10 +130,3 @@ class GradientLearner:
 def grad_norm(grads: PyTree) -> Array:
     """The global norm of a gradient, before any clipping."""
     return jnp.asarray(optax.tree.norm(weights_of(grads)))
-
-
-def rate_arguments(make: Callable[..., Any]) -> list[str]:
-    """The names under which a function takes a learning rate that it has not been given."""
-    parameters = inspect.signature(make).parameters
-    given = make.keywords if isinstance(make, functools.partial) else {}
-    return [name for name in ("learning_rate", "lr") if name in parameters and name not in given]

@@ -4,14 +4,19 @@ Each gets its inputs already multiplied by their weights, which is done for a wh
 once. That leaves one product of matrices for each step, where Flax's own cells have up to six.
 """
 
-from typing import Any, ClassVar
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rlrun.core.errors import UsageError
+from rlrun.core.fields import Built
 from rlrun.core.types import Key
+from rlrun.system.importing import import_object
 
 LONGEST_TIME_CONSTANT = 200
 
@@ -80,3 +85,21 @@ def cell_class(memory: Any) -> Any:
     if isinstance(memory, type):
         return memory if issubclass(memory, nn.RNNCellBase) else None
     return CELLS.get(memory) if isinstance(memory, str) else None
+
+
+ALLOWED = f"none, {', '.join(CELLS)}, or a Flax cell as module:Class"
+
+
+def _named_cell(value: Any, key: str, section: Mapping[str, Any]) -> Any:
+    if value in ("none", *CELLS):
+        return value
+    if not (isinstance(value, str) and re.search("[.:]", value)):
+        raise UsageError(f"{key} must be {ALLOWED}, not {value!r}.")
+    cell = import_object(value)
+    if not (isinstance(cell, type) and cell_class(cell)):
+        raise UsageError(f"{key}: {value} must be a subclass of flax.linen.RNNCellBase.")
+    return cell
+
+
+Cell = Annotated[Any, Built(_named_cell, ALLOWED)]
+"""`none`, a name in `CELLS`, or a subclass of Flax's `RNNCellBase`."""

@@ -1,7 +1,7 @@
 """The neural torso: convolutions for images, the parts of an observation joined, then an MLP."""
 
 from dataclasses import field, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,12 +10,13 @@ from msgspec import Meta
 
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
-from rlrun.core.fields import CELL, Count
+from rlrun.core.fields import Count
 from rlrun.core.signature import Leaf, Spaces
 from rlrun.core.spaces import Box
 from rlrun.core.types import PyTree
 from rlrun.models import inputs
 from rlrun.models.batch_norm import BatchRenorm
+from rlrun.models.cells import Cell
 from rlrun.models.kernels.convolution import convolve
 from rlrun.models.kernels.dense import dense
 from rlrun.models.noisy import NoisyDense
@@ -67,7 +68,7 @@ class Network:
     dueling: bool = False
     noisy: bool = False
     dueling_streams: bool = field(default=True, kw_only=True)
-    memory: Annotated[Any, CELL] = field(default="none", kw_only=True)
+    memory: Cell = field(default="none", kw_only=True)
     memory_size: Count = field(default=64, kw_only=True)
     previous_action: bool = field(default=True, kw_only=True)
     previous_reward: bool = field(default=False, kw_only=True)

@@ -50,5 +50,6 @@ def collect(run: Run, out: Path) -> Collected:
         if is_table(str(out)):
             write_table(draft, envs.spaces, episodes(envs))
         else:
-            write_dataset(draft, name, envs.adapters[0].env, episodes(envs), author)
+            env = envs.adapters[0].env
+            write_dataset(draft, name, env, episodes(envs), author, not config.secrets)
     return collected

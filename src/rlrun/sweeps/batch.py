@@ -61,13 +61,15 @@ class BatchRunner:
         except UsageError as error:
             log.warning(str(error))
             return None
+        config = None
         try:
             config = amended_config(folder, {})
             if not is_finished(folder.read_result(), config):
                 with naming_working_dir(folder):
                     return reopen(folder, self.preflight(config, folder), self.on_progress)
         except (UsageError, RunError) as error:
-            mark_failed(folder, str(error), self.on_progress)
+            message = config.without_secrets(str(error)) if config else str(error)
+            mark_failed(folder, message, self.on_progress)
             _log_traceback(folder, error)
         return None
 

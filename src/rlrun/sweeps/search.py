@@ -22,10 +22,11 @@ from rlrun.config.launchers import LauncherChoice, SearchSettings, search_settin
 from rlrun.config.layers import Sources
 from rlrun.config.overrides import Job, Override, as_text
 from rlrun.config.request import Request
+from rlrun.config.validate import fields_of
 from rlrun.core import limits
 from rlrun.core.errors import UsageError
 from rlrun.core.streams import Stream
-from rlrun.runs import files, ownership
+from rlrun.runs import files, migrations, ownership
 from rlrun.runs.folder import SEARCH_FILE, SWEEP_FILE, RunFolder, claimed, locked
 from rlrun.runs.result import Result
 from rlrun.sweeps import checking, grid
@@ -53,6 +54,11 @@ class Study(msgspec.Struct):
     options: list[str]
     trials: list[Params] = []
     base_overrides: dict[str, Any] | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """`base`, as it would be written today."""
+        return migrations.search_settings(self.base, self.format_version, Path(SEARCH_FILE))
 
     @property
     def choices(self) -> tuple[Any, ...]:
@@ -112,7 +118,7 @@ def _check_trust(study: Study, folder: Path, runs: Sequence[RunFolder], trusted:
     if study.config_dirs and not (runs and ownership.was_made_here(runs[0])):
         raise trust.refusal(f"{folder} reads configs from {study.config_dirs[0]}")
     values = [{o.key: value} for o in overrides.parse(study.overrides) for value in o.values]
-    for config in (study.base, study.base_overrides or {}, *values):
+    for config in (study.settings, study.base_overrides or {}, *values):
         trust.check(config, folder / SEARCH_FILE, runs[0] if runs else None, trust=False)
 
 
@@ -123,7 +129,7 @@ class Searcher:
         self.request = Request(
             parsed,
             study.hydra,
-            Sources(study.base, dirs, study.base_overrides),
+            Sources(migrations.parts(study.settings, fields_of), dirs, study.base_overrides),
             study.options,
             study.overrides,
         )

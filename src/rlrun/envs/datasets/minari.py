@@ -23,8 +23,14 @@ REQUIRED = ("observation_space", "action_space", "data_format", "total_episodes"
 
 
 def write_dataset(
-    folder: Path, name: str, env: Env, episodes: Iterable[Recording], algorithm: str
+    folder: Path,
+    name: str,
+    env: Env,
+    episodes: Iterable[Recording],
+    algorithm: str,
+    with_spec: bool = True,
 ) -> None:
+    """An env's spec holds its arguments."""
     minari = import_module("minari")
     episode_buffer = import_module("minari.data_collector").EpisodeBuffer
     folder.mkdir()
@@ -45,7 +51,7 @@ def write_dataset(
     }
     # Only from a named entry point can Minari make the env again.
     with contextlib.suppress(TypeError, ValueError):  # Or a wrapper's arguments are not JSON.
-        if env.spec and isinstance(env.spec.entry_point, str):
+        if with_spec and env.spec and isinstance(env.spec.entry_point, str):
             metadata["env_spec"] = json.dumps(json.loads(env.spec.to_json()))
     storage.update_metadata(metadata)
 

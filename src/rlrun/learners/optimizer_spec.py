@@ -1,13 +1,18 @@
 """From `learner.optimizer` in a config to what a learner takes."""
 
 import functools
+import inspect
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import optax
 
 from rlrun.core.errors import UsageError, unknown_name
-from rlrun.learners.optimizer import OPTIMIZERS, rate_arguments
+from rlrun.core.fields import Built
 from rlrun.system.importing import check_arguments, import_object
+
+OPTIMIZERS = {"adam": optax.adam, "adamw": optax.adamw, "rmsprop": optax.rmsprop, "sgd": optax.sgd}
 
 ALLOWED = f"{', '.join(OPTIMIZERS)}, or a _target_ with its arguments"
 
@@ -29,8 +34,8 @@ class Call(functools.partial[Any]):
         return hash(self.func)
 
 
-def build_optimizer(value: Any, key: str, eps: float | None = None) -> str | Call:
-    """`eps` is the learner's `adam_eps`, which holds for an optimiser that is given by name."""
+def build_optimizer(value: Any, key: str, learner: Mapping[str, Any]) -> str | Call:
+    """The `learner`'s `adam_eps` holds for an optimiser that is given by name."""
     if isinstance(value, str) and value in OPTIMIZERS:
         return value
     section = {"_target_": value} if isinstance(value, str) else value
@@ -38,9 +43,20 @@ def build_optimizer(value: Any, key: str, eps: float | None = None) -> str | Cal
         raise UsageError(
             f"{key} must be {ALLOWED}, as in {{_target_:adamw,weight_decay:0.01}}, not {value!r}."
         )
-    if section["_target_"] in OPTIMIZERS.keys() - {"sgd"} and eps is not None:
-        section = {"eps": eps, **section}
+    if section["_target_"] in OPTIMIZERS.keys() - {"sgd"} and "adam_eps" in learner:
+        section = {"eps": learner["adam_eps"], **section}
     return _call(section, key, outermost=True)
+
+
+Optimizer = Annotated[Any, Built(build_optimizer, ALLOWED)]
+"""A name in `OPTIMIZERS`, a function that makes an Optax transformation, or a transformation."""
+
+
+def rate_arguments(make: Callable[..., Any]) -> list[str]:
+    """The names under which a function takes a learning rate that it has not been given."""
+    parameters = inspect.signature(make).parameters
+    given = make.keywords if isinstance(make, functools.partial) else {}
+    return [name for name in ("learning_rate", "lr") if name in parameters and name not in given]
 
 
 def _call(section: Mapping[str, Any], key: str, outermost: bool = False) -> Call:
