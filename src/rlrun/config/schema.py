@@ -189,7 +189,7 @@ class Config:
 
     def to_dict(self) -> Section:
         """As it is stored and sent: with no secret, and no `run_dir`, as a folder may move."""
-        values = {VERSION_KEY: FORMAT_VERSION} | as_dict(self) | {"run_dir": None}
+        values: Section = {VERSION_KEY: FORMAT_VERSION} | as_dict(self) | {"run_dir": None}
         for path, interpolation in values.pop("secrets"):
             pick(values, tuple(path[:-1]))[path[-1]] = Unresolved(interpolation)
         return values

@@ -87,13 +87,13 @@ def _is_alike(own: Any, env: Any) -> bool:
 
 
 def _action(own: Any, env: Any) -> Any:
-    if isinstance(env, Parts) and getattr(own, "names", ()):
+    if isinstance(env, Parts) and not isinstance(own, Parts) and _has_names(own):
         own = _split(own, env)
     if isinstance(own, Parts):
         return _part_by_part(own, env, _action)
     if type(own) is not type(env) or len(_dims(own)) != len(_dims(env)):
         raise _Misfit
-    if getattr(own, "names", ()) and env.names:
+    if _has_names(own) and env.names:
         order = _places(own.names, [Leaf((), env)], "action")
         env = replace(_taken(env, order), shape=env.shape)
     if isinstance(own, Continuous):

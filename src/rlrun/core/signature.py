@@ -168,7 +168,7 @@ class Spaces(Struct, frozen=True, dict=True):
         for leaf in self.leaves:
             array, space = xp.asarray(self.array(value, leaf), np.float32), leaf.space
             leading = array.shape[: array.ndim - space.blank().ndim]
-            offset = np.float32(space.starts if isinstance(space, Choices) else 0)
+            offset = np.array(space.starts if isinstance(space, Choices) else 0, np.float32)
             flat[leaf.name] = array.reshape(*leading, -1) + offset
         return xp.stack([flat[name][..., index] for name, index in self.columns.places], axis=-1)
 

@@ -16,6 +16,9 @@ from rlrun.core.types import Metrics, PyTree
 from rlrun.learners.optimizer_spec import OPTIMIZERS, Optimizer, rate_arguments
 from rlrun.models.state import weights_of, with_weights
 
+LEAST_RESTART = 0.3
+"""The least share of the learning rate at which a decay restarts."""
+
 LearningRate = float | Mapping[str, float] | None
 """One rate, or one for each top-level entry of the params. None means the learner's `lr`."""
 

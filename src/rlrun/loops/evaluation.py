@@ -273,7 +273,7 @@ class JaxEvaluator:
     def close(self) -> None:
         pass
 
-    def _seeds_of(self, series: int) -> Array:
+    def _seeds_of(self, series: int) -> Any:
         """Those that the env's Gymnasium form would use, in which a function plays."""
 
         @functools.cache
@@ -281,8 +281,7 @@ class JaxEvaluator:
             episodes = (eval_episode(seed, series, n) for n in range(self.settings.episodes))
             return np.array([episode_seed(np.random.default_rng(e.seed)) for e in episodes])
 
-        seeds: Array = self.batch.stack([of_run(seed) for seed in self.run_seeds])
-        return seeds
+        return self.batch.stack([of_run(seed) for seed in self.run_seeds])
 
 
 class PythonEvaluator:

@@ -87,7 +87,7 @@ def config(stored: nested.Tree, source: Path) -> nested.Tree:
             raise UsageError(f"{source} is damaged: its {VERSION_KEY} is {version!r}.")
         check_format(version, source)
         return stored
-    stored = _with_todays_classes(stored)
+    stored = dict(_with_todays_classes(stored))
     if not _is_whole(stored):
         return stored
     return {VERSION_KEY: 2} | nested.merge(EARLIER_VALUES, stored)

@@ -1,27 +1,40 @@
 """Callbacks: the user's code, called as a run goes, and the view of the run that it gets."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from rlrun.agent import Actor
+from rlrun.config.build import Setup
 from rlrun.config.hooks import EVENTS
+from rlrun.config.schema import Config
 from rlrun.core import trees
 from rlrun.core.errors import RunError, UsageError, blame
 from rlrun.inference.trained_agent import TrainedAgent
+from rlrun.runs.checkpoint import Counters
+from rlrun.runs.folder import RunFolder
 from rlrun.system.isolation import Isolation
+from rlrun.training.run_log import RunLog
 
-if TYPE_CHECKING:
-    from rlrun.training.run import TrainingRun
+
+class InTraining(Protocol):
+    """What `Run` reads of the trainer's run."""
+
+    step: int
+    setup: Setup
+    config: Config
+    folder: RunFolder
+    log: RunLog
+    counters: Counters
+    actor: Callable[[], Actor]
 
 
 class Run:
     """A run in training, as a callback sees it. Nothing here changes what it learns."""
 
-    def __init__(self, run: TrainingRun) -> None:
+    def __init__(self, run: InTraining) -> None:
         self._run = run
 
     @property

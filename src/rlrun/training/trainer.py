@@ -16,7 +16,7 @@ from rlrun.core.errors import Interrupted, RunError, UsageError, blame
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.inference.evaluation import open_evaluator, run_spec
 from rlrun.loops.common import Loop
-from rlrun.loops.evaluation import Evaluator
+from rlrun.loops.evaluation import Dims, EpisodeStats, Evaluator
 from rlrun.loops.jax_loop import JaxLoop
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.run_batch import RunBatch
@@ -126,6 +126,10 @@ def _log_evaluate_and_save(
     stats = evaluator(actors(), loop.step) if evaluates else []
     play_at_random = functools.cache(lambda number: evaluator(actors(), number, at_random=True))
     play_partly = functools.cache(lambda dims: evaluator(actors(), loop.step, random_dims=dims))
+
+    def play_run(index: int, dims: Dims) -> EpisodeStats:
+        return play_partly(dims)[index]
+
     for index, run in runs.items():
         with _isolating_failure(run):
             if run.random_play_is_due():
@@ -137,9 +141,7 @@ def _log_evaluate_and_save(
                     log.warning(f"The return of random play is not known. {error}")
                     evaluator.close()
             if run.eval_is_due():
-                run.record_evaluation(
-                    stats[index], run.actor(), lambda dims, index=index: play_partly(dims)[index]
-                )
+                run.record_evaluation(stats[index], run.actor(), functools.partial(play_run, index))
             if run.log_is_due():  # The evaluation has ended the run early.
                 run.write_log()
             run.check_health()
