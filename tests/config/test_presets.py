@@ -6,7 +6,6 @@ import re
 import numpy as np
 import pytest
 
-from rlrun.compat.configs import ADDED_KEYS
 from rlrun.config import catalog, yaml_files
 from rlrun.config.checks import check_parts
 from rlrun.config.groups import compose_groups
@@ -20,11 +19,6 @@ UNTRAINED = [
     for name, summary in catalog.listing("preset", ())["preset"].items()
     if summary.startswith("Not trained to the end.")
 ]
-RELEASED_DEFAULTS = {
-    **{option: {"target_every": 500} for option in ("q", "quantile", "team_q", "mixed_q")},
-    **{option: {"initial_alpha": 1.0} for option in ("sac", "tqc", "crossq")},
-}
-"""Where a class has or inherits the default that a program was written against."""
 
 
 def values_of(name):
@@ -112,17 +106,14 @@ def test_a_preset_that_is_too_costly_to_train_runs_briefly(name):
     [(g, option) for g in catalog.PARTS for option in catalog.options(g) if option != "none"],
 )
 def test_a_class_has_a_default_for_every_key_and_it_is_that_of_its_option(group, option):
-    """But for schedules, which follow the run's length, for a class's second option, and for
-    the keys that a stored config may lack, whose defaults are what that ran with."""
+    """But for schedules, which follow the run's length, and for a class's second option."""
     # SQIL's recipe sets no key.
     section = compose_groups({"algo": "sqil", group: option, "preset": "none"}, ()).values[group]
     cls = part_class(group, section)
     defaults = {f.name: f.default for f in dataclasses.fields(cls) if f.name in settable(cls)}
     assert dataclasses.MISSING not in defaults.values()
-    if option not in ("a2c", "cnn", "mlp"):
+    if option not in ("a2c", "cnn", "mlp", "residual"):
         fixed = {key: section[key] for key in defaults if "${" not in str(section[key])}
-        fixed |= {key: old for key, old in ADDED_KEYS.get(group, {}).items() if key in fixed}
-        fixed |= RELEASED_DEFAULTS.get(option, {})
         assert {key: np.ravel(defaults[key]).tolist() for key in fixed} == {
             key: np.ravel(value).tolist() for key, value in fixed.items()
         }
