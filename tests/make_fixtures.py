@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlrun.core.spaces import Choices, nest
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.files import FORMAT_VERSION
+from rlrun.spaces.kinds import Choices, nest
 from support.helpers import REPO, cli, train_until
 from support.stored_runs import answers
 

@@ -11,7 +11,7 @@ import pytest
 
 import rlrun
 from rlrun import parts
-from rlrun.config.build import Builder
+from rlrun.assembly.build import Builder
 from support.batches import batch_of
 from support.helpers import (
     REPO,

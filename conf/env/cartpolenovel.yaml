@@ -1,3 +1,3 @@
 # JAX. CartPole without its velocities. It needs memory.
-_target_: rlrun.envs.tasks.no_velocity.CartPoleNoVelocity
+_target_: rlrun.tasks.no_velocity.CartPoleNoVelocity
 manager: jax

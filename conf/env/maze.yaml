@@ -1,5 +1,5 @@
 # JAX. A grid with pits and a goal; 4 actions.
-_target_: rlrun.envs.tasks.maze.Maze
+_target_: rlrun.tasks.maze.Maze
 manager: jax
 kwargs:
   layout: # S start, G goal, P pit, W wall

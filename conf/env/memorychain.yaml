@@ -1,5 +1,5 @@
 # JAX. Recall a cue after env.kwargs.length steps; the best return is 1. It needs memory.
-_target_: rlrun.envs.tasks.memory_chain.MemoryChain
+_target_: rlrun.tasks.memory_chain.MemoryChain
 manager: jax
 kwargs:
   length: 8 # steps from the cue to the question

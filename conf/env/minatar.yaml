@@ -1,5 +1,5 @@
 # JAX. A MinAtar game from gymnax, named by env.id.
-_target_: rlrun.envs.tasks.gymnax.gymnax_env
+_target_: rlrun.tasks.gymnax.gymnax_env
 id: Breakout-MinAtar
 manager: jax
 extra: gymnax

@@ -1,4 +1,4 @@
 # JAX. Swing a pendulum up; 1 continuous action.
-_target_: rlrun.envs.tasks.pendulum.Pendulum
+_target_: rlrun.tasks.pendulum.Pendulum
 id: Pendulum-v1
 manager: jax

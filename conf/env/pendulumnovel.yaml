@@ -1,3 +1,3 @@
 # JAX. Pendulum without its velocity. It needs memory.
-_target_: rlrun.envs.tasks.no_velocity.PendulumNoVelocity
+_target_: rlrun.tasks.no_velocity.PendulumNoVelocity
 manager: jax

@@ -1,5 +1,5 @@
 # Chosen by the observation: convolutions for each image in it, then an MLP over all parts.
-_target_: rlrun.models.network.Network
+_target_: rlrun.networks.network.Network
 images: auto # auto: convolve any images; convolve: require one; flatten: treat as vectors
 conv: null # [[channels, kernel, stride], ...]; null: DQN's three layers, or one for images under 36 pixels
 hidden: [256] # widths; with many action dimensions, one wide layer learns best

@@ -1,2 +1,2 @@
 # A table with one value for each Discrete observation and choice.
-_target_: rlrun.models.table.Table
+_target_: rlrun.networks.table.Table

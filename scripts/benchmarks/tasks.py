@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from rlrun.envs.tasks.maze import Maze
+from rlrun.tasks.maze import Maze
 
 ROOMS = ("S..W...", ".W.W.W.", ".W...W.", "...W.WG")
 """The shortest way from S to G has 13 steps."""

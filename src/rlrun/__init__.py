@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from rlrun.api import evaluate, export, load, resume, train
     from rlrun.core.component import component
     from rlrun.core.errors import Interrupted, RunError, UsageError
-    from rlrun.core.signature import Spaces
-    from rlrun.core.spaces import Box, Choices, Continuous, Parts
     from rlrun.core.types import Outcome
     from rlrun.inference.trained_agent import AgentEpisode, TrainedAgent
     from rlrun.pipelines.evaluate import Evaluation
     from rlrun.runs.result import Result
+    from rlrun.spaces.kinds import Box, Choices, Continuous, Parts
+    from rlrun.spaces.signature import Spaces
     from rlrun.training.callbacks import Run
 
 __all__ = [
@@ -45,8 +45,8 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "core.component": ("component",),
     "core.errors": ("Interrupted", "RunError", "UsageError"),
-    "core.signature": ("Spaces",),
-    "core.spaces": ("Box", "Choices", "Continuous", "Parts"),
+    "spaces.signature": ("Spaces",),
+    "spaces.kinds": ("Box", "Choices", "Continuous", "Parts"),
     "core.types": ("Outcome",),
     "api": ("evaluate", "export", "load", "resume", "train"),
     "inference.trained_agent": ("AgentEpisode", "TrainedAgent"),

@@ -16,8 +16,6 @@ from rlrun.core.component import component
 from rlrun.core.errors import UsageError
 from rlrun.core.fields import TRACED, Precision
 from rlrun.core.metrics import RESERVED, merge_metrics
-from rlrun.core.protocols import Addon, Buffer, Learner, Policy, Recurrent, StoresExtras, UsesExpert
-from rlrun.core.signature import Spaces
 from rlrun.core.types import (
     Action,
     AgentOutcomes,
@@ -33,9 +31,11 @@ from rlrun.core.types import (
     PyTree,
     Transition,
 )
-from rlrun.models.recurrent import ACTOR
+from rlrun.networks.recurrent import ACTOR
 from rlrun.ops import control, sharding
 from rlrun.ops.distributions import uniform_action
+from rlrun.protocols import Addon, Buffer, Learner, Policy, Recurrent, StoresExtras, UsesExpert
+from rlrun.spaces.signature import Spaces
 
 
 class Actor(NamedTuple):

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from rlrun.assembly.env_objects import PassedEnv, factory_of
+from rlrun.assembly.hooks import check_callback
 from rlrun.config import overrides as parser
 from rlrun.config import yaml_files
-from rlrun.config.env_objects import PassedEnv, factory_of
-from rlrun.config.hooks import check_callback
 from rlrun.config.interpolation import resolve
 from rlrun.config.request import Request
 from rlrun.core import nested

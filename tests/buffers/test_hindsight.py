@@ -8,7 +8,7 @@ import pytest
 import rlrun
 from rlrun.core.clock import Step
 from rlrun.core.types import Feedback
-from rlrun.envs.tasks.cue import ACTIONS, CUES, GoalCue
+from rlrun.tasks.cue import ACTIONS, CUES, GoalCue
 from support.helpers import TINY, approx, assert_same_state, cli, setup_of, train
 
 LINE = "env=gym env.manager=base env.id=support.goal_envs:Line buffer=her"

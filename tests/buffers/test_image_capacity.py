@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.config.checks import size_of, state_shapes
-from rlrun.config.episode_steps import with_episode_steps
+from rlrun.assembly.checks import size_of, state_shapes
+from rlrun.assembly.episode_steps import with_episode_steps
 from support.flash import FLASH
 from support.helpers import TINY, agent_and_state, history, setup_of, train
 

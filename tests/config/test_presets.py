@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
+from rlrun.assembly.checks import check_parts
 from rlrun.config import catalog, yaml_files
-from rlrun.config.checks import check_parts
 from rlrun.config.groups import compose_groups
 from rlrun.config.validate import part_class, settable
 from rlrun.core import nested

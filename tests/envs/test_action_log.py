@@ -2,10 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.core.signature import Spaces
-from rlrun.core.spaces import Box, Choices
 from rlrun.envs.python import action_log
 from rlrun.envs.python.action_log import ActionLog
+from rlrun.spaces.kinds import Box, Choices
+from rlrun.spaces.signature import Spaces
 
 SPACES = Spaces(Box((1,)), Choices.of(1000))
 FLAGS = st.tuples(st.booleans(), st.sampled_from([False] * 9 + [True]))

@@ -13,16 +13,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlrun
-from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.probe import probe
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode, Start
-from rlrun.envs.reshaping import reshape
 from rlrun.loops.records import read_obs
-from rlrun.models import inputs
+from rlrun.networks import inputs
+from rlrun.spaces.reshaping import reshape
+from rlrun.spaces.signature import Spaces
 from support.gym_envs import Sampler, nested
 from support.helpers import TINY, agent_and_state, cli, gym_env, setup_of, train
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import rlrun
-from rlrun.config import build_envs as build
-from rlrun.config.build_envs import workers_are_faster
+from rlrun.assembly import envs as build
+from rlrun.assembly.envs import workers_are_faster
 from support.helpers import (
     TINY,
     assert_same_run,

@@ -5,7 +5,7 @@ import pytest
 
 import rlrun
 from rlrun import Box, Choices, Continuous, Parts, Spaces
-from rlrun.core.matching import matched
+from rlrun.spaces.matching import matched
 from support.helpers import TINY, assert_same_run, cli, train, train_until
 from support.shop import write_logs
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rlax
 
-from rlrun.config.resources import threads_for
+from rlrun.assembly.resources import threads_for
 from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError
 from rlrun.ops.distributions import Categorical

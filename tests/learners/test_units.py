@@ -9,8 +9,8 @@ import rlrun
 from rlrun.addons.normalizer import Normalizer
 from rlrun.core.types import Obs
 from rlrun.learners.ppo import Minibatch
-from rlrun.models import value_scale
-from rlrun.models.state import move_towards, weights_of
+from rlrun.networks import value_scale
+from rlrun.networks.state import move_towards, weights_of
 from rlrun.ops.distributions import Gaussian
 from support.batches import learner_of, with_methods
 from support.helpers import approx, config_of, metrics, train

@@ -6,13 +6,13 @@ import jax
 import numpy as np
 import pytest
 
-from rlrun.core.signature import Spaces
-from rlrun.core.spaces import Box, Choices, Parts
 from rlrun.envs.python.vector import record_type
 from rlrun.envs.python.workers import SubprocessVectorEnv
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.records import as_bytes, read_bytes, read_obs, read_outcome
 from rlrun.loops.run_batch import RunBatch
+from rlrun.spaces.kinds import Box, Choices, Parts
+from rlrun.spaces.signature import Spaces
 from rlrun.system.program import Program
 from support.helpers import TINY, setup_of
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rlrun import UsageError
-from rlrun.envs.datasets import sources
+from rlrun.data import sources
 from support.helpers import cli, setup_of, train
 
 pytestmark = pytest.mark.extras

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rlrun import Box, Choices, Continuous, Parts, Spaces, UsageError
-from rlrun.envs.datasets import sources
-from rlrun.envs.datasets.table import read_table, table_spaces
+from rlrun.data import sources
+from rlrun.data.table import read_table, table_spaces
 from support.helpers import cli, setup_of
 
 pytestmark = pytest.mark.extras

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 import rlrun
 from rlrun import parts
-from rlrun.config.build import Builder
+from rlrun.assembly.build import Builder
 from rlrun.runs import migrations
 from rlrun.runs.migrations import MOVED_TARGETS
 from rlrun.system.importing import import_object

@@ -14,9 +14,9 @@ from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
 import rlrun
+from rlrun.assembly.build import Builder
+from rlrun.assembly.checks import state_shapes
 from rlrun.cli.app import app
-from rlrun.config.build import Builder
-from rlrun.config.checks import state_shapes
 from rlrun.config.request import Request
 from rlrun.pipelines import train as training
 from rlrun.runs.checkpoint import Checkpoint

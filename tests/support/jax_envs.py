@@ -6,7 +6,7 @@ import numpy as np
 
 import rlrun
 from rlrun import Box, Choices, Continuous, Outcome, Spaces
-from rlrun.envs.tasks.cue import Cue
+from rlrun.tasks.cue import Cue
 
 
 @rlrun.component

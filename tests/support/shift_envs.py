@@ -7,7 +7,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 import rlrun
-from rlrun.core.spaces import Choices
+from rlrun.spaces.kinds import Choices
 
 NAMES = ("temp", "staff")
 PAY = 5

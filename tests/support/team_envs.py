@@ -6,7 +6,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 import rlrun
-from rlrun.envs.tasks.cue import Cue
+from rlrun.tasks.cue import Cue
 
 SHIFTS = {"early": range(2), "late": range(1, 5), "always": range(5)}
 WAGES = {"early": 1, "late": 2, "always": 3}

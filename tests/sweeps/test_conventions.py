@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from rlrun.config import overrides
-from rlrun.config.launchers import LauncherChoice, search_settings
 from rlrun.config.request import Request
 from rlrun.sweeps.batch import BatchRunner
+from rlrun.sweeps.launchers import LauncherChoice, search_settings
 from rlrun.sweeps.plan import plan_sweep
 from rlrun.system import machine
 from rlrun.system.signals import StopRequest

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rlrun.config.launchers import LauncherChoice
+from rlrun.sweeps.launchers import LauncherChoice
 from support.helpers import (
     TINY,
     assert_same_run,

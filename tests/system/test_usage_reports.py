@@ -30,7 +30,7 @@ def test_usage_reports_are_off_before_the_import_unless_the_user_turned_them_on(
 ):
     Path(f"{package}.py").write_text(STAND_IN.format(variable=variable))
     monkeypatch.syspath_prepend(tmp_path)
-    for module in (package, f"rlrun.trackers.{package}", "rlrun.inference.onnx.verify"):
+    for module in (package, f"rlrun.runs.trackers.{package}", "rlrun.inference.onnx.verify"):
         monkeypatch.delitem(sys.modules, module, raising=False)
     monkeypatch.delattr(rlrun.inference.onnx, "verify", raising=False)
     if wanted:

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from rlrun.core.metrics import FAULTS
-from rlrun.core.signature import Spaces
-from rlrun.core.spaces import Choices
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.evidence import Evidence
+from rlrun.spaces.kinds import Choices
+from rlrun.spaces.signature import Spaces
 from rlrun.training import games
 from support.helpers import approx, cli, metrics, result_of, train
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.envs.tasks.jaxmarl import jaxmarl_env, smax_env
+from rlrun.tasks.jaxmarl import jaxmarl_env, smax_env
 from support.helpers import (
     TINY,
     agent_and_state,

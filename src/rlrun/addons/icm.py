@@ -12,13 +12,13 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Count, NonNegative
-from rlrun.core.protocols import Model
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Batch, Key, Metrics, Obs, PyTree
-from rlrun.models.heads import Head
-from rlrun.models.inputs import action_vector
-from rlrun.models.state import weights_of, with_weights
+from rlrun.networks.heads import Head
+from rlrun.networks.inputs import action_vector
+from rlrun.networks.state import weights_of, with_weights
 from rlrun.ops.distributions import Categorical
+from rlrun.protocols import Model
+from rlrun.spaces.signature import Spaces
 
 FORWARD_SHARE = 0.2
 """The paper's β. The two models share no weight, so Adam cancels it."""

@@ -9,11 +9,11 @@ from jax import Array
 
 from rlrun.core import trees
 from rlrun.core.component import component
-from rlrun.core.signature import ACHIEVED_GOAL, ALIVE, DESIRED_GOAL, Leaf, Spaces
-from rlrun.core.spaces import Box
-from rlrun.core.team import Team
 from rlrun.core.types import Batch, Obs, PyTree, Transition
 from rlrun.ops.moments import Moments
+from rlrun.spaces.kinds import Box
+from rlrun.spaces.signature import ACHIEVED_GOAL, ALIVE, DESIRED_GOAL, Leaf, Spaces
+from rlrun.spaces.team import Team
 
 LINEAR_UP_TO = 5.0
 """Beyond this many standard deviations, a normalised observation grows as a logarithm."""

@@ -9,13 +9,13 @@ from jax import Array
 
 from rlrun.core import trees
 from rlrun.core.component import component
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Batch, Memory, Obs, PyTree, Sequences, Transition
-from rlrun.models.heads import NextCarry
-from rlrun.models.network import Network
-from rlrun.models.recurrent import blank_memory
-from rlrun.models.team import TeamNetwork
+from rlrun.networks.heads import NextCarry
+from rlrun.networks.network import Network
+from rlrun.networks.recurrent import blank_memory
+from rlrun.networks.team import TeamNetwork
 from rlrun.ops import sequences
+from rlrun.spaces.signature import Spaces
 
 MAX_ERROR_SHARE = 0.9
 """A sequence's priority is this much of its largest error, and the rest its mean (R2D2's η)."""

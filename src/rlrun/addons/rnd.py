@@ -13,12 +13,12 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Count, NonNegative
-from rlrun.core.protocols import Model
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Key, Metrics, Obs, PyTree
-from rlrun.models.heads import Head
-from rlrun.models.state import weights_of, with_weights
+from rlrun.networks.heads import Head
+from rlrun.networks.state import weights_of, with_weights
 from rlrun.ops.moments import Moments
+from rlrun.protocols import Model
+from rlrun.spaces.signature import Spaces
 
 LIMIT = 10.0
 """A bonus is at most this many standard deviations."""

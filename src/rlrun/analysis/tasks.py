@@ -48,7 +48,7 @@ class Task(NamedTuple):
 def _without_defaults(kwargs: dict[str, Any], target: str) -> dict[str, Any]:
     """Only those of rlrun's own envs are known, since comparing runs no code that a run names."""
     defaults = {}
-    if kwargs and target.startswith("rlrun.envs.tasks."):
+    if kwargs and target.startswith("rlrun.tasks."):
         with contextlib.suppress(UsageError, RunError, TypeError):
             defaults = {f.name: f.default for f in dataclasses.fields(import_object(target))}
     return {name: value for name, value in kwargs.items() if defaults.get(name, ...) != value}

@@ -16,8 +16,8 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import TRACED, BurnIn, Count, SequenceLength
-from rlrun.core.protocols import DataKind
 from rlrun.core.types import Batch, Key, Transition
+from rlrun.protocols import DataKind
 
 Demonstrations = Annotated[Any, TRACED]
 """A full `Ring` of one env, given by the pipeline that trains."""

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rlrun.core.signature import Leaf, Spaces
-from rlrun.core.spaces import Box
 from rlrun.core.types import Obs, Transition
+from rlrun.spaces.kinds import Box
+from rlrun.spaces.signature import Leaf, Spaces
 
 LONG_EPISODE = 50
 """For episodes of this many steps and more, last frames take 2% of the room at most."""

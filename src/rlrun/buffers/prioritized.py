@@ -21,11 +21,11 @@ from rlrun.core.fields import (
     PositiveSteps,
     SequenceLength,
 )
-from rlrun.core.protocols import DataKind
 from rlrun.core.schedules import linear
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Feedback, Key, Transition
 from rlrun.ops import sum_tree
+from rlrun.protocols import DataKind
+from rlrun.spaces.signature import Spaces
 
 
 class Prioritized(NamedTuple):

@@ -10,8 +10,8 @@ from jax import Array
 from rlrun.buffers.frames import Frames, FrameStore, Pointer
 from rlrun.core.errors import UsageError
 from rlrun.core.packing import Arrays, Layout, as_bytes_or_float32
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Feedback, Key, Transition
+from rlrun.spaces.signature import Spaces
 
 SEQUENCE_LENGTH, BURN_IN = 16, 4
 """The defaults of a replay, for a network with memory."""

@@ -8,8 +8,8 @@ from rlrun.buffers.ring import SEQUENCE_LENGTH, Ring, RingBuffer
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import SequenceLength
-from rlrun.core.protocols import DataKind, Learner
 from rlrun.core.types import Batch, Key, Transition
+from rlrun.protocols import DataKind, Learner
 
 
 @component

@@ -9,9 +9,9 @@ from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
 from rlrun.core.fields import BurnIn, Count, PositiveSteps, SequenceLength
-from rlrun.core.protocols import DataKind
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Key, Transition
+from rlrun.protocols import DataKind
+from rlrun.spaces.signature import Spaces
 
 
 @component

@@ -1,1 +1,1 @@
-"""From overrides and files to a checked config, and from that to objects."""
+"""From overrides and files to a checked config. It knows no algorithm."""

@@ -13,9 +13,9 @@ from msgspec import Meta
 
 from rlrun.core.escaping import Unresolved
 from rlrun.core.fields import Count, Positive, PositiveSteps, Precision, Steps
-from rlrun.core.spaces import pick
 from rlrun.runs.files import FORMAT_VERSION
 from rlrun.runs.migrations import VERSION_KEY
+from rlrun.spaces.kinds import pick
 
 Text = Annotated[str, Meta(min_length=1)]
 Section = dict[str, Any]

@@ -12,7 +12,7 @@ from rlrun.config.catalog import PARTS
 from rlrun.config.schema import Secret
 from rlrun.core import nested
 from rlrun.core.escaping import escape
-from rlrun.core.spaces import pick
+from rlrun.spaces.kinds import pick
 
 ARGUMENTS = (
     *("env.kwargs", "env.wrappers", "eval.env.kwargs", "eval.env.wrappers"),

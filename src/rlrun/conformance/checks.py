@@ -10,14 +10,13 @@ import jax
 import numpy as np
 from safetensors.numpy import load_file
 
+from rlrun.assembly.build import Setup
 from rlrun.config import yaml_files
-from rlrun.config.build import Setup
 from rlrun.config.request import Request
 from rlrun.conformance.fixture import Fixture
 from rlrun.core.clock import Step
 from rlrun.core.errors import Interrupted, RunError
 from rlrun.envs.jax.vector import JaxVectorEnv
-from rlrun.envs.tasks.cue import BEST_RETURN
 from rlrun.inference.loading import open_checkpoint
 from rlrun.inference.trained_agent import TrainedAgent
 from rlrun.loops import jax_loop, python_steps
@@ -29,6 +28,7 @@ from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_metrics
 from rlrun.sweeps.batch import BatchRunner
 from rlrun.system.signals import StopRequest
+from rlrun.tasks.cue import BEST_RETURN
 from rlrun.training.preflight import Preflight
 from rlrun.training.progress import Progress, ignore_progress
 

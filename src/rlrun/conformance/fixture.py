@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rlrun.assembly.build import needs_python_loop
+from rlrun.assembly.fit import is_for_teams
 from rlrun.buffers.hindsight import HindsightReplay
-from rlrun.config.build import needs_python_loop
-from rlrun.config.fit import is_for_teams
 from rlrun.config.overrides import as_text
 from rlrun.config.request import Request
 from rlrun.config.schema import Config
 from rlrun.config.validate import part_class
 from rlrun.core import nested
 from rlrun.core.errors import UsageError
-from rlrun.core.protocols import Buffer, Learner, Recurrent
-from rlrun.envs.tasks.cue import Cue, GoalCue, Kind, TeamCue
-from rlrun.models.network import Network
+from rlrun.networks.network import Network
 from rlrun.pipelines.train import train
+from rlrun.protocols import Buffer, Learner, Recurrent
 from rlrun.runs.result import Result
+from rlrun.tasks.cue import Cue, GoalCue, Kind, TeamCue
 from rlrun.training.progress import OnProgress, ignore_progress
 
 MANAGERS = {"JAX": "jax", "Python": "base"}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from rlrun.conformance import checks
 from rlrun.conformance.fixture import Fixture, Subject
 from rlrun.core.errors import NotExportable, RunError, user_code
-from rlrun.envs.tasks.cue import Kind
 from rlrun.system.importing import has_extra
+from rlrun.tasks.cue import Kind
 from rlrun.training.preflight import Preflight
 
 

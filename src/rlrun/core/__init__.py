@@ -1,1 +1,1 @@
-"""Shared types, protocols, spaces, random streams, the step clock and schedules."""
+"""The data that parts exchange, components, errors, random streams and the step clock."""

@@ -1,1 +1,1 @@
-"""Environments. No other package deals with Gymnasium or with autoreset conventions."""
+"""Stepping envs. Their autoreset conventions, offsets and dtypes end here."""

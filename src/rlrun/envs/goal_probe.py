@@ -15,8 +15,6 @@ import numpy as np
 
 from rlrun.core import trees
 from rlrun.core.errors import UsageError, user_code
-from rlrun.core.protocols import HasGoalRows, HasGoals, JaxEnv
-from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
 from rlrun.envs.goals import (
     REWARD,
@@ -31,6 +29,8 @@ from rlrun.envs.jax.as_gymnasium import AsGymnasium
 from rlrun.envs.python.adapter import EnvAdapter
 from rlrun.envs.python.factory import Env, EnvFactory
 from rlrun.envs.python.vector import Episode, Start, record_type
+from rlrun.protocols import HasGoalRows, HasGoals, JaxEnv
+from rlrun.spaces.signature import Spaces
 from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
 log = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ from jax import Array
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
 from rlrun.core.fields import TRACED
-from rlrun.core.protocols import HasGoalTermination, JaxEnv
-from rlrun.core.signature import ACHIEVED_GOAL, DESIRED_GOAL, Leaf, Spaces
-from rlrun.core.spaces import Box
 from rlrun.core.types import PyTree
 from rlrun.envs.python.factory import Env, layers_of
+from rlrun.protocols import HasGoalTermination, JaxEnv
+from rlrun.spaces.kinds import Box
+from rlrun.spaces.signature import ACHIEVED_GOAL, DESIRED_GOAL, Leaf, Spaces
 
 REWARD, TERMINATED = "compute_reward", "compute_terminated"
 

@@ -7,10 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlrun.agent import Actor
-from rlrun.config.build import Setup
+from rlrun.assembly.build import Setup
 from rlrun.core.errors import UsageError
-from rlrun.core.protocols import DrawsPolicy
-from rlrun.core.spaces import Choices
 from rlrun.core.types import Obs
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python.manager import PythonEnv
@@ -18,6 +16,8 @@ from rlrun.inference.loading import LoadedRun
 from rlrun.loops.evaluation import EvalSettings, Evaluator, JaxEvaluator, PythonEvaluator
 from rlrun.loops.jax_loop import RunSpec
 from rlrun.loops.run_batch import RunBatch
+from rlrun.protocols import DrawsPolicy
+from rlrun.spaces.kinds import Choices
 
 
 def open_evaluator(

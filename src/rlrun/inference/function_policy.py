@@ -10,14 +10,14 @@ import numpy as np
 
 from rlrun.config.schema import Config
 from rlrun.core.errors import UsageError, user_code, warn_once
-from rlrun.core.signature import AGENTS, ALIVE, Spaces
-from rlrun.core.team import blank_in
 from rlrun.core.types import Obs
-from rlrun.envs.datasets.recording import encode_actions, stack
+from rlrun.data.recording import encode_actions, stack
 from rlrun.envs.python.adapter import find_mask
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
 from rlrun.loops.evaluation import Act, random_policy
+from rlrun.spaces.signature import AGENTS, ALIVE, Spaces
+from rlrun.spaces.team import blank_in
 from rlrun.system.importing import import_object
 
 RANDOM = "random"

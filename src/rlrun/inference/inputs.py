@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from rlrun.core.errors import UsageError, unknown_name
-from rlrun.core.matching import position
-from rlrun.core.signature import ALIVE, STATE, Leaf, Spaces, no_legal_choice
-from rlrun.core.spaces import Box, Parts
-from rlrun.core.team import Team, with_mask_apart
 from rlrun.core.types import Obs
+from rlrun.spaces.kinds import Box, Parts
+from rlrun.spaces.matching import position
+from rlrun.spaces.signature import ALIVE, STATE, Leaf, Spaces, no_legal_choice
+from rlrun.spaces.team import Team, with_mask_apart
 
 
 class Inputs(NamedTuple):

@@ -12,9 +12,10 @@ import jax
 import numpy as np
 
 from rlrun.agent import Actor, Agent
-from rlrun.config import overrides, resources, secrets, trust, yaml_files
-from rlrun.config.build import Builder, Env, Setup, as_learnt, build_agent
-from rlrun.config.checks import state_shapes
+from rlrun.assembly import resources, trust
+from rlrun.assembly.build import Builder, Env, Setup, as_learnt, build_agent
+from rlrun.assembly.checks import state_shapes
+from rlrun.config import overrides, secrets, yaml_files
 from rlrun.config.compose import amend
 from rlrun.config.request import Request
 from rlrun.config.schema import Config
@@ -22,7 +23,6 @@ from rlrun.config.validate import eval_env
 from rlrun.core import nested
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError, UsageError
-from rlrun.core.signature import Spaces
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
@@ -30,6 +30,7 @@ from rlrun.inference.function_policy import RANDOM, FunctionRun, find_function
 from rlrun.loops.evaluation import Act, EvalPolicy, EvalSettings
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder, checkpoint_at
+from rlrun.spaces.signature import Spaces
 from rlrun.system import runtime
 from rlrun.system.machine import usable_cores
 

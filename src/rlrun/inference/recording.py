@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.streams import Stream
-from rlrun.envs.datasets.recording import Recording, stack
+from rlrun.data.recording import Recording, stack
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
 from rlrun.inference.function_policy import FunctionRun

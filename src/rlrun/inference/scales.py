@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlrun.config.build import Setup
-from rlrun.config.build_envs import gymnasium_factory
-from rlrun.core.spaces import Box
+from rlrun.assembly.build import Setup
+from rlrun.assembly.envs import gymnasium_factory
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Start
 from rlrun.loops.evaluation import eval_episode, random_policy
 from rlrun.loops.records import read_obs
+from rlrun.spaces.kinds import Box
 
 MAX_STEPS, MAX_SECONDS, MAX_NUMBERS = 1000, 2.0, 10**7
 

@@ -13,17 +13,17 @@ from rlrun.agent import Actor, Agent
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError
-from rlrun.core.protocols import HasStateValue
-from rlrun.core.signature import STATE, Spaces
-from rlrun.core.spaces import Choices
 from rlrun.core.streams import Stream
-from rlrun.core.team import Team
 from rlrun.core.types import Action, LearnerState, Memory, Obs
 from rlrun.inference.inputs import Inputs, read_inputs
 from rlrun.inference.loading import restore_actor
 from rlrun.learners.mappo import TeamPPOLearner
 from rlrun.learners.qmix import QMIXLearner
+from rlrun.protocols import HasStateValue
 from rlrun.runs.checkpoint import Checkpoint
+from rlrun.spaces.kinds import Choices
+from rlrun.spaces.signature import STATE, Spaces
+from rlrun.spaces.team import Team
 
 
 class TrainedAgent:

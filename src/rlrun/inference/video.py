@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlrun.config.build_envs import gymnasium_factory
+from rlrun.assembly.envs import gymnasium_factory
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError, user_code
 from rlrun.envs.python.factory import Env

@@ -8,13 +8,13 @@ from jax import Array
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.protocols import ActionKind, DataKind, Model, OutputKind
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree, Transition
 from rlrun.learners.optimizer import GradientLearner, grad_norm
-from rlrun.models.heads import PolicyNetwork
-from rlrun.models.recurrent import ACTOR
+from rlrun.networks.heads import PolicyNetwork
+from rlrun.networks.recurrent import ACTOR
 from rlrun.ops import sequences
+from rlrun.protocols import ActionKind, DataKind, Model, OutputKind
+from rlrun.spaces.signature import Spaces
 
 
 @component

@@ -17,8 +17,8 @@ from rlrun.core.fields import Period
 from rlrun.core.types import Feedback, Key, Obs, PyTree
 from rlrun.learners.dqn import DQNLearner, TDError
 from rlrun.learners.off_policy import NStepTransition
-from rlrun.models.heads import QNetwork
-from rlrun.models.state import Support
+from rlrun.networks.heads import QNetwork
+from rlrun.networks.state import Support
 from rlrun.ops import losses, targets
 
 Atoms = Annotated[int, Meta(ge=2, le=10_000)]

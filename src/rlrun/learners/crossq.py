@@ -18,7 +18,7 @@ from rlrun.core.types import Action, Feedback, Key, LearnerState, PyTree
 from rlrun.learners.off_policy import NStepTransition, Tau
 from rlrun.learners.sac import SACLearner
 from rlrun.learners.twin_critics import Critics
-from rlrun.models import value_scale
+from rlrun.networks import value_scale
 
 
 @component

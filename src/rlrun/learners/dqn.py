@@ -13,16 +13,16 @@ from jax import Array
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Fraction, Positive
-from rlrun.core.protocols import ActionKind, OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition, OffPolicyLearner, count_update
 from rlrun.learners.optimizer import grad_norm
-from rlrun.models import value_scale
-from rlrun.models.heads import QNetwork
-from rlrun.models.recurrent import ACTOR
+from rlrun.networks import value_scale
+from rlrun.networks.heads import QNetwork
+from rlrun.networks.recurrent import ACTOR
 from rlrun.ops import choices, losses, targets
 from rlrun.ops.distributions import Categorical
+from rlrun.protocols import ActionKind, OutputKind
 
 TDError = Literal["joint", "per_head"]
 

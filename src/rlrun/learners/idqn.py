@@ -9,13 +9,13 @@ from jax import Array
 
 from rlrun.core import trees
 from rlrun.core.component import component
-from rlrun.core.team import Team
 from rlrun.core.types import Batch, Feedback, Key, PyTree
 from rlrun.learners.dqn import DQNLearner
 from rlrun.learners.off_policy import NStepTransition, StepsBetween
-from rlrun.models import value_scale
-from rlrun.models.team import TeamNetwork
+from rlrun.networks import value_scale
+from rlrun.networks.team import TeamNetwork
 from rlrun.ops import losses, sequences, teams
+from rlrun.spaces.team import Team
 
 LOOKAHEAD = 16
 """The steps beyond `n_step` over which the return of an agent that does not act is followed."""

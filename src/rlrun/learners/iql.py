@@ -9,16 +9,16 @@ from jax import Array
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Fraction, NonNegative, Period, Positive
-from rlrun.core.protocols import ActionKind, DataKind, OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition
 from rlrun.learners.twin_critics import Critics, TwinCriticLearner
-from rlrun.models import value_scale
-from rlrun.models.heads import SquashedPolicyNetwork, ValueNetwork
-from rlrun.models.recurrent import CRITIC
+from rlrun.networks import value_scale
+from rlrun.networks.heads import SquashedPolicyNetwork, ValueNetwork
+from rlrun.networks.recurrent import CRITIC
 from rlrun.ops import losses
 from rlrun.ops.distributions import combined, separated
+from rlrun.protocols import ActionKind, DataKind, OutputKind
 
 
 class IQLTraining(Record):

@@ -12,12 +12,12 @@ from jax import Array
 
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.team import Team
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, PyTree
 from rlrun.learners.ppo import PPOLearner
-from rlrun.models.recurrent import ACTOR, CRITIC
-from rlrun.models.team import CENTRAL_CRITIC, TeamNetwork
+from rlrun.networks.recurrent import ACTOR, CRITIC
+from rlrun.networks.team import CENTRAL_CRITIC, TeamNetwork
 from rlrun.ops import teams
+from rlrun.spaces.team import Team
 
 
 @component

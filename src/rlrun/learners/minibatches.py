@@ -12,12 +12,12 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Count
-from rlrun.core.protocols import Model
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Key, LearnerState, Metrics, PyTree
 from rlrun.learners.optimizer import GradientLearner, LearningRate, grad_norm
 from rlrun.ops import sequences, sharding
 from rlrun.ops.shuffle import permutation
+from rlrun.protocols import Model
+from rlrun.spaces.signature import Spaces
 
 Loss = Callable[[PyTree, PyTree], tuple[Array, Metrics]]
 

@@ -11,13 +11,13 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Fraction, Period
-from rlrun.core.protocols import DataKind, Model
 from rlrun.core.record import Record
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Action, Batch, Obs, PyTree
 from rlrun.learners.optimizer import GradientLearner
-from rlrun.models.state import move_towards
+from rlrun.networks.state import move_towards
 from rlrun.ops import control, returns, sequences, targets
+from rlrun.protocols import DataKind, Model
+from rlrun.spaces.signature import Spaces
 
 NStepCount = Annotated[int, Meta(ge=1, le=1000)]
 Tau = Annotated[float, Meta(gt=0, le=1)]

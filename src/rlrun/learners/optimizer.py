@@ -14,7 +14,7 @@ from rlrun.core.fields import Duration, Fraction, NonNegative, Positive, Steps
 from rlrun.core.schedules import linear
 from rlrun.core.types import Metrics, PyTree
 from rlrun.learners.optimizer_spec import OPTIMIZERS, Optimizer, rate_arguments
-from rlrun.models.state import weights_of, with_weights
+from rlrun.networks.state import weights_of, with_weights
 
 LEAST_RESTART = 0.3
 """The least share of the learning rate at which a decay restarts."""

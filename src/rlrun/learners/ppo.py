@@ -15,15 +15,15 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Count, Fraction, NonNegative, Positive
-from rlrun.core.protocols import ActionKind, DataKind, OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
 from rlrun.learners.minibatches import MinibatchLearner
 from rlrun.learners.optimizer import LearningRate
-from rlrun.models import value_scale
-from rlrun.models.heads import PolicyNetwork, ValueNetwork
-from rlrun.models.recurrent import ACTOR, CRITIC
+from rlrun.networks import value_scale
+from rlrun.networks.heads import PolicyNetwork, ValueNetwork
+from rlrun.networks.recurrent import ACTOR, CRITIC
 from rlrun.ops import losses, returns
+from rlrun.protocols import ActionKind, DataKind, OutputKind
 
 
 class Minibatch(Record):

@@ -11,14 +11,14 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Fraction, Positive
-from rlrun.core.protocols import ActionKind, DataKind, OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
 from rlrun.learners.minibatches import MinibatchLearner
-from rlrun.models import value_scale
-from rlrun.models.heads import QNetwork
-from rlrun.models.recurrent import ACTOR
+from rlrun.networks import value_scale
+from rlrun.networks.heads import QNetwork
+from rlrun.networks.recurrent import ACTOR
 from rlrun.ops import choices, returns
+from rlrun.protocols import ActionKind, DataKind, OutputKind
 
 
 class Samples(Record):

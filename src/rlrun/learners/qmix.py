@@ -13,15 +13,15 @@ from jax import Array
 
 from rlrun.core.component import component
 from rlrun.core.fields import Count
-from rlrun.core.signature import Spaces
-from rlrun.core.spaces import Parts
 from rlrun.core.types import Action, Batch, Key, Obs, PyTree
 from rlrun.learners.dqn import TDError
 from rlrun.learners.idqn import TeamDQNLearner
 from rlrun.learners.off_policy import NStepTransition
-from rlrun.models import value_scale
-from rlrun.models.mixer import Mixer
+from rlrun.networks import value_scale
+from rlrun.networks.mixer import Mixer
 from rlrun.ops import choices
+from rlrun.spaces.kinds import Parts
+from rlrun.spaces.signature import Spaces
 
 
 @component

@@ -8,7 +8,7 @@ from rlrun.core.component import component
 from rlrun.core.fields import Positive
 from rlrun.learners.c51 import Atoms
 from rlrun.learners.dqn import DQNLearner, TDError
-from rlrun.models.heads import QNetwork
+from rlrun.networks.heads import QNetwork
 from rlrun.ops import losses
 
 

@@ -12,15 +12,15 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Fraction
-from rlrun.core.protocols import ActionKind, DataKind, Model, OutputKind
-from rlrun.core.signature import Spaces
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree, Transition
 from rlrun.learners.off_policy import NStepCount
 from rlrun.learners.optimizer import grad_norm
-from rlrun.models.heads import QNetwork
-from rlrun.models.state import weights_of, with_weights
-from rlrun.models.table import Table
+from rlrun.networks.heads import QNetwork
+from rlrun.networks.state import weights_of, with_weights
+from rlrun.networks.table import Table
 from rlrun.ops import choices, returns
+from rlrun.protocols import ActionKind, DataKind, Model, OutputKind
+from rlrun.spaces.signature import Spaces
 
 
 @component

@@ -14,11 +14,11 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import NonNegative
-from rlrun.core.protocols import DataKind
 from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, PyTree
 from rlrun.learners.off_policy import NStepTransition
 from rlrun.learners.td3 import TD3Learner, TD3Training
 from rlrun.ops import losses, returns
+from rlrun.protocols import DataKind
 
 LEAST_PENALTY = 0.01
 """The actor's penalty on data that tries many actions in each state."""

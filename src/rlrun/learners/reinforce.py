@@ -12,12 +12,12 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Count, NonNegative, Positive
-from rlrun.core.protocols import DataKind
 from rlrun.core.record import Record
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, PyTree, Transition
 from rlrun.learners.ppo import Minibatch, PolicyGradientLearner
-from rlrun.models.state import weights_of, with_weights
+from rlrun.networks.state import weights_of, with_weights
 from rlrun.ops import control, returns, sequences
+from rlrun.protocols import DataKind
 
 NEGLIGIBLE = 1e-3
 """Steps do not wait for their episode's end once later rewards have no more weight than this."""

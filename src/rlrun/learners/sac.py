@@ -14,16 +14,16 @@ from jax import Array
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Count, Fraction, NonNegative, Period, Positive
-from rlrun.core.protocols import ActionKind, OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition
 from rlrun.learners.optimizer import grad_norm
 from rlrun.learners.twin_critics import Critics, TwinCriticLearner, delayed
-from rlrun.models import value_scale
-from rlrun.models.heads import SquashedPolicyNetwork
+from rlrun.networks import value_scale
+from rlrun.networks.heads import SquashedPolicyNetwork
 from rlrun.ops import losses
 from rlrun.ops.distributions import separated
+from rlrun.protocols import ActionKind, OutputKind
 
 ALPHA_PER_REWARD = 0.3
 """Without `initial_alpha`, the first temperature is this share of the rewards' spread."""

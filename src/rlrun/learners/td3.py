@@ -10,15 +10,15 @@ from jax import Array
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Count, NonNegative, Period
-from rlrun.core.protocols import OutputKind
 from rlrun.core.record import Record
 from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Metrics, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition
 from rlrun.learners.optimizer import grad_norm
 from rlrun.learners.twin_critics import Critics, TwinCriticLearner, delayed
-from rlrun.models import value_scale
-from rlrun.models.heads import ActionNetwork
+from rlrun.networks import value_scale
+from rlrun.networks.heads import ActionNetwork
 from rlrun.ops import losses, targets
+from rlrun.protocols import OutputKind
 
 
 class TD3Training(Record):

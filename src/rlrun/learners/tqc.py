@@ -17,8 +17,8 @@ from rlrun.core.fields import Positive
 from rlrun.core.types import Feedback, PyTree
 from rlrun.learners.c51 import Atoms
 from rlrun.learners.sac import SACLearner
-from rlrun.models import value_scale
-from rlrun.models.heads import CriticNetwork
+from rlrun.networks import value_scale
+from rlrun.networks.heads import CriticNetwork
 from rlrun.ops import losses, targets
 
 

@@ -13,16 +13,16 @@ from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
 from rlrun.core.fields import NonNegative
-from rlrun.core.protocols import ActionKind
 from rlrun.core.record import Record
 from rlrun.core.types import Action, Feedback, Key, LearnerState, Metrics, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition, OffPolicyLearner, Tau, count_update
 from rlrun.learners.optimizer import grad_norm
-from rlrun.models import value_scale
-from rlrun.models.heads import CriticNetwork
-from rlrun.models.network import Network, Widths
-from rlrun.models.recurrent import ACTOR, CRITIC
+from rlrun.networks import value_scale
+from rlrun.networks.heads import CriticNetwork
+from rlrun.networks.network import Network, Widths
+from rlrun.networks.recurrent import ACTOR, CRITIC
 from rlrun.ops import choices, control, losses
+from rlrun.protocols import ActionKind
 
 T = TypeVar("T")
 

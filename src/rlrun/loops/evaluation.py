@@ -19,7 +19,6 @@ from rlrun.core import info, trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError
 from rlrun.core.metrics import FAULTS
-from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
 from rlrun.core.types import Action, Key, Memory, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.jax.as_gymnasium import episode_key, episode_seed
@@ -32,6 +31,7 @@ from rlrun.loops.records import read_obs, read_outcome
 from rlrun.loops.reports import find_faults
 from rlrun.loops.run_batch import RunBatch
 from rlrun.ops import control
+from rlrun.spaces.signature import Spaces
 
 Act = Callable[[Obs, Any], tuple[Any, Memory | None]]
 """From observations, and a number that differs at each call, to the actions and the next memory.

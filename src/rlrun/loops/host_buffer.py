@@ -19,9 +19,9 @@ from rlrun.buffers.ring import RingBuffer
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.protocols import DataKind
 from rlrun.core.streams import Stream
 from rlrun.core.types import Batch, Feedback, Key, PyTree, Transition
+from rlrun.protocols import DataKind
 from rlrun.system import runtime
 
 

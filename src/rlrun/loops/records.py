@@ -7,9 +7,9 @@ from jax import Array
 from numpy.typing import NDArray
 
 from rlrun.core.packing import Layout
-from rlrun.core.signature import Spaces
 from rlrun.core.types import AgentOutcomes, Obs, Outcome
 from rlrun.envs.python.vector import Records, record_type
+from rlrun.spaces.signature import Spaces
 
 
 def read_obs(spaces: Spaces, records: Records, field: str = "obs") -> Obs:

@@ -13,8 +13,8 @@ from rlrun.core import trees
 from rlrun.core.errors import RunError
 from rlrun.core.metrics import OUTSIDE
 from rlrun.core.packing import Packed, as_float32
-from rlrun.core.signature import Spaces, no_legal_choice
 from rlrun.core.types import Metrics, Obs, Outcome
+from rlrun.spaces.signature import Spaces, no_legal_choice
 
 Reports: TypeAlias = dict[str, NDArray[Any]]
 """For each metric, its sum over each of several iterations or steps."""

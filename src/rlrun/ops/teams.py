@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 
 from rlrun.core import trees
-from rlrun.core.signature import Leaf
-from rlrun.core.team import Team
 from rlrun.core.types import Batch, Obs
 from rlrun.ops import returns, sequences
+from rlrun.spaces.signature import Leaf
+from rlrun.spaces.team import Team
 
 
 def by_agent(batch: Batch) -> Batch:

@@ -8,14 +8,15 @@ from typing import Any, cast
 import jax
 from rich.filesize import decimal
 
-from rlrun.config import checks, presets
-from rlrun.config.build import Setup
+from rlrun.assembly import checks
+from rlrun.assembly.build import Setup
+from rlrun.config import presets
 from rlrun.config.request import Request
-from rlrun.core.protocols import UsesExpert
 from rlrun.core.text import number
-from rlrun.envs.datasets import table
+from rlrun.data import table
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.inference.scales import measure_scales
+from rlrun.protocols import UsesExpert
 from rlrun.system import runtime
 from rlrun.training.preflight import Preflight
 

@@ -6,13 +6,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from rlrun.config.build_envs import gymnasium_factory
+from rlrun.assembly.envs import gymnasium_factory
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError
-from rlrun.envs.datasets.minari import write_dataset
-from rlrun.envs.datasets.recording import Recording
-from rlrun.envs.datasets.sources import is_table
-from rlrun.envs.datasets.writing import write_table
+from rlrun.data.minari import write_dataset
+from rlrun.data.recording import Recording
+from rlrun.data.sources import is_table
+from rlrun.data.writing import write_table
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.recording import Run, record_episode

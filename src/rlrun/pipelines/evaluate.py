@@ -7,7 +7,7 @@ from contextlib import closing
 import jax
 import numpy as np
 
-from rlrun.config.build_envs import gymnasium_factory
+from rlrun.assembly.envs import gymnasium_factory
 from rlrun.config.validate import eval_env
 from rlrun.core import info
 from rlrun.envs.python.sync import SyncVectorEnv

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import overrides, trust
+from rlrun.assembly import trust
+from rlrun.config import overrides
 from rlrun.inference.loading import naming_working_dir
 from rlrun.runs.folder import RunFolder, locked
 from rlrun.runs.ownership import was_made_here

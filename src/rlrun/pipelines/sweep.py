@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlrun.config.launchers import search_settings
 from rlrun.config.request import Request
 from rlrun.runs.folder import SEARCH_FILE
 from rlrun.sweeps import grid
 from rlrun.sweeps.grid import Announce, SweepResult
+from rlrun.sweeps.launchers import search_settings
 from rlrun.system.importing import require_extra
 from rlrun.training.progress import OnProgress
 from rlrun.training.resuming import Consent

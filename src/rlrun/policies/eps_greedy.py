@@ -10,11 +10,11 @@ from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
 from rlrun.core.fields import Duration, Fraction, Positive
-from rlrun.core.protocols import HasTemperature, Learner, OutputKind
 from rlrun.core.schedules import SCHEDULES
 from rlrun.core.types import Action, Decision, Key, Mask, Metrics
 from rlrun.ops import choices
 from rlrun.ops.distributions import Categorical
+from rlrun.protocols import HasTemperature, Learner, OutputKind
 
 
 @component

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import NonNegative
-from rlrun.core.protocols import OutputKind
 from rlrun.core.types import Action, Decision, Key, Mask, Metrics
+from rlrun.protocols import OutputKind
 
 
 @component

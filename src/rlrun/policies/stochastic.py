@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.protocols import OutputKind
 from rlrun.core.types import Action, Decision, Key, Mask, Metrics
 from rlrun.ops.distributions import Categorical, Gaussian, Hybrid, SquashedGaussian
+from rlrun.protocols import OutputKind
 
 Distribution = Categorical | Gaussian | SquashedGaussian | Hybrid
 

@@ -15,13 +15,13 @@ from safetensors.numpy import save_file
 
 from rlrun.core import limits
 from rlrun.core.errors import RunError, UsageError
-from rlrun.core.signature import Spaces
-from rlrun.core.spaces import Choices
 from rlrun.core.trees import by_name, is_key, name_of
 from rlrun.core.types import PyTree
 from rlrun.runs import checksums, columns, migrations
 from rlrun.runs.evidence import Evidence
 from rlrun.runs.files import FORMAT_VERSION, check_format, from_json, replacing, to_json
+from rlrun.spaces.kinds import Choices
+from rlrun.spaces.signature import Spaces
 from rlrun.system.runtime import host_device
 
 PIECE_BYTES = 2**26

@@ -21,6 +21,7 @@ VERSION_KEY = "format_version"
 
 MOVED_TARGETS = {
     "rlrun.addons.icm.Icm": "rlrun.addons.icm.ICM",
+    "rlrun.envs.tasks": "rlrun.tasks",
     "rlrun.learners.cloning.Cloning": "rlrun.learners.bc.BCLearner",
     "rlrun.learners.distributional.C51Learner": "rlrun.learners.c51.C51Learner",
     "rlrun.learners.distributional.QuantileLearner": "rlrun.learners.qrdqn.QRDQNLearner",
@@ -31,6 +32,7 @@ MOVED_TARGETS = {
     "rlrun.learners.q.SoftQLearner": "rlrun.learners.sql.SoftQLearner",
     "rlrun.learners.twin_critics.Sac": "rlrun.learners.sac.SACLearner",
     "rlrun.learners.twin_critics.Td3": "rlrun.learners.td3.TD3Learner",
+    "rlrun.models": "rlrun.networks",
 }
 """Classes, and whole packages, that a `_target_` names by an earlier path."""
 

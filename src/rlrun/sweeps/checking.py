@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import trust
-from rlrun.config.launchers import EXTRA_FOR_LAUNCHER, ON_THIS_MACHINE
+from rlrun.assembly import trust
 from rlrun.core import nested
 from rlrun.runs import ownership
 from rlrun.runs.folder import RunFolder
+from rlrun.sweeps.launchers import EXTRA_FOR_LAUNCHER, ON_THIS_MACHINE
 
 HARMLESS = ("hydra/sweeper", "hydra.sweeper.sampler", "hydra.sweeper.direction")
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from rlrun.config import overrides, presets, yaml_files
 from rlrun.config.compose import compose
-from rlrun.config.launchers import LauncherChoice
 from rlrun.config.request import Request
 from rlrun.core.errors import UsageError
 from rlrun.runs import files
@@ -15,6 +14,7 @@ from rlrun.runs.folder import RunFolder, claimed, locked
 from rlrun.runs.result import Result
 from rlrun.sweeps import checking
 from rlrun.sweeps.launch import Launch, launching
+from rlrun.sweeps.launchers import LauncherChoice
 from rlrun.sweeps.plan import SweepPlan
 from rlrun.training.progress import OnProgress
 from rlrun.training.resuming import Consent, amended_config, is_finished

@@ -11,7 +11,6 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, cast
 
-from rlrun.config.launchers import LauncherChoice
 from rlrun.config.overrides import Job
 from rlrun.config.request import Request
 from rlrun.core.errors import UsageError
@@ -19,6 +18,7 @@ from rlrun.runs.folder import RunFolder
 from rlrun.runs.result import Result
 from rlrun.sweeps import checking
 from rlrun.sweeps.batch import Batch, BatchRunner
+from rlrun.sweeps.launchers import LauncherChoice
 from rlrun.sweeps.local import LocalWorkers
 from rlrun.sweeps.plan import SweepPlan
 from rlrun.system import process

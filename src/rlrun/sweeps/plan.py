@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rlrun.config import checks, resources, stored, trust, yaml_files
-from rlrun.config.build import Setup
+from rlrun.assembly import checks, resources, trust
+from rlrun.assembly.build import Setup
+from rlrun.config import stored, yaml_files
 from rlrun.config.compose import compose
 from rlrun.config.overrides import Job, as_text
 from rlrun.config.request import Request

@@ -16,9 +16,9 @@ import optuna
 from optuna import distributions
 from optuna.trial import TrialState
 
-from rlrun.config import overrides, presets, trust, yaml_files
+from rlrun.assembly import trust
+from rlrun.config import overrides, presets, yaml_files
 from rlrun.config.compose import compose
-from rlrun.config.launchers import LauncherChoice, SearchSettings, search_settings
 from rlrun.config.layers import Sources
 from rlrun.config.overrides import Job, Override, as_text
 from rlrun.config.request import Request
@@ -32,6 +32,7 @@ from rlrun.runs.result import Result
 from rlrun.sweeps import checking, grid
 from rlrun.sweeps.grid import Announce, SweepResult
 from rlrun.sweeps.launch import Launch, launching
+from rlrun.sweeps.launchers import LauncherChoice, SearchSettings, search_settings
 from rlrun.sweeps.plan import SweepPlan
 from rlrun.sweeps.storage import StoredStudy
 from rlrun.training.progress import OnProgress

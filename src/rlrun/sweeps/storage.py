@@ -10,8 +10,8 @@ import optuna
 from optuna.distributions import check_distribution_compatibility
 from optuna.trial import TrialState
 
-from rlrun.config.launchers import SearchSettings
 from rlrun.core.errors import UsageError
+from rlrun.sweeps.launchers import SearchSettings
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,6 @@ from typing import Any, TypeVar
 import jax
 import platformdirs
 
-from rlrun.core.protocols import RunsOtherCode
 from rlrun.system import runtime
 
 T = TypeVar("T")
@@ -134,7 +133,7 @@ class _OwnCodeOnly(pickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, type | FunctionType):
             known = thing.__module__.partition(".")[0] in self.PACKAGES
-            if not known or (isinstance(thing, RunsOtherCode) and thing.runs_other_code):
+            if not known or getattr(thing, "runs_other_code", False):
                 raise pickle.PicklingError
         return NotImplemented
 

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from rlrun.agent import Actor
-from rlrun.config.build import Setup
-from rlrun.config.hooks import EVENTS
+from rlrun.assembly.build import Setup
+from rlrun.assembly.hooks import EVENTS
 from rlrun.config.schema import Config
 from rlrun.core import trees
 from rlrun.core.errors import RunError, UsageError, blame

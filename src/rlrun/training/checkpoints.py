@@ -8,7 +8,7 @@ import numpy as np
 
 from rlrun.agent import Actor, Agent
 from rlrun.core.errors import RunError, UsageError
-from rlrun.core.protocols import UsesExpert
+from rlrun.protocols import UsesExpert
 from rlrun.runs import checkpoint
 from rlrun.runs.checkpoint import Checkpoint, Header
 from rlrun.runs.dataset import DatasetNote

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlrun.core.signature import Spaces
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.loops.reports import Reports
 from rlrun.runs.checkpoint import Counters
 from rlrun.runs.evidence import Evidence, Returns
+from rlrun.spaces.signature import Spaces
 from rlrun.training import games
 
 RECENT_EPISODES = 100

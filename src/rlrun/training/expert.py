@@ -7,24 +7,24 @@ from pathlib import Path
 
 import jax
 
+from rlrun.assembly.build import Setup
+from rlrun.assembly.envs import gymnasium_factory
 from rlrun.buffers.ring import Ring
-from rlrun.config.build import Setup
-from rlrun.config.build_envs import gymnasium_factory
 from rlrun.config.schema import Config
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
-from rlrun.core.protocols import UsesExpert
-from rlrun.core.signature import Spaces
-from rlrun.envs.datasets import sources
-from rlrun.envs.datasets.recording import Recording
+from rlrun.data import sources
+from rlrun.data.recording import Recording
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun, open_checkpoint, restore_actor
 from rlrun.inference.recording import Run, record_episode
 from rlrun.learners.bc import BCLearner
+from rlrun.protocols import UsesExpert
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.dataset import DatasetNote
 from rlrun.runs.folder import RunFolder
+from rlrun.spaces.signature import Spaces
 
 
 def wants_expert(setup: Setup) -> bool:

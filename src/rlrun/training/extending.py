@@ -7,7 +7,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from rlrun.config.build import Setup
+from rlrun.assembly.build import Setup
 from rlrun.config.compose import amend
 from rlrun.config.overrides import Job
 from rlrun.config.schema import Config

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core import info
-from rlrun.core.signature import Spaces
-from rlrun.core.team import Team
 from rlrun.loops.evaluation import Dims, EpisodeStats
 from rlrun.loops.reports import raise_fault
 from rlrun.runs.evidence import Evidence, Returns
 from rlrun.runs.result import Side
+from rlrun.spaces.signature import Spaces
+from rlrun.spaces.team import Team
 
 NEARLY, EXACTLY = 0.1, 1e-8
 """Returns cancel out if their sum has this share of the variance that independent ones give it."""

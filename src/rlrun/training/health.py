@@ -5,8 +5,8 @@ import math
 
 from rlrun.agent import Agent
 from rlrun.config.schema import Config
-from rlrun.core.protocols import HasDiscount, HasTemperature
 from rlrun.core.text import number
+from rlrun.protocols import HasDiscount, HasTemperature
 from rlrun.runs.evidence import Evidence, Returns
 from rlrun.runs.result import RunWarning
 

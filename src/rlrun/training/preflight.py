@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rlrun.assembly import checks, hooks, resources, trust
+from rlrun.assembly.build import Builder, Setup
+from rlrun.assembly.episode_steps import with_episode_steps
+from rlrun.assembly.free_memory import check_memory
 from rlrun.buffers.hindsight import HindsightReplay
 from rlrun.buffers.ring import Ring
-from rlrun.config import checks, hooks, resources, trust
-from rlrun.config.build import Builder, Setup
-from rlrun.config.episode_steps import with_episode_steps
-from rlrun.config.memory import check_memory
 from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError

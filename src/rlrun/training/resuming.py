@@ -5,8 +5,9 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rlrun.config import overrides, trust, yaml_files
-from rlrun.config.checks import state_shapes
+from rlrun.assembly import trust
+from rlrun.assembly.checks import state_shapes
+from rlrun.config import overrides, yaml_files
 from rlrun.config.compose import amend
 from rlrun.config.schema import WITHOUT_EFFECT, Config
 from rlrun.core import nested

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from rlrun.agent import Actor
-from rlrun.config.build import Setup
-from rlrun.config.hooks import callback_makers
+from rlrun.assembly.build import Setup
+from rlrun.assembly.hooks import callback_makers
 from rlrun.core.errors import RunError, user_code
 from rlrun.core.escaping import escape
 from rlrun.inference.evaluation import cut_notice

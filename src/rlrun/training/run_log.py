@@ -4,13 +4,13 @@ import re
 import uuid
 from collections.abc import Mapping
 
-from rlrun.config.hooks import logger_makers
+from rlrun.assembly.hooks import logger_makers
 from rlrun.config.schema import Config
 from rlrun.runs import files
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.loggers import JsonLinesLogger, LoggedRun, Logger, TensorBoardLogger
 from rlrun.runs.result import Status
-from rlrun.trackers.guard import GuardedLogger
+from rlrun.runs.trackers.guard import GuardedLogger
 
 
 class RunLog:

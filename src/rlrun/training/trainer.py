@@ -10,8 +10,8 @@ from typing import Any
 import jax
 
 from rlrun.agent import Actor
-from rlrun.config.build import Setup
-from rlrun.config.checks import state_shapes
+from rlrun.assembly.build import Setup
+from rlrun.assembly.checks import state_shapes
 from rlrun.core.errors import Interrupted, RunError, UsageError, blame
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.inference.evaluation import open_evaluator, run_spec

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rlrun.config.build import Setup
-from rlrun.config.checks import state_shapes
+from rlrun.assembly.build import Setup
+from rlrun.assembly.checks import state_shapes
 from rlrun.config.schema import Config
 from rlrun.config.warm_start import open_source
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
-from rlrun.core.protocols import Learner
+from rlrun.protocols import Learner
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder
 

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 
 from rlrun.core.component import component
-from rlrun.core.signature import Spaces
-from rlrun.core.team import blank_in
 from rlrun.core.types import Key, Outcome, PyTree
+from rlrun.spaces.signature import Spaces
+from rlrun.spaces.team import blank_in
 
 
 @component

@@ -8,13 +8,13 @@ import gymnasium as gym
 import jax
 import numpy as np
 
-from rlrun.core.protocols import HasActionMask, JaxEnv, Renderable
-from rlrun.core.signature import MASK_KEY, Spaces
-from rlrun.core.team import OUTCOMES_KEY
 from rlrun.core.types import Key, PyTree
 from rlrun.envs.curriculum import float_fields
 from rlrun.envs.jax.team import joined
 from rlrun.envs.python.spaces import to_gymnasium
+from rlrun.protocols import HasActionMask, JaxEnv, Renderable
+from rlrun.spaces.signature import MASK_KEY, Spaces
+from rlrun.spaces.team import OUTCOMES_KEY
 
 
 class AsGymnasium(gym.Env[Any, Any]):

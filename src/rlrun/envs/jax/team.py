@@ -8,10 +8,10 @@ from jax import Array
 
 from rlrun.core.errors import UsageError
 from rlrun.core.info import AGENT_RETURN
-from rlrun.core.protocols import HasActionMask, HasAlive, HasGlobalState, JaxEnv
-from rlrun.core.signature import AGENTS, ALIVE, STATE, Spaces
-from rlrun.core.team import Team
 from rlrun.core.types import AgentOutcomes, Key, Outcome, PyTree
+from rlrun.protocols import HasActionMask, HasAlive, HasGlobalState, JaxEnv
+from rlrun.spaces.signature import AGENTS, ALIVE, STATE, Spaces
+from rlrun.spaces.team import Team
 
 
 def joined(env: JaxEnv, spaces: Spaces) -> Any:

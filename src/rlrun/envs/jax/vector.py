@@ -13,12 +13,12 @@ from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError, user_code
 from rlrun.core.metrics import OUTSIDE
-from rlrun.core.protocols import HasActionMask, JaxEnv
-from rlrun.core.signature import ALIVE, Leaf, Spaces
-from rlrun.core.team import Team
 from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.jax.team import joined
+from rlrun.protocols import HasActionMask, JaxEnv
+from rlrun.spaces.signature import ALIVE, Leaf, Spaces
+from rlrun.spaces.team import Team
 from rlrun.system.cache import cached_shapes
 
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
 from rlrun.envs.python.vector import Episode, Start
+from rlrun.spaces.signature import Spaces
 
 MAX_REPLAY_STEPS = 2**20
 """Beyond this many steps an episode's actions are not kept, which bounds the memory."""

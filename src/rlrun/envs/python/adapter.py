@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from rlrun.core.errors import RunError, UsageError, blame, user_code
 from rlrun.core.info import EpisodeInfo, Totals
-from rlrun.core.signature import ALIVE, MASK_KEY, Spaces, no_legal_choice
-from rlrun.core.spaces import Box
-from rlrun.core.team import OUTCOMES_KEY, Team
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.python.factory import Env, follow_curriculum
 from rlrun.envs.python.vector import Records, Start
+from rlrun.spaces.kinds import Box
+from rlrun.spaces.signature import ALIVE, MASK_KEY, Spaces, no_legal_choice
+from rlrun.spaces.team import OUTCOMES_KEY, Team
 
 STEP = ("observation", "reward", "terminated", "truncated", "info")
 SCALARS = struct.Struct("f??")

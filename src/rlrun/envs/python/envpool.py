@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from rlrun.core.errors import UsageError, unknown_name, user_code
 from rlrun.core.info import EpisodeInfo, Totals
-from rlrun.core.signature import Spaces
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.envs.python.vector import Records, Start, no_op, record_type
+from rlrun.spaces.signature import Spaces
 from rlrun.system.importing import import_module, require_extra
 
 RESEED = "rlrun.envs.python.atari:ReseedWithoutReload"

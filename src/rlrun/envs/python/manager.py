@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Literal
 
-from rlrun.core.signature import Spaces
 from rlrun.envs.python.envpool import EnvPool, EnvPoolFactory
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import VectorEnv
 from rlrun.envs.python.workers import SubprocessVectorEnv
+from rlrun.spaces.signature import Spaces
 
 
 @dataclasses.dataclass(frozen=True)

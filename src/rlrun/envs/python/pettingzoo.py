@@ -11,10 +11,10 @@ import numpy as np
 
 from rlrun.core.errors import UsageError
 from rlrun.core.info import AGENT_RETURN, numbers_in
-from rlrun.core.signature import AGENTS, ALIVE, MASK_KEY, STATE, Spaces
-from rlrun.core.team import OUTCOMES_KEY, blank_in, with_mask_apart
 from rlrun.envs.python import global_state
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
+from rlrun.spaces.signature import AGENTS, ALIVE, MASK_KEY, STATE, Spaces
+from rlrun.spaces.team import OUTCOMES_KEY, blank_in, with_mask_apart
 
 SCOUTING_STEPS = 1000
 """How long a new env is played at most, to meet the agents that join late."""

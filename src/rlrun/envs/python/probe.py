@@ -12,9 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.errors import RunError, UsageError, user_code
-from rlrun.core.signature import ALIVE, MASK_KEY, Spaces
 from rlrun.core.streams import Stream
-from rlrun.core.team import OUTCOMES_KEY, Team
 from rlrun.envs.python import review
 from rlrun.envs.python.adapter import EnvAdapter, find_mask, unpack
 from rlrun.envs.python.factory import Env, EnvFactory
@@ -23,6 +21,8 @@ from rlrun.envs.python.threads import fits_any_thread, uses_jax
 from rlrun.envs.python.vector import Episode, Start, record_type
 from rlrun.envs.python.workers import START_UP_S, WORKER_ENVIRON, receive
 from rlrun.envs.python.wrapped_masks import MaskWatch
+from rlrun.spaces.signature import ALIVE, MASK_KEY, Spaces
+from rlrun.spaces.team import OUTCOMES_KEY, Team
 from rlrun.system.child import Child
 from rlrun.system.isolation import Isolation, keeping_signal_handlers
 

@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlrun.core.signature import MASK_KEY, Spaces
-from rlrun.core.spaces import Box, Parts
-from rlrun.envs.precision import erased_changes
 from rlrun.envs.python.factory import Env, layers_of
+from rlrun.spaces.kinds import Box, Parts
+from rlrun.spaces.precision import erased_changes
+from rlrun.spaces.signature import MASK_KEY, Spaces
 
 NAMES_OF_MASKS = (
     *("mask", "masks", "action_masks", "actions_mask", "legal_actions", "legal_moves"),

@@ -6,7 +6,7 @@ import gymnasium.spaces as gym
 import numpy as np
 
 from rlrun.core.errors import UsageError
-from rlrun.core.spaces import ActionSpace, Box, Choices, Continuous, ObsSpace, Parts
+from rlrun.spaces.kinds import ActionSpace, Box, Choices, Continuous, ObsSpace, Parts
 
 MAX_CHOICES = 2**20
 """The most choices in one dimension. Each choice is an input or an output of the network."""

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.info import Totals
-from rlrun.core.signature import Spaces
 from rlrun.envs.python.adapter import EnvAdapter
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.vector import Records, Start, no_op, record_type
+from rlrun.spaces.signature import Spaces
 from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.info import Totals
-from rlrun.core.signature import Spaces
 from rlrun.core.streams import Stream
+from rlrun.spaces.signature import Spaces
 
 Records = NDArray[np.void]
 

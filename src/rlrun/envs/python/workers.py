@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from rlrun.core.errors import RunError, UsageError
 from rlrun.core.info import Totals
-from rlrun.core.signature import Spaces
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Records, Start, no_op, record_type
+from rlrun.spaces.signature import Spaces
 from rlrun.system.child import Child
 
 START_UP_S = 60

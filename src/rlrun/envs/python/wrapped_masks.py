@@ -14,8 +14,8 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.errors import UsageError
-from rlrun.core.signature import MASK_KEY, Spaces
 from rlrun.envs.python.factory import Env, layers_of
+from rlrun.spaces.signature import MASK_KEY, Spaces
 
 REPEAT_ACTIONS = ("StickyAction", "RepeatAction", "MaxAndSkipObservation")
 """Gymnasium's wrappers that take an action again, where the mask may forbid it by then."""

@@ -16,11 +16,11 @@ from onnx import helper
 
 from rlrun.agent import Actor, Agent
 from rlrun.core.errors import UsageError, user_code
-from rlrun.core.signature import AGENTS, Leaf, Spaces
-from rlrun.core.spaces import Choices, Continuous, Factored, arrays_of, map_arrays, pick
 from rlrun.core.types import Memory, Obs
 from rlrun.inference.onnx.graph import Graph, Operand, Value, integers
 from rlrun.inference.onnx.operations import RULES
+from rlrun.spaces.kinds import Choices, Continuous, Factored, arrays_of, map_arrays, pick
+from rlrun.spaces.signature import AGENTS, Leaf, Spaces
 
 OPSET, IR_VERSION = 18, 8
 """Those of onnxruntime 1.14, so that older runtimes read the file too."""

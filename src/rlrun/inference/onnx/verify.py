@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from rlrun.addons.normalizer import ObsMoments
 from rlrun.agent import Actor, Agent
 from rlrun.core.errors import RunError
-from rlrun.core.signature import AGENTS, Leaf, Spaces
-from rlrun.core.spaces import Choices, Continuous, arrays_of, nest
-from rlrun.core.team import Team
 from rlrun.inference.onnx.graph import cannot_export
 from rlrun.inference.onnx.model import acting_leaves, action_arrays, inputs_of
 from rlrun.inference.trained_agent import TrainedAgent
+from rlrun.spaces.kinds import Choices, Continuous, arrays_of, nest
+from rlrun.spaces.signature import AGENTS, Leaf, Spaces
+from rlrun.spaces.team import Team
 
 SAMPLES = 256
 STEPS_WITH_MEMORY = 4

@@ -1,0 +1,178 @@
+"""From the `env` section of a config to the env that it describes."""
+
+import dataclasses
+import functools
+import inspect
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from rlrun.config.schema import EnvConfig
+from rlrun.config.validate import check_fields, require_members
+from rlrun.core.component import register, with_array_leaves
+from rlrun.core.errors import UsageError, user_code
+from rlrun.envs import goal_probe
+from rlrun.envs.curriculum import curriculum_of, float_fields
+from rlrun.envs.goals import GoalEnv
+from rlrun.envs.jax.as_gymnasium import AsGymnasium
+from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.envs.python import probe, review
+from rlrun.envs.python.envpool import EnvPoolFactory
+from rlrun.envs.python.factory import EnvFactory
+from rlrun.envs.python.manager import PythonEnv
+from rlrun.envs.python.workers import why_not_sendable
+from rlrun.protocols import HasGymnasiumTwin, JaxEnv
+from rlrun.spaces.reshaping import reshape
+from rlrun.spaces.signature import Spaces
+from rlrun.system.importing import import_object
+from rlrun.system.isolation import Isolation
+
+log = logging.getLogger(__name__)
+
+WORKERS_OVERHEAD_S, WORKER_MESSAGE_S = 600e-6, 100e-6
+"""What workers add to a step of all envs: two dispatches, and a round trip to each worker."""
+
+MAX_PYTHON_ENVS = 2**16
+
+
+def python_env(config: EnvConfig, cores: int) -> PythonEnv:
+    if config.num_envs > MAX_PYTHON_ENVS:
+        raise UsageError(f"env.num_envs must be at most {MAX_PYTHON_ENVS:,} for a Python env.")
+    factory: EnvFactory | EnvPoolFactory
+    manager: Any = "base" if config.manager == "jax" else config.manager
+    if manager == "envpool":
+        if config.schedule:
+            raise UsageError("env.manager=envpool cannot follow env.schedule. Use subprocess.")
+        name = config.id or config.name
+        factory = EnvPoolFactory.of(name, config.kwargs, config.wrappers, config.fire_on_reset)
+        found = probe.ProbeResult(factory.spaces(), 0, True, [], list(factory.refusals))
+    else:
+        factory = gymnasium_factory(config, prefer_gymnasium=config.manager != "jax")
+        found = _probe(factory, config)
+    for notice in found.notices:
+        log.warning(notice)
+    any_thread = found.fits_any_thread or manager == "subprocess"
+    if manager == "auto":
+        # Both managers give the same results, so a timing may choose between them.
+        wanted = config.num_workers or workers_are_faster(found.step_s, config.num_envs, cores)
+        manager = "subprocess" if wanted and not why_not_sendable(factory) else "base"
+    if config.in_loop and not any_thread:
+        log.warning("env.in_loop=true is ignored, as an env that uses JAX cannot be stepped there.")
+    return PythonEnv(
+        factory,
+        reshaped(found.spaces, config),
+        manager,
+        config.num_workers or cores,
+        config.shared_memory,
+        config.timeout,
+        any_thread and config.in_loop is not False,
+        tuple(found.refusals),
+    )
+
+
+def _probe(factory: EnvFactory, config: EnvConfig) -> probe.ProbeResult:
+    trial = functools.partial(
+        probe.probe, factory, config.masks, config.check_bounds, bool(config.in_loop)
+    )
+    if config.manager != "subprocess":
+        return trial()
+    if reason := why_not_sendable(factory):
+        raise UsageError(
+            f"What makes this env cannot be pickled for a worker: {reason}. Use env.manager=base."
+        )
+    return probe.in_worker(trial, config.timeout)
+
+
+def workers_are_faster(step_s: float, envs: int, cores: int) -> bool:
+    workers = min(envs, cores)
+    saved_s = step_s * (envs - math.ceil(envs / workers))
+    return saved_s > WORKERS_OVERHEAD_S + workers * WORKER_MESSAGE_S
+
+
+def gymnasium_factory(config: EnvConfig, prefer_gymnasium: bool = True) -> EnvFactory:
+    """A JAX env with a Gymnasium id is replaced by Gymnasium's own. Any other is wrapped."""
+    if _runs_jax_env(config, prefer_gymnasium):
+        factory = EnvFactory.of(
+            functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers
+        )
+    elif config.id is None:
+        raise UsageError(f"env={config.name} needs env.id, such as CartPole-v1 or my_module:MyEnv.")
+    else:
+        factory = EnvFactory.of(config.id, config.kwargs, config.wrappers)
+    return dataclasses.replace(factory, curriculum=curriculum_of(config.schedule))
+
+
+def goal_env(config: EnvConfig, spaces: Spaces) -> GoalEnv:
+    if _runs_jax_env(config, prefer_gymnasium=config.manager != "jax"):
+        return goal_probe.jax_goal_env(_jax_env(config), spaces)
+    return goal_probe.python_goal_env(gymnasium_factory(config), spaces)
+
+
+def _runs_jax_env(config: EnvConfig, prefer_gymnasium: bool) -> bool:
+    if not config._target_:
+        return False
+    has_gymnasium_version = config.id and not _takes_id(import_object(config._target_))
+    return not (has_gymnasium_version and prefer_gymnasium)
+
+
+def jax_vector_env(config: EnvConfig) -> JaxVectorEnv:
+    if config.wrappers:
+        raise UsageError(
+            "env.wrappers are Gymnasium's and need a Python env. Add env.manager=base."
+        )
+    env = _jax_env(config)
+    with user_code("The env"):
+        spaces = env.spaces
+    for notice in review.ignored_masks(spaces, {}) if config.masks else ():
+        log.warning(notice)
+    curriculum = curriculum_of(config.schedule)
+    for name in config.schedule.keys() - set(fields := float_fields(env)):
+        raise UsageError(
+            f"env.schedule.{name} is no float field of the env. A JAX env's other fields are "
+            f"compiled into the program. Its float fields: {', '.join(fields) or 'none'}."
+        )
+    last = {each.name: np.array(each.at(None), np.float32) for each in curriculum}
+    scheduled: Any = env
+    scheduled = dataclasses.replace(scheduled, **last) if last else env
+    return JaxVectorEnv(scheduled, reshaped(spaces, config), curriculum)
+
+
+def _jax_env(config: EnvConfig) -> JaxEnv:
+    if config._target_ is None:
+        raise UsageError(
+            f"env.manager=jax needs an env written in JAX, and {config.id or config.name} is not. "
+            "Use auto, base or subprocess, or name a JAX env's class in env._target_."
+        )
+    target, kwargs = import_object(config._target_), config.kwargs
+    if _takes_id(target):
+        if config.id is None:
+            raise UsageError(f"env={config.name} needs env.id.")
+        kwargs = {"id": config.id, **kwargs}
+    elif config.id not in (None, target.twin if isinstance(target, HasGymnasiumTwin) else None):
+        raise UsageError(
+            f"env={config.name} is a JAX env, and is not {config.id}. "
+            f"Use env=gym env.id={config.id}."
+        )
+    where = f"env._target_ {config._target_}"
+    if isinstance(target, type):
+        if not dataclasses.is_dataclass(target):
+            raise UsageError(f"{where} must be a class made with @rlrun.component.")
+        require_members(target, JaxEnv, where)
+        kwargs = check_fields(target, kwargs, "env.kwargs.")
+    with user_code("Making the env"), Isolation():
+        env: JaxEnv = target(**kwargs)
+    if not dataclasses.is_dataclass(env):
+        raise UsageError(f"{where} must be a class made with @rlrun.component.")
+    require_members(env, JaxEnv, where)
+    register(type(env))
+    return with_array_leaves(env)
+
+
+def _takes_id(target: Any) -> bool:
+    return "id" in inspect.signature(target).parameters
+
+
+def reshaped(spaces: Spaces, config: EnvConfig) -> Spaces:
+    return reshape(spaces, config.action_bins, config.action_factors, config.masks)

@@ -1,0 +1,1 @@
+"""Datasets and tables of logs, read and written."""

@@ -1,1 +1,0 @@
-"""Recorded episodes, as a source of transitions."""

@@ -1,1 +1,0 @@
-"""Envs written in JAX, for the JAX loop."""

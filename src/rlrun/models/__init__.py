@@ -1,1 +1,0 @@
-"""Networks: a torso chosen by the config under a head chosen by the learner."""

@@ -1,0 +1,1 @@
+"""Encoders, recurrent cores, trunks, heads and mixers."""

@@ -1,0 +1,191 @@
+"""The neural torso: convolutions for images, the parts of an observation joined, then an MLP."""
+
+from dataclasses import field, replace
+from typing import Annotated, Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from msgspec import Meta
+
+from rlrun.core.component import component
+from rlrun.core.errors import UsageError
+from rlrun.core.fields import Count
+from rlrun.core.types import PyTree
+from rlrun.networks import inputs
+from rlrun.networks.batch_norm import BatchRenorm
+from rlrun.networks.cells import Cell
+from rlrun.networks.kernels.convolution import convolve
+from rlrun.networks.kernels.dense import dense
+from rlrun.networks.noisy import NoisyDense
+from rlrun.spaces.kinds import Box
+from rlrun.spaces.signature import Leaf, Spaces
+
+ConvLayer = tuple[Count, Count, Count]
+"""Channels, kernel size and stride."""
+
+Widths = Annotated[tuple[Count, ...], Meta(max_length=1000)]
+
+BLOCK_EXPANSION = 4
+"""How many times wider a residual block is inside."""
+
+# Mnih et al. 2015, which needs 36 pixels a side; and for smaller images Young and Tian 2019.
+LARGE_IMAGE_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+SMALL_IMAGE_LAYERS = ((16, 3, 1),)
+
+
+@component
+class Network:
+    """The default model: a CNN for each image in the observation, then an MLP over all its parts.
+
+    Attributes:
+        images: `auto` convolves any images, `convolve` requires one, `flatten` makes them vectors.
+        conv: The channels, kernel size and stride of each convolution. None: DQN's three layers,
+            or a single layer for an image under 36 pixels a side.
+        hidden: The widths of the MLP's layers.
+        activation: The activation after each layer.
+        init: The weight initialisation.
+        layer_norm: Apply layer normalisation before each activation.
+        dueling: Give a Q-network a dueling head.
+        noisy: Use noisy dense layers (Fortunato et al. 2018).
+        dueling_streams: Give each half of a dueling head its own last hidden layer.
+        memory: `none`, `gru`, `lstm`, or a subclass of Flax's `RNNCellBase`. The cell lies between
+            the convolutions and the MLP, which reads the observation and the cell's output.
+        memory_size: The cell's width.
+        previous_action: The cell also reads the previous action.
+        previous_reward: The cell also reads the previous reward.
+        share: Agents of a team with equal spaces share a network, which is told who acts.
+        batch_norm: Apply batch renormalisation to the MLP's input and after each of its layers.
+        residual: Make each of `hidden` a residual block with layer norm (Lee et al. 2025).
+    """
+
+    images: Literal["auto", "convolve", "flatten"] = "auto"
+    conv: tuple[ConvLayer, ...] | None = None
+    hidden: Widths = (256,)
+    activation: Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"] = "relu"
+    init: Literal["lecun", "orthogonal"] = "lecun"
+    layer_norm: bool = False
+    dueling: bool = False
+    noisy: bool = False
+    dueling_streams: bool = field(default=True, kw_only=True)
+    memory: Cell = field(default="none", kw_only=True)
+    memory_size: Count = field(default=64, kw_only=True)
+    previous_action: bool = field(default=True, kw_only=True)
+    previous_reward: bool = field(default=False, kw_only=True)
+    share: bool = field(default=True, kw_only=True)
+    batch_norm: bool = field(default=False, kw_only=True)
+    residual: bool = field(default=False, kw_only=True)
+
+    def torso(self, spaces: Spaces) -> nn.Module:
+        """The module from a batch of `Obs.value` of these `spaces` to `[batch, features]`."""
+        if self.images == "convolve" and not any(map(self.convolves, spaces.leaves)):
+            raise UsageError(f"model=cnn needs an image, but observes {spaces.obs}. Use model=mlp.")
+        return Torso(self, spaces)
+
+    def head(self, width: int, name: str, gain: float = 1.0) -> nn.Module:
+        """A dense layer called `name`, with `width` outputs. `gain` scales its first weights."""
+        if self.noisy:
+            return NoisyDense(width, self.initializer(gain), name=name)
+        return nn.Dense(width, kernel_init=self.initializer(gain), dot_general=dense, name=name)
+
+    def encoder(self, spaces: Spaces) -> nn.Module:
+        """The part of the torso before a memory. A subclass's own torso stays whole."""
+        return (self if self._has_own_torso else replace(self, hidden=())).torso(spaces)
+
+    def after_memory(self, features: Array) -> Array:
+        """Within a network, the layers that `encoder` leaves out, or one after an own torso."""
+        return self._mlp(features, self.hidden[-1:] if self._has_own_torso else self.hidden)
+
+    def before_streams(self) -> "Network":
+        """The model of what dueling streams share. An own or a residual torso stays whole."""
+        is_whole = self._has_own_torso or self.residual
+        return self if is_whole else replace(self, hidden=self.hidden[:-1])
+
+    def streams(self, features: Array) -> tuple[Array, Array]:
+        """Within a Q-network, the features for its state value and for its advantages."""
+        state, advantages = (
+            self._activate(self.head(self.hidden[-1], f"{name}_hidden", 2**0.5)(features))
+            for name in ("state", "choices")
+        )
+        return state, advantages
+
+    def initializer(self, gain: float) -> nn.initializers.Initializer:
+        """The weight initialiser that `init` names, scaled by `gain`. `lecun` caps that at 1."""
+        if self.init == "orthogonal":
+            return nn.initializers.orthogonal(gain)
+        return nn.initializers.variance_scaling(min(gain, 1) ** 2, "fan_in", "truncated_normal")
+
+    def convolves(self, leaf: Leaf) -> bool:
+        """Whether `leaf`, one array of the observation, goes through the convolutions."""
+        if self.images == "flatten" or not (isinstance(leaf.space, Box) and leaf.space.is_image):
+            return False
+        # Such as a stack of tables with two rows, which the default kernel does not fit.
+        return bool(self.conv) or min(inputs.sides(leaf.space)) >= SMALL_IMAGE_LAYERS[0][1]
+
+    @property
+    def _has_own_torso(self) -> bool:
+        return type(self).torso is not Network.torso
+
+    def _mlp(self, features: Array, widths: tuple[int, ...]) -> Array:
+        """The hidden layers, plain or residual. Call it within a Flax module."""
+        if not widths:
+            return features
+        layer = self._residual_block if self.residual else self._dense_layer
+        for index, width in enumerate(widths):
+            features = layer(self._batch_norm(features), width, f"hidden_{index}")
+        return self._batch_norm(nn.LayerNorm()(features) if self.residual else features)
+
+    def _dense_layer(self, features: Array, width: int, name: str) -> Array:
+        return self._activate(self.head(width, name, 2**0.5)(features))
+
+    def _residual_block(self, features: Array, width: int, name: str) -> Array:
+        """x + MLP(LayerNorm(x)), after a linear map of x if it has another width."""
+        if features.shape[-1] != width:
+            features = self.head(width, f"{name}_input")(features)
+        wide = self.head(BLOCK_EXPANSION * width, f"{name}_wide", 2**0.5)(nn.LayerNorm()(features))
+        return jnp.asarray(features + self.head(width, name)(getattr(nn, self.activation)(wide)))
+
+    def _batch_norm(self, features: Array) -> Array:
+        return BatchRenorm()(features) if self.batch_norm else features
+
+    def _activate(self, features: Array) -> Array:
+        """The layer norm, if there is one, and the activation. Call it within a Flax module."""
+        if self.layer_norm:
+            features = nn.LayerNorm()(features)
+        return jnp.asarray(getattr(nn, self.activation)(features))
+
+
+class Torso(nn.Module):
+    config: Network
+    spaces: Spaces
+
+    @nn.compact
+    def __call__(self, value: PyTree, extra: Array | None = None) -> Array:
+        parts = [self.part(leaf, self.spaces.array(value, leaf)) for leaf in self.spaces.leaves]
+        features = jnp.concatenate(parts if extra is None else [*parts, extra], axis=-1)
+        return self.config._mlp(features, self.config.hidden)
+
+    @nn.nowrap
+    def part(self, leaf: Leaf, batch: Array) -> Array:
+        if not (isinstance(leaf.space, Box) and self.config.convolves(leaf)):
+            return inputs.flat(leaf.space, batch)
+        pixels = inputs.image(leaf.space, batch)
+        default = LARGE_IMAGE_LAYERS if min(pixels.shape[1:3]) >= 36 else SMALL_IMAGE_LAYERS
+        for channels, kernel, stride in self.config.conv or default:
+            if kernel > min(pixels.shape[1:3]):
+                raise UsageError(f"model.conv shrinks the image {leaf.space} to nothing.")
+            init = self.config.initializer(2**0.5)
+            conv = nn.Conv(
+                channels,
+                (kernel, kernel),
+                stride,
+                "VALID",
+                kernel_init=init,
+                conv_general_dilated=convolve,
+            )
+            pixels = self.activate(conv(pixels))
+        return pixels.reshape(len(pixels), -1)
+
+    @nn.nowrap
+    def activate(self, features: Array) -> Array:
+        return self.config._activate(features)

@@ -1,0 +1,74 @@
+"""From an action mask in any of its natural forms to one flat array over all choices."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rlrun.spaces.kinds import ActionSpace, Choices, Parts
+
+
+def flatten(mask: Any, space: ActionSpace, xp: Any) -> Any:
+    """`[..., every choice of every dimension]`. Raises if the mask's parts do not fit the space."""
+    if isinstance(mask, np.ndarray) and mask.dtype == object:
+        mask = tuple(mask)
+    if isinstance(space, Parts) and _has_one_per_part(mask, space):
+        keys: Any = space.keys if isinstance(mask, dict) else range(len(mask))
+        parts: Any = zip(keys or (), space.parts, strict=True)
+        flat = [
+            # None leaves a part unmasked, as in Gymnasium's `sample`.
+            np.ones(sum(part.sizes), bool) if mask[key] is None else flatten(mask[key], part, xp)
+            for key, part in parts
+            if part.sizes
+        ]
+        batch = np.broadcast_shapes(*(each.shape[:-1] for each in flat))
+        return xp.concatenate([xp.broadcast_to(x, (*batch, x.shape[-1])) for x in flat], axis=-1)
+    if isinstance(mask, set | frozenset) and isinstance(space, Choices) and not space.shape:
+        actions = range(space.starts[0], space.starts[0] + space.sizes[0])
+        if not all(action in actions for action in mask):
+            raise ValueError("it holds an action outside the space")
+        return np.array([action in mask for action in actions])
+    arrays = [xp.asarray(array) for array in _arrays(mask)]
+    lengths = tuple(array.shape[-1] for array in arrays)
+    if len(arrays) == 1:
+        return _without_padding(arrays[0], space)
+    if lengths == (max(space.sizes),) * len(space.sizes):
+        return _without_padding(xp.stack(arrays, axis=-2), space)
+    if lengths != space.sizes:
+        raise ValueError(f"its arrays have the lengths {list(lengths)}")
+    return xp.concatenate(arrays, axis=-1)
+
+
+def _has_one_per_part(mask: Any, space: Parts) -> bool:
+    if isinstance(mask, tuple | list):
+        if len(mask) != len(space.parts) or _is_number(mask[0]):
+            return False
+        parts: tuple[Any, ...] = space.parts
+        # A Box has None, so an array in its place is that of a discrete dimension.
+        of_boxes = [entry for entry, part in zip(mask, parts, strict=True) if not part.sizes]
+        return all(entry is None or isinstance(entry, tuple | dict) for entry in of_boxes)
+    return isinstance(mask, dict)
+
+
+def _arrays(mask: Any) -> Iterator[Any]:
+    """The arrays within nested tuples. A sequence of plain numbers counts as an array."""
+    if isinstance(mask, tuple | list) and not _is_number(mask[0]):
+        for entry in mask:
+            yield from _arrays(entry)
+    else:
+        yield mask
+
+
+def _without_padding(array: Any, space: ActionSpace) -> Any:
+    """An array with a row for each dimension, as long as the largest, has its rows joined."""
+    sizes = np.array(space.sizes)
+    layouts = (space.shape, sizes.shape) if isinstance(space, Choices) else (sizes.shape,)
+    for rows in layouts if len(sizes) > 1 else ():
+        if array.shape[-len(rows) - 1 :] == (*rows, sizes.max()):
+            joined = array.reshape(*array.shape[: -len(rows) - 1], -1)
+            return joined[..., np.flatnonzero(np.arange(sizes.max()) < sizes[:, None])]
+    return array
+
+
+def _is_number(value: Any) -> bool:
+    return np.isscalar(value) or getattr(value, "shape", None) == ()

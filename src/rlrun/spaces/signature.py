@@ -1,0 +1,370 @@
+"""An env's observation and action spaces. Env workers import this module without JAX."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from rlrun.core.errors import UsageError
+from rlrun.spaces import masks
+from rlrun.spaces.kinds import (
+    ActionSpace,
+    Binned,
+    Box,
+    Choices,
+    Continuous,
+    Factored,
+    ObsSpace,
+    Parts,
+    action_parts,
+    arrays_of,
+    map_arrays,
+    nest,
+    pick,
+)
+
+if TYPE_CHECKING:
+    from rlrun.core.types import Obs, PyTree
+
+MASK_KEY = "action_mask"
+
+ACHIEVED_GOAL, DESIRED_GOAL = "achieved_goal", "desired_goal"
+
+ActionKind = Literal["discrete", "continuous", "hybrid"]
+
+AGENTS, ALIVE, STATE = "agents", "alive", "state"
+"""The keys of a team's observation: each agent's own, who acts now, and any global state."""
+
+
+class Leaf(NamedTuple):
+    """One array of an observation, and the keys that lead to it."""
+
+    path: tuple[str | int, ...]
+    space: Box | Choices
+
+    @property
+    def name(self) -> str:
+        return "".join(f"[{key!r}]" for key in self.path)
+
+    def pick(self, observation: Any) -> Any:
+        try:
+            return pick(observation, self.path)
+        except (KeyError, IndexError, TypeError):
+            raise UsageError(f"The observation lacks its declared part {self.name}.") from None
+
+    def encode(self, array: NDArray[Any]) -> Any:
+        """Encode with NumPy, and raise for a value that the agent's form cannot hold."""
+        if (outside := self.outside(array, np)) is not None and outside.any():
+            place = np.argwhere(outside)[0]
+            entry = f" at {place.tolist()}" * bool(len(place))
+            raise UsageError(
+                f"The observation{self.name} holds {array[tuple(place)]}{entry}, which lies "
+                f"outside {self.space}"
+                + (" and its dtype." if isinstance(self.space, Box) else ".")
+            )
+        return self.space.encode(array)
+
+    def outside(self, array: Any, xp: Any) -> Any:
+        """Where `array` has no choice of the space, or would wrap as a byte. None: nowhere."""
+        if isinstance(self.space, Choices):
+            first = np.reshape(self.space.starts, self.space.shape)
+            last = first + np.reshape(self.space.sizes, self.space.shape) - 1
+            return (array < first) | (array > last)
+        if self.space.dtype in ("uint8", "bool") and array.dtype not in (np.uint8, np.bool_):
+            return ~((array >= 0) & (array.astype(xp.float32) <= 255) & (array == xp.round(array)))
+        return None
+
+    def check_form(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        """Raise if an observed array's shape or dtype does not match the declared space."""
+        single_number = math.prod(shape) == math.prod(self.space.shape) == 1
+        holds_integers = isinstance(self.space, Choices) or self.space.dtype == "uint8"
+        if dtype.kind not in ("biu" if holds_integers else "biuf") or not (
+            shape == self.space.shape or single_number
+        ):
+            raise UsageError(
+                f"The observation{self.name} is declared as {self.space}, but has the shape "
+                f"{list(shape)} and the dtype {dtype}."
+            )
+
+
+class Columns(Struct, frozen=True):
+    """The vector that an agent has learnt from a table, and where an observation has its entries.
+
+    Attributes:
+        names: Those of the table's columns.
+        places: For each, the name of a `Leaf` and an index into its flattened array.
+    """
+
+    names: tuple[str, ...]
+    places: tuple[tuple[str, int], ...]
+
+
+class Spaces(Struct, frozen=True, dict=True):
+    """An env's observation and action spaces, which are all that an agent knows about the env.
+
+    Attributes:
+        obs: A `Box`, `Choices` or `Parts`.
+        action: `Choices`, `Continuous`, or `Parts` of those.
+        masked: Whether the env gives an action mask with each observation.
+        agents: The names of a team's agents. `of_team` makes such spaces.
+        columns: If the networks read a vector of the observation's entries in its place.
+    """
+
+    obs: ObsSpace
+    action: ActionSpace
+    masked: bool = False
+    agents: tuple[str | int, ...] = ()
+    columns: Columns | None = None
+
+    @staticmethod
+    def of_team(agents: Mapping[Any, Spaces], state: ObsSpace | None = None) -> Spaces:
+        """The spaces of several agents, whose observations and actions are joined as Dicts.
+
+        Args:
+            agents: Each agent's own spaces, by its name.
+            state: The space of the env's global state, if it has one.
+
+        Returns:
+            The spaces of the whole team.
+        """
+        names, members = tuple(agents), agents.values()
+        if not names or not all(isinstance(name, str | int) for name in names):
+            raise UsageError(f"A team needs agents with text or integers as names, not {names}.")
+        seen: dict[str, ObsSpace] = {
+            AGENTS: Parts(tuple(member.obs for member in members), names),
+            ALIVE: Box((len(names),), "bool"),
+            **({} if state is None else {STATE: state}),
+        }
+        actions: Any = tuple(member.action for member in members)
+        masked = any(member.masked for member in members)
+        return Spaces(
+            Parts(tuple(seen.values()), tuple(seen)), Parts(actions, names), masked, names
+        )
+
+    def with_action(self, action: ActionSpace, masked: bool) -> Spaces:
+        """The same observations and agents, with other actions or masks."""
+        return Spaces(self.obs, action, masked, self.agents, self.columns)
+
+    @functools.cached_property
+    def seen(self) -> Spaces:
+        """The spaces that the networks have, whose observations `as_seen` gives."""
+        if self.columns is None:
+            return self
+        names = self.columns.names
+        return Spaces(Box((len(names),), names=names), self.action, self.masked)
+
+    def as_seen(self, value: PyTree, xp: Any) -> PyTree:
+        """An `Obs.value`, with any leading axes, as the networks read it."""
+        if self.columns is None:
+            return value
+        flat = {}
+        for leaf in self.leaves:
+            array, space = xp.asarray(self.array(value, leaf), np.float32), leaf.space
+            leading = array.shape[: array.ndim - space.blank().ndim]
+            offset = np.array(space.starts if isinstance(space, Choices) else 0, np.float32)
+            flat[leaf.name] = array.reshape(*leading, -1) + offset
+        return xp.stack([flat[name][..., index] for name, index in self.columns.places], axis=-1)
+
+    @functools.cached_property
+    def leaves(self) -> tuple[Leaf, ...]:
+        """The arrays of an observation: one, or one for each entry of a Dict or Tuple space."""
+        return tuple(Leaf(*each) for each in arrays_of(self.obs))
+
+    @functools.cached_property
+    def box(self) -> Continuous | None:
+        """The continuous dimensions of an action, which are its last, as one flat Box."""
+        boxes = [part for _, part, _ in action_parts(self.action) if not part.sizes]
+        if len(boxes) < 2:
+            return boxes[0] if boxes else None
+        bounds = (np.where(box.has_bounds(), box.range, [[-np.inf], [np.inf]]) for box in boxes)
+        low, high = np.concatenate(list(bounds), axis=1).tolist()
+        return Continuous(tuple(low), tuple(high), (len(low),))
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the actions are wholly discrete or multi-discrete."""
+        return self.box is None
+
+    @property
+    def action_kind(self) -> ActionKind:
+        """`hybrid` for an action with both discrete and continuous dimensions."""
+        return "discrete" if self.discrete else "hybrid" if self.discrete_dims else "continuous"
+
+    @property
+    def discrete_dims(self) -> int:
+        """The number of action dimensions that are a choice, which are the first."""
+        return len(self.choices)
+
+    @property
+    def box_dims(self) -> int:
+        """The number of action dimensions that are continuous."""
+        return len(self.box.low) if self.box else 0
+
+    @property
+    def has_images(self) -> bool:
+        """Whether any array of the observation is an image."""
+        return any(isinstance(leaf.space, Box) and leaf.space.is_image for leaf in self.leaves)
+
+    @property
+    def action_dims(self) -> int:
+        """The number of action dimensions, which is 1 for a Discrete action."""
+        return self.discrete_dims + self.box_dims
+
+    @functools.cached_property
+    def choices(self) -> NDArray[np.bool_]:
+        """`[dim, choice]`: True, except where a dimension with fewer choices is padded."""
+        sizes = np.array(self.action.sizes)
+        return np.asarray(np.arange(sizes.max(initial=0)) < sizes[:, None])
+
+    def split(self, action: Any) -> tuple[Any, Any]:
+        """The choices of an `action` of `[..., dim]`, and its continuous dimensions."""
+        return action[..., : self.discrete_dims].astype(np.int32), action[..., self.discrete_dims :]
+
+    def legal(self, obs: Obs) -> Any:
+        """The action mask of `obs`, or `choices` if it has none. Fits `[..., dim, choice]`."""
+        return self.choices if obs.mask is None else obs.mask
+
+    def allows(self, mask: Any, action: Any) -> bool:
+        """On the host: whether every choice of `action` is legal under `mask`."""
+        return bool(np.take_along_axis(mask, self.split(action)[0][..., None], axis=-1).all())
+
+    def build(self, array_for: Callable[[Leaf], Any]) -> PyTree:
+        """An `Obs.value` that holds `array_for(leaf)` for each of the `leaves`."""
+        if isinstance(self.obs, Parts):
+            return {leaf.name: array_for(leaf) for leaf in self.leaves}
+        return array_for(self.leaves[0])
+
+    def array(self, value: PyTree, leaf: Leaf) -> Any:
+        """The array of `leaf` within `value`, which is an `Obs.value`."""
+        return value[leaf.name] if isinstance(self.obs, Parts) else value
+
+    def blank_obs(self) -> Obs:
+        """An all-zero `Obs` with no batch axis, as an example of the shapes and dtypes."""
+        from rlrun.core.types import Obs
+
+        return Obs(
+            self.build(lambda leaf: leaf.space.blank()), self.choices if self.masked else None
+        )
+
+    def blank_action(self) -> NDArray[Any]:
+        """`[dim]`: an all-zero action, as an example of the shape and dtype."""
+        return np.zeros(self.action_dims, np.int32 if self.discrete else np.float32)
+
+    def first_legal_action(self, mask: Any) -> NDArray[Any]:
+        """`blank_action`, with the first choices that a `mask` allows, if there is one."""
+        action = self.blank_action()
+        if mask is not None:
+            action[: self.discrete_dims] = mask.argmax(axis=-1)
+        return action
+
+    def mask_within(self, observation: Any) -> Any:
+        """The `action_mask` entry of an env's Dict `observation`, or None if it has none."""
+        carries = isinstance(self.obs, Parts) and MASK_KEY in (self.obs.keys or ())
+        return observation[MASK_KEY] if carries else None
+
+    def encode_mask(self, mask: Any, xp: Any = np) -> Any:
+        """Convert an env's action mask to the agent's form.
+
+        Args:
+            mask: One array per action dimension, or those arrays joined, or stacked and padded.
+                Non-zero means legal. For a Discrete action it may be the set of legal ones.
+            xp: `numpy`, or `jax.numpy` inside a compiled program.
+
+        Returns:
+            `[..., dim, choice]`, padded with False.
+        """
+        declared = self._declared_action if isinstance(self.action, Parts) else self.action
+        sizes = declared.sizes
+        try:
+            flat = masks.flatten(mask, declared, xp)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise UsageError(f"The action mask does not fit {self.action}: {error}") from None
+        if flat.shape[-1:] != (sum(sizes),):
+            raise UsageError(
+                f"An action mask for {self.action} needs {sum(sizes)} entries, one per choice of "
+                f"each dimension, but has the shape {list(flat.shape)}."
+            )
+        if xp is np and (flat.dtype.kind not in "biuf" or not (flat >= 0).all()):
+            raise UsageError(
+                f"An action mask holds 1 for a legal choice and 0 for any other, not {flat}."
+            )
+        if levels := self.choices.sum() - sum(sizes):  # Those of `env.action_bins` are all legal.
+            flat = xp.concatenate([flat, xp.ones((*flat.shape[:-1], levels), flat.dtype)], axis=-1)
+        positions = np.cumsum(self.choices).reshape(self.choices.shape) - 1
+        return (flat[..., positions] != 0) & self.choices
+
+    def never_empty(self, mask: Any) -> Any:
+        """`mask`, with every choice allowed in any dimension that had no legal one.
+
+        An episode's last observation may have such a mask. Nothing acts on that observation, but
+        a learner must not get an empty mask.
+        """
+        return mask | (~mask.any(axis=-1, keepdims=True) & self.choices)
+
+    def as_declared(self, observation: Any) -> Any:
+        """An env's `observation` with exactly the containers, shapes and dtypes of its space."""
+
+        def convert(path: Any, space: Box | Choices) -> Any:
+            array = np.array(value := pick(observation, path)).reshape(space.shape)
+            declared = array.astype(space.dtype)
+            if declared.dtype.kind != "f" and (declared != array).any():
+                raise UsageError(f"The observation {value} does not fit its dtype, in {space}.")
+            return declared
+
+        return nest(self.obs, convert)
+
+    def unshaped(self) -> Spaces:
+        """The spaces as the env declares them, before `env.action_bins` or `action_factors`."""
+        return self.with_action(self._declared_action, masked=False)
+
+    @functools.cached_property
+    def _declared_action(self) -> ActionSpace:
+        def declared(part: Any) -> Any:
+            if isinstance(part, Binned):
+                return part.box
+            return part.discrete if isinstance(part, Factored) else part
+
+        action: ActionSpace = map_arrays(declared, self.action)
+        return action
+
+    def require_fit(self, env: Spaces, owner: str, any_key_order: bool = False) -> None:
+        """Raise `UsageError` unless an env's spaces match these.
+
+        Args:
+            env: The env's spaces.
+            owner: What these spaces belong to, such as "checkpoint", for the message.
+            any_key_order: Allow the entries of a Dict action to be in another order.
+        """
+
+        def form(spaces: Spaces) -> Any:
+            observed = {
+                path: (space.shape, space.blank().dtype, isinstance(space, Choices) and str(space))
+                for path, space in spaces.leaves
+            }
+            acted = [(path, str(_as_declared(part))) for path, part in arrays_of(spaces.action)]
+            return observed, dict(acted) if any_key_order else acted
+
+        if form(self) != form(env):
+            raise UsageError(
+                f"The {owner} does not fit the env.\nThe {owner}: {self}\nThe env: {env}"
+            )
+
+    def __str__(self) -> str:
+        return f"observations {self.obs}, actions {self.action}{' with masks' * self.masked}"
+
+
+def _as_declared(part: Any) -> Any:
+    return replace(part, span=None) if isinstance(part, Continuous) else part
+
+
+def no_legal_choice(spaces: Spaces, env: int, dim: int) -> str:
+    path = next(path for path, _, dims in action_parts(spaces.action) if dim < dims.stop)
+    where = f"for the agent {path[0]}" if spaces.agents else f"in dimension {dim}"
+    return f"The action mask of env {env} leaves no legal choice {where}"

@@ -1,0 +1,1 @@
+"""The envs that ship, and adapters for suites of JAX envs."""
