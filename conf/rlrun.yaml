@@ -73,7 +73,7 @@ train:
   warmup: 1000 # steps of random legal actions before learning starts
   stop_return: null # stop once an evaluation reaches this
   offline: false # step no env but to evaluate, and take all statistics from the expert's data
-  distinct_keys: true # false: an add-on and noisy layers share random keys with other parts, as in the first release
+  distinct_keys: true # false: an add-on and noisy layers share random keys with other parts
 
 eval:
   every: ${share_of_steps:0.1,5000} # steps between evaluations, rounded to the end of an iteration; 0: only at the end

@@ -1,24 +1,24 @@
 """Writes docs/config-reference.md: python scripts/reference.py
 
-Types and ranges come from the schema, defaults from conf/, and meanings from the comments there.
+The general keys come from the schema and conf/rlrun.yaml, and those of a part from its class.
 """
 
 import dataclasses
+import inspect
 import re
 from collections import defaultdict
 from pathlib import Path
 
 from rlrun.config import catalog, yaml_files
-from rlrun.config.groups import compose_groups
 from rlrun.config.overrides import as_text
 from rlrun.config.schema import INIT_KEYS, Config
-from rlrun.config.validate import describe, part_class, settable, types_of
+from rlrun.config.validate import defaults_of, describe, part_class, settable, types_of
 from rlrun.core import nested
 
 PAGE = Path(__file__).parents[1] / "docs" / "config-reference.md"
 HEAD = """# Config reference
 
-`scripts/reference.py` generates this page from the schema and from [conf/](../conf).
+`scripts/reference.py` generates this page from the parts' classes and from [conf/](../conf).
 [Training](training.md#the-config) says how the values are composed. An algorithm or a preset may
 change a default: `rlrun train --cfg job env=... algo=...` prints what applies. Every count of steps
 is in environment steps, summed over all envs. `${with_memory:A,B}` is A with `model.memory`, and
@@ -60,9 +60,10 @@ def part_keys(group: str) -> list[tuple[str, str, str, str]]:
     users = defaultdict(lambda: defaultdict(list))
     options = catalog.options(group)
     for option, file in options.items():
-        section = compose_groups({group: option, "preset": "none"}, ()).values[group]
-        for key, hint in settable(part_class(group, section)).items():
-            row = (f"{group}.{key}", describe(hint), comments(file)[key])
+        cls = part_class(group, section := yaml_files.read(file))
+        section = defaults_of(cls) | section
+        for key, hint in settable(cls).items():
+            row = (f"{group}.{key}", describe(hint), attributes(cls)[key])
             users[row][literal(section[key])].append(option)
     order = [key for key, *_ in users]
     return [
@@ -71,12 +72,17 @@ def part_keys(group: str) -> list[tuple[str, str, str, str]]:
     ]
 
 
+def attributes(cls: type) -> dict[str, str]:
+    """What the docstrings of a class and of its bases say of each field."""
+    text = "\n".join(inspect.getdoc(base) or "" for base in reversed(cls.__mro__))
+    found = re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", text, re.MULTILINE)
+    found = ((name, words.replace("None", "null").replace("|", "\\|")) for name, words in found)
+    return {name: " ".join(words.split()) for name, words in found}
+
+
 def comments(file: Path) -> dict[str, str]:
-    """The comment after each key, in this file or else in one that it builds on."""
+    """The comment after each key."""
     found, path = {}, []
-    for base in yaml_files.read(file).get("defaults", []):
-        if isinstance(base, str) and base != "_self_":
-            found |= comments(file.parent / f"{base}.yaml")
     for indent, key, rest in re.findall(r"^( *)(\w+):(.*)", file.read_text("utf-8"), re.MULTILINE):
         path = [*path[: len(indent) // 2], key]
         if " # " in rest:

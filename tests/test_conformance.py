@@ -19,7 +19,7 @@ IN_FULL = ("dqn", "onppo", "sac", "mappo")
 """These get every case. The loops know no algorithm, so the others need not repeat them all."""
 IN_PYTHON = ("dqn", "onppo", "sac")
 ALWAYS = ("learns_the_probe", "resumes_exactly", "loads_and_plays", "exports_to_onnx")
-WITH_MEMORY = ("r2d2", "pqn", "offppo", "pg", "td3", "bc", "sqil", "qmix", "iql")
+WITH_MEMORY = ("r2d2", "pqn", "offppo", "pg", "td3", "bc", "sqil", "qmix", "iql", "her_dqn")
 """With those in full, one recipe for each way in which a learner or a buffer reads sequences."""
 BATCHED = ("rainbow", "qsigma", "r2d2", "qmix", "iql", "her_dqn", "rnd_onppo")
 
@@ -41,7 +41,7 @@ CASES = [
     pytest.param(
         algo,
         case,
-        id=f"{algo}-{case.check.__name__}-{case.kind}-{case.loop}{'-memory' * case.remembers}",
+        id=f"{algo}-{case}",
         marks=pytest.mark.xdist_group(algo),
     )
     for algo, subject in SUBJECTS.items()
@@ -57,9 +57,9 @@ def fixture(tmp_path_factory):
     @functools.lru_cache(maxsize=1)
     def fixtures_of(algo):
         jax.clear_caches()  # The programs of them all would pass Linux's limit on memory maps.
-        return functools.cache(functools.partial(Fixture, SUBJECTS[algo], folder=folder))
+        return functools.cache(functools.partial(Fixture, SUBJECTS[algo], folder))
 
-    return lambda algo, case: fixtures_of(algo)(case.kind, case.loop, remembers=case.remembers)
+    return lambda algo, case: fixtures_of(algo)(*case[1:])
 
 
 @pytest.mark.parametrize(("algo", "case"), CASES)

@@ -12,9 +12,6 @@ model:
   hidden: [64, 64]
   activation: tanh
   init: orthogonal
-learner:
-  lr: 3e-3
-  gae_lambda: 0.8
 train:
   steps: 500_000
   rollout: 8

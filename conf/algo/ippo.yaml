@@ -16,8 +16,6 @@ learner:
   lr: ${with_memory:1e-3,5e-4}
   gae_lambda: ${with_memory:0.95,0.8}
   entropy_coef: ${with_memory:0.005,0.0}
-  epochs: 8
-  minibatches: 8
 train:
   steps: 500_000
   rollout: 128

@@ -13,5 +13,4 @@ model:
   dueling: true
 learner:
   lr_decay_steps: ${train.steps}
-  lr_floor: 0.02
   td_error: per_head

@@ -16,6 +16,8 @@ buffer:
   capacity: 4096
   batch_size: 16
 learner:
+  lr: 3e-4
+  gae_lambda: 0.95
   window: 16
   epochs: 1
   minibatches: 1

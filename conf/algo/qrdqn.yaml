@@ -13,4 +13,3 @@ model:
   dueling: true
 learner:
   lr_decay_steps: ${train.steps}
-  lr_floor: 0.02

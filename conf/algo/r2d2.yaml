@@ -18,4 +18,3 @@ buffer:
 learner:
   n_step: 5
   lr_decay_steps: ${train.steps}
-  lr_floor: 0.02

@@ -15,10 +15,7 @@ model:
 buffer:
   batch_size: ${with_memory:16,128}
 learner:
-  lr: 1e-3
   lr_decay_steps: ${train.steps}
-  lr_floor: 0.05
-  tau: 0.02
 train:
   steps: 20_000
   rollout: 1

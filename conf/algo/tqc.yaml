@@ -14,5 +14,3 @@ model:
 buffer:
   capacity: ${with_memory:100000,1000000} # each step stores three carries
   batch_size: ${with_memory:16,128}
-learner:
-  lr: 1e-3

@@ -14,4 +14,3 @@ model:
 learner:
   mixer: vdn
   lr_decay_steps: ${train.steps}
-  lr_floor: 0.02

@@ -1,5 +1,3 @@
 # An expert's transitions alone.
 _target_: rlrun.buffers.expert.ExpertOnly
-batch_size: ${with_memory:16,64} # windows in one batch; with model.memory, each is a sequence
-sequence_length: 16 # with model.memory: the steps of a sequence that are learnt from
-burn_in: 4 # with model.memory: the steps before those, which only bring the stored carry up to date
+batch_size: ${with_memory:16,64}

@@ -8,27 +8,15 @@ import rlrun
 from rlrun import parts
 
 
-class Waves(nn.Module):
-    """Encodes an observation as the sines of learnt projections of it."""
-
-    spaces: rlrun.Spaces
-    width: int
-
-    @nn.compact
-    def __call__(self, value, extra=None):
-        return jnp.sin(nn.Dense(self.width)(parts.flatten(self.spaces, value, extra)))
-
-
 @rlrun.component
-class WaveModel:
-    width: parts.Count = 64
+class WaveModel(parts.Network):
+    """Encodes each vector as the sines of learnt projections of it. Memory and the MLP follow."""
 
-    def torso(self, spaces):
-        return Waves(spaces, self.width)
+    waves: parts.Count = 64
 
-    def head(self, width, name, gain=1.0):
-        init = nn.initializers.variance_scaling(gain**2, "fan_in", "normal")
-        return nn.Dense(width, kernel_init=init, name=name)
+    def encode(self, leaf, batch):
+        features = super().encode(leaf, batch)
+        return features if self.convolves(leaf) else jnp.sin(nn.Dense(self.waves)(features))
 
 
 class SpreadNetwork(parts.Head):

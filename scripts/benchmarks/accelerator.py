@@ -48,7 +48,6 @@ def sweep(line: str, width: int) -> list[str]:
     from rlrun.config import overrides
     from rlrun.config.request import Request
     from rlrun.sweeps.batch import BatchRunner
-    from rlrun.sweeps.grid import results_of
     from rlrun.sweeps.plan import plan_sweep
     from rlrun.system import process, runtime
     from rlrun.system.signals import StopRequest
@@ -65,7 +64,8 @@ def sweep(line: str, width: int) -> list[str]:
         plan.make_missing_runs(folder)
         for batch in plan.batches:
             run([folder / plan.runs[number].folder for number in batch])
-        results, seconds = results_of(folder, plan), time.perf_counter() - began
+        seconds = time.perf_counter() - began
+        results = [run.result_or_failure() for run in plan.run_folders(folder)]
     if errors := [result.error for result in results if result.status != "finished"]:
         raise RuntimeError(f"{len(errors)} runs failed. The first: {errors[0]}")
     firsts = [results[batch[0]] for batch in plan.batches]

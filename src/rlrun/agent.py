@@ -1,20 +1,21 @@
-"""An agent: a policy, a buffer and a learner joined into pure functions. It never sees an env."""
+"""An agent: an actor that also stores its steps and learns from them. It never sees an env."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Annotated, Any, NamedTuple, cast
+import dataclasses
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rlrun.addons.normalizer import Normalizer, NormalizerState, ObsMoments
-from rlrun.addons.recurrence import Recurrence
+from rlrun import recurrence
+from rlrun.actor import Actor, Carry, Deployed
+from rlrun.addons.normalizer import NormalizerState
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
-from rlrun.core.fields import TRACED, Precision
+from rlrun.core.fields import TRACED
 from rlrun.core.metrics import RESERVED, merge_metrics
 from rlrun.core.types import (
     Action,
@@ -24,25 +25,14 @@ from rlrun.core.types import (
     Feedback,
     Key,
     LearnerState,
-    Mask,
-    Memory,
     Metrics,
     Obs,
     PyTree,
     Transition,
 )
-from rlrun.networks.recurrent import ACTOR
 from rlrun.ops import control, sharding
-from rlrun.ops.distributions import uniform_action
-from rlrun.protocols import Addon, Buffer, Learner, Policy, Recurrent, StoresExtras, UsesExpert
-from rlrun.spaces.signature import Spaces
-
-
-class Actor(NamedTuple):
-    """The part of the state that acting needs."""
-
-    params: PyTree
-    obs_moments: ObsMoments
+from rlrun.protocols import Addon, Buffer
+from rlrun.recurrence import Readers
 
 
 class AgentState(NamedTuple):
@@ -50,12 +40,14 @@ class AgentState(NamedTuple):
     buffer: PyTree
     normalizer: NormalizerState
     addons: tuple[PyTree, ...]
-    memory: Memory | None = None
+    memory: Carry = None
     """For the observation that each env shows now."""
+    readers: Readers | None = None
+    """With memory, where the expert's data is being read."""
 
     @property
-    def actor(self) -> Actor:
-        return Actor(self.learner.params, self.normalizer.in_use)
+    def deployed(self) -> Deployed:
+        return Deployed(self.learner.params, self.normalizer.in_use)
 
 
 class UpdateKeys(NamedTuple):
@@ -67,28 +59,23 @@ class UpdateKeys(NamedTuple):
 
 
 @component
-class Agent:
+class Agent(Actor):
     """An iteration is `rollout` steps in each of `num_envs` envs, and then `updates` batches."""
 
-    spaces: Spaces
-    policy: Policy
     buffer: Buffer
-    learner: Learner
-    normalizer: Normalizer
     addons: Annotated[tuple[Addon, ...], TRACED]
     addon_names: tuple[str, ...]
     num_envs: int
     rollout: int
     updates: int
     warmup: int
-    precision: Precision = "default"
-    distinct_keys: bool = True
     warm_start: Annotated[dict[str, Array] | None, TRACED] = None
     """Tensors of another run's, by their names in `AgentState`, that replace the first ones."""
-    recurrence: Recurrence | None = None
-    """None without `model.memory`."""
-    offline: bool = False
-    """It learns from its buffer's `expert` alone, and observes nothing."""
+
+    @property
+    def expert(self) -> Any:
+        """A `Ring` of the expert's transitions, if the buffer has one."""
+        return getattr(self.buffer, "expert", None)
 
     @property
     def iteration_steps(self) -> int:
@@ -100,18 +87,19 @@ class Agent:
         steps = self.learner.window
         return self.recurrence.window(steps) if self.recurrence else steps
 
-    def init(self, key: Key) -> AgentState:
+    def init(self, key: Key, dataset: Transition | None = None) -> AgentState:
+        """A `dataset` gives the normaliser its statistics, in place of steps that are observed."""
         addon_keys = (self._other_key(key, n) for n in range(len(self.addons)))
         state = AgentState(
             self.learner.init(key),
             self.buffer.init(self.blank_transitions()),
             self.normalizer.init(self.num_envs),
             tuple(addon.init(key) for addon, key in zip(self.addons, addon_keys, strict=True)),
-            self.recurrence.blank(self.num_envs) if self.recurrence else None,
+            self._blank_carry(),
+            self.recurrence.readers(self.buffer) if self.recurrence else None,
         )
-        if self.offline and (data := cast(UsesExpert, self.buffer).expert) is not None:
-            steps = data.steps()
-            state = state._replace(normalizer=self.normalizer.of_dataset(state.normalizer, steps))
+        if dataset is not None:
+            state = state._replace(normalizer=self.normalizer.of_dataset(state.normalizer, dataset))
         return _with_tensors(state, self.warm_start) if self.warm_start else state
 
     def blank_transitions(self) -> Transition:
@@ -125,94 +113,44 @@ class Agent:
             reward=jnp.float32(0),
             terminated=no,
             truncated=no,
-            extras=self.policy.blank_extras() if isinstance(self.policy, StoresExtras) else None,
+            extras=self.policy.blank_extras() if hasattr(self.policy, "blank_extras") else None,
         )
         if count := len(self.spaces.agents):
             one = one._replace(agents=trees.repeat(AgentOutcomes(one.reward, no, no), count))
-        memory = self.recurrence.blank(self.num_envs) if self.recurrence else None
-        return self.to_store(trees.repeat(one, self.num_envs), memory)
+        return recurrence.to_store(trees.repeat(one, self.num_envs), self._blank_carry())
 
-    def to_store(self, transitions: Transition, memory: Memory | None) -> Transition:
-        """`transitions`, with the `memory` that their actions were chosen on."""
-        if self.recurrence is None or memory is None:
-            return transitions
-        return self.recurrence.to_store(transitions, memory)
-
-    def matmul_precision(self) -> AbstractContextManager[Any]:
-        """The context in which the networks are traced. `default` leaves JAX's own setting."""
-        if self.precision == "default":
-            return nullcontext()
-        context: AbstractContextManager[Any] = jax.default_matmul_precision(self.precision)
-        return context
+    def _blank_carry(self) -> Carry:
+        """For each env and for all the learner's networks."""
+        return self.recurrence.blank(self.num_envs) if self.recurrence else None
 
     # Acting.
-
-    def output(self, actor: Actor, obs: Obs, key: Key | None = None) -> Any:
-        obs = self.normalizer.obs(actor.obs_moments, sharding.shard(obs))
-        with self.matmul_precision():
-            return self.learner.forward(actor.params, obs, key)
-
-    def predict(self, actor: Actor, obs: Obs) -> Action:
-        """The greedy action."""
-        return self.policy.predict(self.output(actor, obs), self._legal(obs))
-
-    def sample(self, actor: Actor, obs: Obs, key: Key, step: Step) -> Decision:
-        """The exploring action."""
-        output = self.output(actor, obs, self._other_key(key))
-        return self.policy.sample(output, self._legal(obs), key, step)
-
-    def first_memory(self, count: int, names: tuple[str, ...] = (ACTOR,)) -> Memory | None:
-        """The `Obs.memory` with which `count` episodes start, outside training."""
-        return self.recurrence.blank(count, names) if self.recurrence else None
-
-    def remember(
-        self, actor: Actor, obs: Obs, action: Action, training: PyTree = None
-    ) -> Memory | None:
-        """The next `Obs.memory` of the same episodes. The caller adds the reward to it."""
-        if self.recurrence is None:
-            return None
-        networks = self.network_params(LearnerState(actor.params, training))
-        with self.matmul_precision():
-            return self.recurrence.step(
-                networks, self.normalizer.obs(actor.obs_moments, obs), action
-            )
-
-    def network_params(self, state: LearnerState) -> dict[str, PyTree]:
-        return cast(Recurrent, self.learner).network_params(state)
-
-    def at_random(self, obs: Obs, key: Key) -> Decision:
-        """A uniformly random legal action."""
-        decision = uniform_action(key, self._legal(obs), self.spaces.box_dims)
-        return decision._replace(extras=self.blank_transitions().extras)
 
     def act(self, state: AgentState, obs: Obs, key: Key, step: Step) -> Decision:
         """The action to train with: uniformly random during the warm-up, exploring after it."""
 
-        obs = obs._replace(memory=state.memory)
-
         def explore() -> Decision:
-            return self._to_store(self.sample(state.actor, obs, key, step))
+            return self._as_stored(self.decide(state.deployed, state.memory, obs, key, step))
+
+        def at_random() -> Decision:
+            extras = self.blank_transitions().extras
+            return self._as_stored(self.at_random(obs, key)._replace(extras=extras))
 
         if not self.warmup:
             return explore()
-        return control.cond(
-            step.reached(self.warmup), explore, lambda: self._to_store(self.at_random(obs, key))
-        )
+        return control.cond(step.reached(self.warmup), explore, at_random)
 
     def observe(self, state: AgentState, transitions: Transition) -> AgentState:
-        """Store one transition of each env."""
-        if self.offline:
-            return state
-        transitions = sharding.replicate(transitions)  # Every device can then draw any of them.
-        transitions = self.to_store(transitions, state.memory)
-        obs, action = transitions.obs, transitions.action
-        memory = self.remember(state.actor, obs, action, state.learner.training)
-        state = state._replace(
-            buffer=self.buffer.add(state.buffer, transitions),
-            normalizer=self.normalizer.observe(state.normalizer, transitions),
-            memory=memory and memory.with_reward(transitions.reward),
+        """Store one transition of each env, and move the carry on past it."""
+        steps = sharding.replicate(transitions)  # Every device can then draw any of them.
+        carry = self.carry_after(
+            state.deployed, state.memory, steps.obs, steps.action, state.learner.training
         )
-        return self._forget(state, transitions.terminated | transitions.truncated)
+        state = state._replace(
+            buffer=self.buffer.add(state.buffer, recurrence.to_store(steps, state.memory)),
+            normalizer=self.normalizer.observe(state.normalizer, steps),
+            memory=self.with_reward(carry, steps.reward),
+        )
+        return self._forget(state, steps.terminated | steps.truncated)
 
     def truncate(self, state: AgentState, envs: Array) -> AgentState:
         """End the episodes of the flagged envs after their newest step."""
@@ -221,9 +159,7 @@ class Agent:
         return self._forget(state._replace(buffer=buffer, normalizer=normalizer), envs)
 
     def _forget(self, state: AgentState, ended: Array) -> AgentState:
-        if self.recurrence is None or state.memory is None:
-            return state
-        return state._replace(memory=self.recurrence.reset(state.memory, ended))
+        return state._replace(memory=trees.select_rows(ended, self._blank_carry(), state.memory))
 
     # Learning.
 
@@ -273,18 +209,9 @@ class Agent:
         return merge_metrics([("policy", self.policy.schedules(step))], taken) | learner_metrics
 
     def _update_once(self, state: AgentState, keys: UpdateKeys) -> tuple[AgentState, Metrics]:
-        batch = self.buffer.sample(state.buffer, self.window, keys.sample, keys.step)
+        state, batch = self._sample(state, keys)
         batch = self.normalizer.batch(state.normalizer, sharding.shard(batch))
-        addon_states, addon_metrics, own_reward = [], [], batch.window.reward
-        for name, addon, before in zip(self.addon_names, self.addons, state.addons, strict=True):
-            after, batch, metrics = addon.rewrite(before, batch, keys.step)
-            addon_states.append(after)
-            addon_metrics.append((name, metrics))
-        if self.addons and (agents := batch.window.agents):  # Each agent gets the team's bonus.
-            reward = agents.reward + (batch.window.reward - own_reward)[..., None]
-            batch = batch._replace(
-                window=batch.window._replace(agents=agents._replace(reward=reward))
-            )
+        state, batch, addon_metrics = self._rewrite(state, batch, keys.step)
         learner, feedback = self._learn(state.learner, batch, keys)
         buffer = self.buffer.reprioritize(state.buffer, *sharding.replicate((batch, feedback)))
 
@@ -294,37 +221,53 @@ class Agent:
         means |= merge_metrics(addon_metrics, {*taken, *means})
         means["largest_reward"] = jnp.abs((batch.window.agents or batch.window).reward).max()
         sums = {name: updates * value for name, value in means.items()}
-        state = state._replace(learner=learner, buffer=buffer, addons=tuple(addon_states))
+        state = state._replace(learner=learner, buffer=buffer)
         return sharding.replicate(state), {**sums, "updates": updates}
+
+    def _sample(self, state: AgentState, keys: UpdateKeys) -> tuple[AgentState, Batch]:
+        buffer: Any = self.buffer
+        if self.recurrence and state.readers:
+
+            def unroll(carry: Carry, obs: Obs, action: Action) -> Any:
+                return self.carry_after(state.deployed, carry, obs, action, state.learner.training)
+
+            expert, readers = self.recurrence.read(self.expert, state.readers, self.window, unroll)
+            buffer = dataclasses.replace(buffer, expert=expert)
+            state = state._replace(readers=readers)
+        return state, buffer.sample(state.buffer, self.window, keys.sample, keys.step)
+
+    def _rewrite(
+        self, state: AgentState, batch: Batch, step: Step
+    ) -> tuple[AgentState, Batch, list[tuple[str, Metrics]]]:
+        """The batch after each add-on in turn, with their new states and their metrics."""
+        states, metrics, own_reward = [], [], batch.window.reward
+        for name, addon, before in zip(self.addon_names, self.addons, state.addons, strict=True):
+            after, batch, logged = addon.rewrite(before, batch, step)
+            states.append(after)
+            metrics.append((name, logged))
+        if self.addons and (agents := batch.window.agents):  # Each agent gets the team's bonus.
+            reward = agents.reward + (batch.window.reward - own_reward)[..., None]
+            window = batch.window._replace(agents=agents._replace(reward=reward))
+            batch = batch._replace(window=window)
+        return state._replace(addons=tuple(states)), batch, metrics
 
     def _learn(
         self, state: LearnerState, batch: Batch, keys: UpdateKeys
     ) -> tuple[LearnerState, Feedback]:
         if self.recurrence is None:
             return self.learner.learn(state, batch, keys.learn, keys.step)
-        with_memory = self.recurrence.for_learner(self.network_params(state), batch)
-        state, feedback = self.learner.learn(state, with_memory, keys.learn, keys.step)
-        if feedback.errors is None:
-            return state, feedback
-        return state, feedback._replace(errors=self.recurrence.errors(batch, feedback.errors))
+        sequences = self.recurrence.for_learner(state, batch)
+        state, feedback = self.learner.learn(state, sequences, keys.learn, keys.step)
+        return state, self.recurrence.for_buffer(batch, feedback)
 
-    def _other_key(self, key: Key, index: int = 0) -> Key:
-        """A key for a second user of `key`. `fold_in(key, n)` is `split(key, n + 1)[n]`."""
-        beyond_any_split = 2**31 * self.distinct_keys
-        return jax.random.fold_in(key, np.uint32(beyond_any_split + 2**16 * index + 1))
-
-    def _to_store(self, decision: Decision) -> Decision:
-        if (decision.extras is not None) != isinstance(self.policy, StoresExtras):
+    def _as_stored(self, decision: Decision) -> Decision:
+        if (decision.extras is not None) != hasattr(self.policy, "blank_extras"):
             raise UsageError("A policy needs both blank_extras() and Decision.extras, or neither.")
         if not self.learner.needs_log_prob:
             return decision._replace(log_prob=None)
         if decision.log_prob is None:
             raise UsageError("This learner needs a policy whose Decision has a log_prob.")
         return decision
-
-    def _legal(self, obs: Obs) -> Mask:
-        count = len(jax.tree.leaves(obs)[0])
-        return jnp.broadcast_to(self.spaces.legal(obs), (count, *self.spaces.choices.shape))
 
 
 _NOT_SCHEDULES = (*RESERVED, "loss")

@@ -3,7 +3,7 @@
 A part is a `component`: it holds hyperparameters only. Whatever changes is in a state that its
 methods take and return. Observations, actions and transitions come with a leading batch axis.
 
-Each protocol of the second half is optional, and a part implements it by having its members.
+A part need not inherit from its contract. The members under "Optional" count if it has them.
 """
 
 from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
@@ -36,7 +36,11 @@ DataKind = Literal["replay", "rollout", "expert", "mixture"]
 
 
 class Model(Protocol):
-    """The layers that a learner builds its networks from."""
+    """The layers that a learner builds its networks from. Memory needs a subclass of `Network`.
+
+    Optional:
+        dueling: If true, Q-values are a state value plus advantages.
+    """
 
     def torso(self, spaces: Spaces) -> nn.Module:
         """A module from a batch of `Obs.value`, and extra input vectors or None, to features."""
@@ -54,6 +58,17 @@ class Learner(Protocol):
         reads: The kinds of buffer that it learns from.
         output: What `forward` gives, which the policy must take.
         needs_log_prob: Whether transitions must hold the log-probability of their action.
+
+    Optional:
+        check(): Raises `UsageError` for settings that cannot work. Any part may have it.
+        for_teams: True if it takes only envs with several agents, or `also` if it takes both.
+        needs_rewards: False if it only reads the observations and actions of a dataset.
+        gamma: Its discount, which also normalises rewards. Otherwise that is 0.99.
+        alpha: Its temperature in units of reward, with which `policy=eps_softmax` acts.
+        state_value(params, obs): `[batch]`: V(obs), for `TrainedAgent.value`.
+        network_params(state): The params of each network by its `carry_name`, which lets it have
+            `model.memory`. The one that acts is `actor`. A loaded agent has no `state.training`.
+        weights_depend_on: The fields whose values a warm start takes over with the weights.
     """
 
     actions: ClassVar[tuple[ActionKind, ...]]
@@ -85,6 +100,11 @@ class Policy(Protocol):
 
     Attributes:
         takes: The kind of output that it acts on.
+
+    Optional:
+        blank_extras(): One env's `Decision.extras`, with no batch axis. They are then stored, and
+            reach the learner as `window.extras`. The warm-up's random actions store these. Integers
+            are exact up to 2²⁴.
     """
 
     takes: ClassVar[OutputKind]
@@ -106,6 +126,12 @@ class Buffer(Protocol):
     Attributes:
         gives: The kind of batch that it samples.
         in_host_memory: Whether its state stays off the accelerator.
+
+    Optional:
+        expert: A field, which the run fills with a `Ring` of the expert's transitions.
+        goal_env: A field, which the run fills with the env's goals and what they pay.
+        sequence_length: With `model.memory`, the steps that a gradient spans. None: a rollout.
+        burn_in: The steps before each replayed sequence, which only bring its carry up to date.
     """
 
     gives: ClassVar[DataKind]
@@ -141,6 +167,18 @@ class JaxEnv(Protocol):
     """One env as pure functions, with no batch axis. It neither resets itself nor counts its steps.
 
     Observations and actions have the form that `spaces` declares.
+
+    Optional:
+        action_mask(state): With `spaces.masked`, one array per action dimension, or those joined.
+        global_state(state): For a team whose spaces have a `state`, what a central critic reads.
+        alive(state): For a team, whether each agent acts, by its name.
+        compute_reward(achieved_goal, desired_goal, info): For `buffer=her`, what a step pays.
+        compute_terminated(achieved_goal, desired_goal, info): Whether such a step terminates.
+        goal_rows: If the observation is one Box, the rows of the achieved and the desired goal.
+        render(state): `[height, width, 3]` from 0 to 255, from a state of NumPy arrays.
+        draw_policy(actions): A picture in text, from the action for each Discrete observation.
+        twin: The id of the Gymnasium env that it reimplements, which `env.manager=base` steps.
+        runs_other_code: True if rlrun's class calls another library, whose traces are not cached.
     """
 
     @property
@@ -156,179 +194,3 @@ class JaxEnv(Protocol):
 
     def step(self, state: PyTree, action: PyTree, key: Key) -> tuple[PyTree, Outcome]:
         """The env's next state, and the outcome of the action."""
-
-
-# Optional protocols.
-
-
-@runtime_checkable
-class Checkable(Protocol):
-    """A part that validates its settings before a run starts."""
-
-    def check(self) -> None:
-        """Raise `UsageError` for settings that cannot work."""
-
-
-@runtime_checkable
-class HasDueling(Protocol):
-    """A model that can ask for a dueling head on a Q-network."""
-
-    @property
-    def dueling(self) -> bool:
-        """Whether Q-values are a state value plus advantages."""
-
-
-@runtime_checkable
-class HasDiscount(Protocol):
-    """A learner whose discount is also used to normalise rewards. For other learners it is 0.99."""
-
-    @property
-    def gamma(self) -> float:
-        """The discount factor."""
-
-
-@runtime_checkable
-class HasTemperature(Protocol):
-    """A learner whose temperature `policy=eps_softmax` can act with."""
-
-    @property
-    def alpha(self) -> float:
-        """The temperature, in units of reward."""
-
-
-@runtime_checkable
-class HasStateValue(Protocol):
-    """A learner with a state-value critic, which `TrainedAgent.value` calls."""
-
-    def state_value(self, params: PyTree, obs: Obs) -> Array:
-        """`[batch]`: V(obs)."""
-
-
-@runtime_checkable
-class Recurrent(Protocol):
-    """A learner that can have `model.memory`. The agent keeps a carry for each of its networks."""
-
-    def network_params(self, state: LearnerState) -> dict[str, PyTree]:
-        """The params of each network, by its `carry_name`. The one that acts is `actor`.
-
-        A trained agent has no `state.training`, and then only those in `state.params` are given.
-        """
-
-
-@runtime_checkable
-class HasSequenceLength(Protocol):
-    """A buffer that sets how many steps the gradient of a network with memory spans."""
-
-    @property
-    def sequence_length(self) -> int | None:
-        """None: a whole rollout."""
-
-
-@runtime_checkable
-class HasBurnIn(Protocol):
-    """A replay that sets the burn-in of a network with memory."""
-
-    @property
-    def burn_in(self) -> int:
-        """The steps before each sequence, which only bring the stored carry up to date."""
-
-
-@runtime_checkable
-class StoresExtras(Protocol):
-    """A policy whose `Decision.extras` are stored, and reach the learner as `window.extras`."""
-
-    def blank_extras(self) -> PyTree:
-        """The extras of one env, with no batch axis. The warm-up's random actions store these."""
-
-
-@runtime_checkable
-class UsesExpert(Protocol):
-    """A buffer with a field `expert`, which the run fills with the expert's transitions."""
-
-    @property
-    def expert(self) -> Any:
-        """A full `Ring` of the expert's transitions, or None before they are loaded."""
-
-
-@runtime_checkable
-class HasActionMask(Protocol):
-    """A JAX env with `spaces.masked` whose observations do not hold the mask."""
-
-    def action_mask(self, state: PyTree) -> PyTree:
-        """One array per action dimension, or those arrays joined. Non-zero means legal."""
-
-
-@runtime_checkable
-class ForTeams(Protocol):
-    """A learner for envs with several agents, and for no others."""
-
-    for_teams: ClassVar[bool]
-
-
-@runtime_checkable
-class HasGlobalState(Protocol):
-    """A JAX env of several agents whose spaces have a `state`."""
-
-    def global_state(self, state: PyTree) -> PyTree:
-        """What a central critic or a mixer reads."""
-
-
-@runtime_checkable
-class HasAlive(Protocol):
-    """A JAX env whose agents can be out of action, and still share the episode's rewards."""
-
-    def alive(self, state: PyTree) -> dict[Any, Array]:
-        """Whether each agent acts, by its name."""
-
-
-@runtime_checkable
-class HasGoals(Protocol):
-    """A JAX env for `buffer=her`, whose Dict observation has `achieved_goal` and `desired_goal`."""
-
-    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Array:
-        """The reward of a step that has achieved one goal while the other was desired."""
-
-
-@runtime_checkable
-class HasGoalTermination(Protocol):
-    """A JAX env with goals, whose episodes they can end."""
-
-    def compute_terminated(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Array:
-        """Whether such a step terminates."""
-
-
-@runtime_checkable
-class HasGoalRows(Protocol):
-    """A JAX env with goals, whose observation is one Box. Two rows are the achieved and desired."""
-
-    goal_rows: ClassVar[tuple[int, int]]
-
-
-@runtime_checkable
-class Renderable(Protocol):
-    """A JAX env that can be rendered, as for `rlrun eval --video`."""
-
-    def render(self, state: PyTree) -> Any:
-        """`[height, width, 3]` from 0 to 255, from a state of NumPy arrays. None if it cannot."""
-
-
-@runtime_checkable
-class DrawsPolicy(Protocol):
-    """A JAX env with Discrete observations, whose greedy policy `rlrun eval` prints."""
-
-    def draw_policy(self, actions: Any) -> str:
-        """A picture in text, from the action for each observation."""
-
-
-@runtime_checkable
-class HasGymnasiumTwin(Protocol):
-    """A JAX env that reimplements one of Gymnasium's, which `env.manager=base` then steps."""
-
-    twin: ClassVar[str]
-
-
-@runtime_checkable
-class RunsOtherCode(Protocol):
-    """A class of rlrun's that calls another library's JAX code, whose traces are not cached."""
-
-    runs_other_code: ClassVar[bool]

@@ -26,7 +26,7 @@ def test_statistics_are_saved_with_the_agent_and_frozen_after_training():
     )
     run = train(f"{line} learner.gamma=0.5 eval.every=100")
     agent, state = agent_and_state(run.run_dir)
-    (moments,) = state.actor.obs_moments.values()
+    (moments,) = state.deployed.obs_moments.values()
     assert (moments.mean.item(), moments.variance.item(), moments.samples) == pytest.approx(
         (11, 2 / 3, 360), rel=1e-4
     )

@@ -25,8 +25,8 @@ def filled(line):
         episode, is_last = time // EPISODE, time % EPISODE == EPISODE - 1
         place, goal = jnp.array([[time], [time + 100.0]]), jnp.full((2, 1), GOAL, float)
         obs, next_obs = (
-            blank.obs._replace(value=dict.fromkeys(blank.obs.value, x) | {DESIRED: goal})
-            for x in (place - 1, place)
+            each._replace(value=dict.fromkeys(each.value, x) | {DESIRED: goal})
+            for each, x in ((blank.obs, place - 1), (blank.next_obs, place))
         )
         terminated, truncated = (jnp.full(2, is_last and episode % 3 == n) for n in (0, 1))
         step = blank._replace(
@@ -64,6 +64,17 @@ def test_a_new_goal_is_one_that_the_same_episode_went_on_to_achieve(strategy, al
     np.testing.assert_array_equal(steps.reward, goal == place)
     crashed = time % (3 * EPISODE) == EPISODE - 1  # No goal explains that termination.
     np.testing.assert_array_equal(steps.terminated, (goal == place) | crashed)
+
+
+def test_with_memory_each_episode_in_a_sequence_gets_a_goal_of_its_own():
+    memory = "model.memory=gru model.previous_reward=true buffer.sequence_length=10"
+    steps = drawn(*filled(f"{memory} buffer.strategy=final buffer.relabel_share=1")).window
+    place, goal = places_and_goals(steps.next_obs)
+    last = np.minimum((place % 100 // EPISODE + 1) * EPISODE, STEPS) - 1
+    np.testing.assert_array_equal(goal, place // 100 * 100 + last)
+    assert steps.reward.any() and (np.diff(place) == 1).all()
+    np.testing.assert_array_equal(steps.next_obs.memory.reward, goal == place)
+    np.testing.assert_array_equal(steps.obs.memory.reward[:, 1:], steps.reward[:, :-1])
 
 
 def test_priorities_decide_which_steps_get_a_new_goal():
@@ -131,7 +142,6 @@ def test_a_jax_goal_env_trains_in_a_batched_sweep():
         ("env=gym env.id=Taxi-v4 buffer=her", "achieved_goal and desired_goal"),
         (LINE.replace("Line", "NeedsInfo"), "reads info['cost']"),
         ("env=bitflip buffer=her algo=pqn", "buffer"),
-        ("env=bitflip buffer=her model.memory=gru", "those of the old one"),
     ],
 )
 def test_what_has_no_hindsight_is_refused(line, reason):

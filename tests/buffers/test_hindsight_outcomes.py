@@ -99,5 +99,5 @@ def test_six_bits_are_always_matched_and_no_value_is_above_the_one_reward():
     )
     assert run.eval_return == 1
     agent, state = agent_and_state(run.run_dir)
-    values = agent.output(state.actor, history(state.buffer.replay).obs)
+    values = agent.output(state.deployed, None, history(state.buffer.replay).obs)
     assert jnp.max(values) < 1.1

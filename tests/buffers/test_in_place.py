@@ -5,10 +5,9 @@ import re
 from contextlib import closing
 
 import jax
-import numpy as np
 import pytest
 
-from rlrun.loops.jax_loop import JaxLoop, RunSpec
+from rlrun.loops.jax_loop import JaxLoop
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.run_batch import RunBatch
 from support.helpers import TINY, setup_of
@@ -20,7 +19,7 @@ IMAGES = "env=gym env.id=support.gym_envs:images +env.kwargs={shape:[5,5,1],dtyp
 def compiled(setup):
     batch = RunBatch.on(1, jax.devices("cpu"))
     if setup.config.env.manager == "jax":
-        loop = JaxLoop(batch, [RunSpec(setup.agent, setup.env, np.uint32(0))], 0, [])
+        loop = JaxLoop(batch, [setup.run_spec(setup.env)], 0, [])
         return next(iter(loop.programs.values())).compiled.result()
     with closing(setup.env.open(4)) as envs:
         loop = PythonLoop(batch, setup.agent, 0, envs, 0, None, setup.env.in_loop)

@@ -23,7 +23,10 @@ def bash(*words):
         ("train algo = q", "qmix qrdqn qsigma"),
         ("train seed = 0 addon =", "icm none rnd"),
         ("train -m algo = dqn,q", "dqn,qmix dqn,qrdqn dqn,qsigma"),
-        ("train algo = dqn learner.lr", "learner.lr= learner.lr_decay_steps= learner.lr_floor="),
+        (
+            "train algo = dqn learner.lr",
+            "learner.lr= learner.lr_decay_steps= learner.lr_floor= learner.lr_restarts=",
+        ),
         ("resume run train.ste", "train.steps= train.steps=VALUE"),
         ("train seed =", ""),
         ("train --config-dir mine env = ma", "maze magic"),

@@ -179,7 +179,6 @@ def test_a_file_as_people_save_it_means_what_a_clean_one_does(content):
         (b"env: CARTPOLE", "Did you mean 'cartpole'"),
         (b"- seed", "keys and values"),
         (b"seed=1", "Did you mean 'seed'"),
-        (b"exp_name: 007", "in quotes"),
         (b"learner:\n  lr: 0,001", "not '0,001'"),
         (b"learner:\n  lrr: 1", "Did you mean 'learner.lr'"),
         ("# été".encode("cp1252"), "UTF-8"),

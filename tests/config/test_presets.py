@@ -1,15 +1,15 @@
 """The rules for everything in conf/."""
 
-import dataclasses
 import re
+from pathlib import Path
 
-import numpy as np
 import pytest
 
-from rlrun.assembly.checks import check_parts
+from rlrun.assembly.needs import check_parts
 from rlrun.config import catalog, yaml_files
 from rlrun.config.groups import compose_groups
-from rlrun.config.validate import part_class, settable
+from rlrun.config.part_defaults import with_class_defaults
+from rlrun.config.validate import defaults_of, part_class, settable
 from rlrun.core import nested
 from support.helpers import config_of, setup_of, train
 
@@ -19,6 +19,7 @@ UNTRAINED = [
     for name, summary in catalog.listing("preset", ())["preset"].items()
     if summary.startswith("Not trained to the end.")
 ]
+OTHER_USES_OF_A_CLASS = {"a2c", "offppo", "mddqn", "r2d2", "rainbow", "mappo", "vdn", "crossq"}
 
 
 def values_of(name):
@@ -59,7 +60,7 @@ def test_a_preset_applies_by_its_name_and_holds_only_what_differs(name):
     line = " ".join(f"{group}={option}" for group, option in selection.items())
     assert config_of(line) == config_of(f"preset={name}")
     assert PRESETS[name].read_text("utf-8").startswith("# @package _global_\n")
-    defaults = compose_groups(selection | {"preset": "none"}, ()).values
+    defaults = with_class_defaults(compose_groups(selection | {"preset": "none"}, ()).values)
     for base in bases_of(PRESETS[name]):
         defaults = nested.merge(defaults, yaml_files.read(base))
     values.pop("defaults", None)
@@ -80,7 +81,7 @@ def test_a_preset_sets_no_key_that_another_makes_idle(name):
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_parts_fit_its_env(name):
     setup = setup_of(f"preset={name} env.manager=base")
-    check_parts(setup)
+    check_parts(setup.config, setup.agent)
     assert setup.config.train.warmup < setup.config.train.steps
 
 
@@ -105,18 +106,30 @@ def test_a_preset_that_is_too_costly_to_train_runs_briefly(name):
     ("group", "option"),
     [(g, option) for g in catalog.PARTS for option in catalog.options(g) if option != "none"],
 )
-def test_a_class_has_a_default_for_every_key_and_it_is_that_of_its_option(group, option):
-    """But for schedules, which follow the run's length, and for a class's second option."""
-    # SQIL's recipe sets no key.
-    section = compose_groups({"algo": "sqil", group: option, "preset": "none"}, ()).values[group]
-    cls = part_class(group, section)
-    defaults = {f.name: f.default for f in dataclasses.fields(cls) if f.name in settable(cls)}
-    assert dataclasses.MISSING not in defaults.values()
-    if option not in ("a2c", "cnn", "mlp", "residual"):
-        fixed = {key: section[key] for key in defaults if "${" not in str(section[key])}
-        assert {key: np.ravel(defaults[key]).tolist() for key in fixed} == {
-            key: np.ravel(value).tolist() for key, value in fixed.items()
-        }
+def test_a_default_is_in_its_class_and_no_option_repeats_it(group, option):
+    section = yaml_files.read(catalog.options(group)[option])
+    defaults = defaults_of(cls := part_class(group, section))
+    assert defaults.keys() == settable(cls).keys()
+    assert not [key for key in defaults if section.get(key, ...) == defaults[key]]
+
+
+@pytest.mark.parametrize("algo", sorted(catalog.options("algo").keys() - OTHER_USES_OF_A_CLASS))
+def test_a_learner_that_is_made_in_python_is_that_of_its_algorithm(algo):
+    """But for its schedule, which follows the length of a run."""
+    section = config_of(f"algo={algo} preset=none").learner
+    changed = nested.differences(section, defaults_of(part_class("learner", section)))
+    assert changed.keys() <= {"name", "_target_", "lr_decay_steps"}
+
+
+def test_a_field_with_no_default_takes_that_of_the_option_that_its_class_builds_on():
+    Path("mine.py").write_text(
+        "import rlrun\n@rlrun.component\nclass Mine:\n    tau: float\n    gamma: float = 0.5\n"
+    )
+    Path("conf/learner").mkdir(parents=True)
+    Path("conf/learner/mine.yaml").write_text("defaults: [sac, _self_]\n_target_: mine.Mine\n")
+    for line in ("learner=mine", "algo=sac learner._target_=mine.Mine"):
+        learner = config_of(line, config_dirs=[Path("conf")]).learner
+        assert (learner["tau"], learner["gamma"]) == (0.005, 0.5)
 
 
 def test_another_learner_under_the_default_recipe_keeps_its_own_target_period():

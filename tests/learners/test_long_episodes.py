@@ -85,5 +85,5 @@ def test_the_first_action_of_1500_learns(line, best):
         "log.tensorboard=false"
     )
     agent, state = agent_and_state(run.run_dir)
-    policy = agent.output(state.actor, Obs(np.zeros((1, 1), int)))
+    policy = agent.output(state.deployed, None, Obs(np.zeros((1, 1), int)))
     assert np.exp(policy.log_probs[0, 0, best]) > 0.9

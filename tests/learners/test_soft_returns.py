@@ -93,7 +93,7 @@ def test_with_memory_each_state_between_has_its_own_history():
         learner, blank = agent.learner, agent.blank_transitions()
         state, acted_on = jax.lax.scan(live, agent.init(KEY), (values[:-1], values[1:]))
         batch = state.buffer.windows(jnp.array([4]), jnp.array([0]), agent.window)
-        batch = agent.recurrence.for_learner(agent.network_params(state.learner), batch)
+        batch = agent.recurrence.for_learner(state.learner, batch)
         between = learner.n_step_transition(batch).between
         return learner.forward(state.learner.params, between.obs), acted_on
 

@@ -49,11 +49,11 @@ def test_it_learns_as_one_device_does_and_resumes_exactly(line):
 def test_each_device_computes_only_its_part_of_the_envs_and_the_batch():
     program = on_four_devices(
         "import jax, numpy as np\n"
-        "from rlrun.loops.jax_loop import JaxLoop, RunSpec\n"
+        "from rlrun.loops.jax_loop import JaxLoop\n"
         "from rlrun.loops.run_batch import RunBatch\n"
         "from support.helpers import TINY, setup_of\n"
         "setup = setup_of(f'{TINY} env.num_envs=20 buffer.batch_size=44')\n"
-        "run = RunSpec(setup.agent, setup.env, np.uint32(0))\n"
+        "run = setup.run_spec(setup.env)\n"
         "loop = JaxLoop(RunBatch.on(1, jax.devices(), per_run=4), [run], 0, [])\n"
         "print(*(program.compiled.result().as_text() for program in loop.programs.values()))"
     )

@@ -59,7 +59,7 @@ def test_an_on_policy_action_comes_from_the_newest_policy():
     with envs:
         loop.advance(4)
     state = loop.snapshot(0)
-    policy = setup_of(PPO).agent.output(loop.actors()[0], state["obs"])
+    policy = setup_of(PPO).agent.output(loop.deployed()[0], None, state["obs"])
     assert np.abs(np.exp(policy.log_probs) - 0.5).max() > 0.01
     decision = state["decision"]
     np.testing.assert_allclose(policy.log_prob(decision.action), decision.log_prob, atol=1e-5)

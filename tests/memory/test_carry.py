@@ -9,7 +9,7 @@ import rlrun
 from rlrun.buffers.ring import Ring
 from rlrun.core import trees
 from rlrun.core.clock import Step
-from rlrun.core.types import Batch
+from rlrun.core.types import Batch, Feedback
 from support.helpers import (
     FROZEN,
     TINY,
@@ -62,7 +62,7 @@ def test_a_replay_bootstraps_with_the_episodes_own_carry_which_the_burn_in_resto
         obs, carry = batch.window.obs, batch.window.obs.memory.carry
         spoilt = obs._replace(memory=obs.memory._replace(carry=trees.each(jnp.ones_like, carry)))
         batch = batch._replace(window=batch.window._replace(obs=spoilt))
-        step = agent.learner.n_step_transition(agent.recurrence.for_learner({}, batch))
+        step = agent.learner.n_step_transition(agent.recurrence.for_learner(state.learner, batch))
         both = (step.obs, step.next_obs)
         return [(o.value[:, 0], agent.learner.forward(state.learner.params, o)[:, 0]) for o in both]
 
@@ -82,7 +82,7 @@ def test_ppo_bootstraps_a_time_limit_with_the_episodes_own_carry():
     @jax.jit
     def targets(state):
         batch = agent.buffer.sample(state.buffer, 1, jax.random.key(0), Step.at(0))
-        batch = agent.recurrence.for_learner(agent.network_params(state.learner), batch)
+        batch = agent.recurrence.for_learner(state.learner, batch)
         return batch.window.obs.value[..., 0], agent.learner.gae(state.learner.params, batch)[1]
 
     shown, returns = targets(state)
@@ -113,7 +113,8 @@ def test_a_replayed_sequence_never_crosses_the_write_head():
 def test_a_sequences_priority_mixes_its_largest_and_its_mean_error():
     recurrence = setup_of(f"{jax_env('Count3')} {REPLAY}").agent.recurrence
     valid = jnp.array([[True] * 6, [True] * 4 + [False] * 2])
-    errors = recurrence.errors(Batch(None, valid), jnp.array([1.0, 2, 3, 6, 1, 3, 50, 50]))
+    feedback = Feedback({}, jnp.array([1.0, 2, 3, 6, 1, 3, 50, 50]))
+    errors = recurrence.for_buffer(Batch(None, valid), feedback).errors
     assert errors.tolist() == approx([0.9 * 6 + 0.1 * 3, 0.9 * 3 + 0.1 * 2])
 
 

@@ -1,9 +1,10 @@
 """Envs of several agents."""
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
-from pettingzoo.utils import parallel_to_aec
+from pettingzoo.utils import BaseParallelWrapper, parallel_to_aec
 
 import rlrun
 from rlrun.tasks.cue import Cue
@@ -71,6 +72,22 @@ class Relay(ParallelEnv):
 
     def render(self):
         return np.full((8, 8, 3), 50 * self.time, np.uint8)
+
+
+class DoubleWages(BaseParallelWrapper):
+    def step(self, actions):
+        observations, rewards, *rest = self.env.step(actions)
+        return observations, {name: 2 * reward for name, reward in rewards.items()}, *rest
+
+
+class Unchanged(gym.ActionWrapper):
+    def action(self, action):
+        return action
+
+
+class Backwards(gym.ActionWrapper):
+    def action(self, action):
+        return action if np.ndim(action) else -action
 
 
 def turn_based():

@@ -38,4 +38,6 @@ def test_one_agents_units_change_nothing_that_is_learnt(line):
 def test_each_agent_has_its_own_munchausen_temperature():
     learner = setup_of(f"{WAGES} algo=idqn learner.munchausen=true").agent.learner
     moments = Moments(np.zeros(2), np.array([1, 1e6]), np.ones(2))
-    assert learner.soft_temperature({"value_moments": moments}).tolist() == approx([0.03, 30])
+    assert learner.soft_policy({"value_moments": moments}, None).temperature.tolist() == approx(
+        [0.03, 30]
+    )

@@ -110,7 +110,7 @@ def test_a_dataset_from_minaris_own_collector_fills_half_of_each_sqil_batch(monk
 
 
 def test_sqil_learns_the_same_without_the_envs_reward_and_resumes_without_its_expert(tmp_path):
-    fixture = Fixture(Subject(["algo=sqil"]), "discrete", "JAX", tmp_path)
+    fixture = Fixture(Subject(["algo=sqil"]), tmp_path, "discrete", "JAX")
     line = shlex.join(fixture.request().texts)
     paid = train(line)
     unpaid = train_until(f"{line} env._target_=support.jax_envs:Unpaid", 800)

@@ -107,7 +107,7 @@ def test_a_run_of_the_first_release_can_be_the_source():
 
 
 SECOND_CRITIC = (
-    "algo=ppo preset=none model._target_=second_critic:WaveModel model.width=8 env.num_envs=2 "
+    "algo=ppo preset=none model._target_=second_critic:WaveModel model.waves=8 env.num_envs=2 "
     "learner._target_=second_critic:SecondCritic train.rollout=8 train.steps=32 eval.episodes=0"
 )
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rlrun.analysis import statistics
 from rlrun.analysis.groups import Group, as_overrides, distinguishing_keys
 from rlrun.analysis.reading import RETURN, Metric
-from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.errors import UsageError, refuse_unknown
 from rlrun.core.text import number
 
 log = logging.getLogger(__name__)
@@ -34,8 +34,7 @@ def aggregate(
     """The algorithms, best first, and in words how they were scored and how they compare."""
     methods = _by_method([group for group in groups if group.scores])
     envs = _shared_envs(methods)
-    for env in given.keys() - set(envs):
-        raise unknown_name("env in --bounds", env, envs)
+    refuse_unknown("env in --bounds", given, envs)
     on_env = {env: [own[env] for own in methods.values()] for env in envs}
     bounds = {env: given.get(env) or _bounds(on_env[env], metric) for env in envs}
     ranked = [_aggregate(list(method), own, bounds) for method, own in methods.items()]

@@ -183,8 +183,10 @@ def _verdict(ranked: Sequence[Group]) -> str:
     p, chance = statistics.p_value(best.scores, second.scores), second.p_best_better or 0
     evidence = f"probability of improvement {chance:.2f}, Mann-Whitney p = {p:.2g}"
     if p < 0.05 and chance > 0.5:
-        caveat = " Some of its runs failed, which these figures leave out." * (
-            "failed" in best.unfinished
+        caveat = (
+            " Some of its runs failed, which these figures leave out."
+            if "failed" in best.unfinished
+            else ""
         )
         return f"{best.label} is better than the next, {second.label} ({evidence}).{caveat}"
     return f"No clear difference between {best.label} and {second.label} ({evidence})."

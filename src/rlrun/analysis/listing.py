@@ -73,8 +73,8 @@ def list_runs(tops: Iterable[Path], since: str | None, where: Sequence[str]) -> 
         fits = all(any(_equal(x, wanted) for x in found[key]) for key, wanted in conditions)
         if fits and not (earliest and run.started < earliest):
             runs.append(run)
-    for key in unseen if config else ():
-        raise unknown_name("key in --where", key, ["status", *config.keys()])  # type: ignore[union-attr]
+    if config and unseen:
+        raise unknown_name("key in --where", min(unseen), ["status", *config.keys()])
     return runs
 
 

@@ -85,14 +85,15 @@ def _draw_panel(
         dashes = DASHES[(place + turn + twins) % len(DASHES)]
         style: Any = {"color": COLOURS[place], "linestyle": dashes, "linewidth": 1.6}
         label = f"{_wrapped(group.label)} (n = {len(curves)})"
-        axes.plot(
-            steps, statistics.iqm(values), label=label, marker="o" * (len(steps) < 3), **style
-        )
+        marker = "o" if len(steps) < 3 else ""
+        axes.plot(steps, statistics.iqm(values), label=label, marker=marker, **style)
         if len(curves) > 1:
             low, high = statistics.iqm_interval(values, resamples=1000)
             axes.fill_between(steps, low, high, color=COLOURS[place], alpha=0.18, linewidth=0)
     measure = metric.name or ("Training return" if kind == "train" else "Evaluation return")
-    title = printable(env) + f" (best {len(shown)} of {len(groups)})" * (len(groups) > len(shown))
+    title = printable(env)
+    if len(groups) > len(shown):
+        title += f" (best {len(shown)} of {len(groups)})"
     axes.set(
         title=title,
         xlabel="Environment steps",

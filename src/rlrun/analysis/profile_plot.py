@@ -20,7 +20,7 @@ def plot(ranked: Sequence[Aggregate], path: Path) -> None:
         left, right = figure.subplots(1, 2, width_ratios=(2, 3))
         _draw_intervals(left, shown)
         _draw_profiles(right, shown)
-        best = f", best {len(shown)} of {len(ranked)}" * (len(ranked) > len(shown))
+        best = f", best {len(shown)} of {len(ranked)}" if len(ranked) > len(shown) else ""
         left.set_title(f"IQM over {len(shown[0].by_env)} envs{best}")
 
 

@@ -67,14 +67,14 @@ def _scored_by(name: str, runs: list[Run]) -> list[Run]:
         for r in runs
     ]
     if name not in (known := {key for final in finals for key in final} - {"step"}):
-        raise unknown_name("metric", name, known, f"eval/{name}" * (f"eval/{name}" in known))
+        raise unknown_name("metric", name, known, f"eval/{name}" if f"eval/{name}" in known else "")
     scores = [x if math.isfinite(x := final.get(name, math.nan)) else None for final in finals]
     scored = [run._replace(score=score) for run, score in zip(runs, scores, strict=True)]
     lacking = [
         r.result.run_dir for r in scored if r.score is None and r.result.status == "finished"
     ]
     if lacking:
-        others = f" and {len(lacking) - 1} more" * (len(lacking) > 1)
+        others = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
         log.warning(f"Not counted, for want of a value of {name}: {lacking[0]}{others}.")
     return scored
 

@@ -4,12 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+import numpy as np
+
 from rlrun.addons.normalizer import Normalizer
 from rlrun.agent import Agent
+from rlrun.assembly import needs
 from rlrun.assembly.envs import goal_env, jax_vector_env, python_env, reshaped
-from rlrun.assembly.fit import require_fit
-from rlrun.assembly.recurrence import build_recurrence
-from rlrun.buffers.hindsight import HindsightReplay
+from rlrun.buffers.ring import BURN_IN, SEQUENCE_LENGTH
 from rlrun.config import addons
 from rlrun.config.schema import Config, EnvConfig
 from rlrun.config.validate import (
@@ -23,19 +25,17 @@ from rlrun.config.validate import (
 from rlrun.core.component import register, with_array_leaves
 from rlrun.core.errors import UsageError, user_code, warn_once
 from rlrun.data import sources
-from rlrun.envs.jax.absent import NoEnv
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python.manager import PythonEnv
-from rlrun.protocols import (
-    Addon,
-    Buffer,
-    HasDiscount,
-    Learner,
-    Model,
-    Policy,
-)
+from rlrun.loops.jax_loop import RunSpec
+from rlrun.loops.sources import DatasetSource, EnvSource
+from rlrun.networks.network import as_network
+from rlrun.networks.recurrent import CORE
+from rlrun.protocols import Addon, Buffer, Learner, Model, Policy
+from rlrun.recurrence import Recurrence
 from rlrun.spaces import matching
 from rlrun.spaces.signature import Spaces
+from rlrun.system.cache import cached_shapes
 from rlrun.system.importing import require_extra
 
 Env = JaxVectorEnv | PythonEnv
@@ -47,8 +47,16 @@ PROTOCOLS = {"model": Model, "learner": Learner, "policy": Policy, "buffer": Buf
 class Setup:
     config: Config
     agent: Agent
-    env: Env
-    eval_env: Env
+    env: Env | None
+    """None for a run that learns from a dataset alone."""
+    eval_env: Env | None
+    """None for such a run that is not evaluated either."""
+
+    def run_spec(self, env: Env | None) -> RunSpec:
+        """For a compiled loop or evaluation in one of its envs."""
+        assert not isinstance(env, PythonEnv)
+        source = DatasetSource() if env is None else EnvSource(env)
+        return RunSpec(self.agent, source, np.uint32(self.config.seed))
 
 
 class Builder:
@@ -61,20 +69,20 @@ class Builder:
 
     def setup(self, config: Config, learnt: Spaces | None = None) -> Setup:
         """`learnt` are the spaces of weights that the run goes on from."""
-        if config.train.offline:
-            spaces = self._offline_spaces(config)
-            env: Env = JaxVectorEnv(NoEnv(spaces), spaces)
-            evaluation = self.env(eval_env(config)) if config.eval.episodes else env
-        else:
+        env = evaluation = None
+        if not config.train.offline:
             env = self.env(config.env, in_python=needs_python_loop(config))
-            evaluation = self.env(eval_env(config))
+        spaces = env.spaces if env else self._offline_spaces(config)
         if learnt:
-            env = as_learnt(env, learnt, "The agent of init.from")
-        evaluation = as_learnt(evaluation, env.spaces, "The training env", tells=not learnt)
-        agent = build_agent(config, env.spaces)
-        if isinstance(agent.buffer, HindsightReplay):
-            buffer = dataclasses.replace(agent.buffer, goal_env=goal_env(config.env, env.spaces))
-            agent = dataclasses.replace(agent, buffer=buffer)
+            spaces = _matched(learnt, spaces, "The agent of init.from")
+            env = env and dataclasses.replace(env, spaces=spaces)
+        if env or config.eval.episodes:
+            evaluation = as_learnt(
+                self.env(eval_env(config)), spaces, "The training env", not learnt
+            )
+        agent = build_agent(config, spaces)
+        if hasattr(agent.buffer, "goal_env"):
+            agent = with_buffer_fields(agent, goal_env=goal_env(config.env, spaces))
         return Setup(config, agent, env, evaluation)
 
     def env(self, config: EnvConfig, in_python: bool = False) -> Env:
@@ -105,62 +113,85 @@ class Builder:
 
 def as_learnt(env: Env, learnt: Spaces, owner: str, tells: bool = True) -> Env:
     """The env, with its observations and actions in the form of an agent's spaces."""
-    spaces = matching.matched(learnt, env.spaces, owner)
-    for notice in matching.notices(spaces, env.spaces) if tells else ():
-        warn_once(notice)
+    spaces = _matched(learnt, env.spaces, owner, tells)
     return env if spaces == env.spaces else dataclasses.replace(env, spaces=spaces)
+
+
+def _matched(learnt: Spaces, given: Spaces, owner: str, tells: bool = True) -> Spaces:
+    spaces = matching.matched(learnt, given, owner)
+    for notice in matching.notices(spaces, given) if tells else ():
+        warn_once(notice)
+    return spaces
+
+
+def with_buffer_fields(agent: Agent, **fields: Any) -> Agent:
+    buffer: Any = agent.buffer
+    return dataclasses.replace(agent, buffer=dataclasses.replace(buffer, **fields))
 
 
 def needs_python_loop(config: Config) -> bool:
     """A buffer in host memory cannot be reached from within the JAX loop."""
-    buffer = part_class("buffer", config.buffer)
-    return isinstance(buffer, Buffer) and buffer.in_host_memory
+    return bool(getattr(part_class("buffer", config.buffer), "in_host_memory", False))
 
 
 def build_agent(config: Config, spaces: Spaces) -> Agent:
     provided: dict[str, Any] = {"spaces": spaces.seen, "rollout": config.train.rollout}
-    provided |= {"env_count": config.env.num_envs, "expert": None}
+    provided |= {"env_count": config.env.num_envs, "expert": None, "goal_env": None}
     # In this order, since a part can be given those before it.
-    provided["model"] = _part("model", config.model, provided)
-    provided["learner"] = _part("learner", config.learner, provided)
-    require_fit(config.algo, provided["learner"], spaces)
-    provided["policy"] = _part("policy", config.policy, provided)
-    provided["buffer"] = _part("buffer", config.buffer, provided | {"spaces": spaces})
+    model = provided["model"] = _part("model", config.model, provided)
+    learner = provided["learner"] = _part("learner", config.learner, provided)
+    needs.check_learner(config, learner, model, spaces)
+    policy = _part("policy", config.policy, provided)
+    buffer = _part("buffer", config.buffer, provided | {"spaces": spaces})
     built = {
-        each.name: _part("addon", each.values, provided) for each in addons.sections(config.addon)
+        each.name: addon
+        for each in addons.sections(config.addon)
+        if (addon := _part("addon", each.values, provided)) is not None
     }
-    built = {name: addon for name, addon in built.items() if addon is not None}
-    env, learner = config.env, provided["learner"]
-    gamma = learner.gamma if isinstance(learner, HasDiscount) else 0.99
+    env, train = config.env, config.train
+    normalizer = Normalizer(
+        spaces,
+        env.normalize_obs,
+        env.normalize_reward,
+        env.clip_reward,
+        getattr(learner, "gamma", 0.99),
+        clip_obs=env.clip_obs,
+        pools_goals=hasattr(buffer, "goal_env"),
+        keeps_taken=bool(config.init["from"] and config.init["fix_normalizer"]),
+    )
     agent = Agent(
-        spaces=spaces,
-        policy=provided["policy"],
-        buffer=provided["buffer"],
-        learner=learner,
-        normalizer=Normalizer(
-            spaces,
-            env.normalize_obs,
-            env.normalize_reward,
-            env.clip_reward,
-            gamma,
-            clip_obs=env.clip_obs,
-            pools_goals=isinstance(provided["buffer"], HindsightReplay),
-            keeps_taken=bool(config.init["from"] and config.init["fix_normalizer"]),
-        ),
+        spaces,
+        policy,
+        learner,
+        normalizer,
+        buffer,
         addons=tuple(built.values()),
         addon_names=tuple(built),
         num_envs=env.num_envs,
-        rollout=config.train.rollout,
-        updates=config.train.updates,
-        warmup=config.train.warmup,
+        rollout=train.rollout,
+        updates=train.updates,
+        warmup=train.warmup,
         precision=config.precision,
-        distinct_keys=config.train.distinct_keys,
-        offline=config.train.offline,
-        recurrence=build_recurrence(
-            config, spaces.seen, provided["model"], learner, provided["buffer"]
-        ),
+        distinct_keys=train.distinct_keys,
+        recurrence=_recurrence(spaces.seen, model, learner, buffer),
     )
     return with_array_leaves(agent)
+
+
+def _recurrence(spaces: Spaces, model: Any, learner: Learner, buffer: Buffer) -> Recurrence | None:
+    if not as_network(model).remembers:
+        return None
+    with user_code("Setting up the agent"):
+        networks = cached_shapes(_network_params, with_array_leaves(learner))
+    per_agent = tuple(name for name in networks if spaces.agents and CORE not in networks[name])
+    length, burn_in = getattr(buffer, "sequence_length", SEQUENCE_LENGTH), None
+    if "rollout" not in learner.reads:
+        length, burn_in = length or SEQUENCE_LENGTH, getattr(buffer, "burn_in", BURN_IN)
+    return Recurrence(model, learner, spaces, tuple(networks), per_agent, length, burn_in)
+
+
+def _network_params(learner: Any) -> Any:
+    return learner.network_params(learner.init(jax.random.key(0)))
 
 
 def _part(group: str, section: Mapping[str, Any], provided: Mapping[str, Any]) -> Any:

@@ -23,7 +23,7 @@ from rlrun.envs.python.envpool import EnvPoolFactory
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.workers import why_not_sendable
-from rlrun.protocols import HasGymnasiumTwin, JaxEnv
+from rlrun.protocols import JaxEnv
 from rlrun.spaces.reshaping import reshape
 from rlrun.spaces.signature import Spaces
 from rlrun.system.importing import import_object
@@ -128,9 +128,9 @@ def jax_vector_env(config: EnvConfig) -> JaxVectorEnv:
     for notice in review.ignored_masks(spaces, {}) if config.masks else ():
         log.warning(notice)
     curriculum = curriculum_of(config.schedule)
-    for name in config.schedule.keys() - set(fields := float_fields(env)):
+    if fixed := config.schedule.keys() - set(fields := float_fields(env)):
         raise UsageError(
-            f"env.schedule.{name} is no float field of the env. A JAX env's other fields are "
+            f"env.schedule.{min(fixed)} is no float field of the env. A JAX env's other fields are "
             f"compiled into the program. Its float fields: {', '.join(fields) or 'none'}."
         )
     last = {each.name: np.array(each.at(None), np.float32) for each in curriculum}
@@ -150,7 +150,7 @@ def _jax_env(config: EnvConfig) -> JaxEnv:
         if config.id is None:
             raise UsageError(f"env={config.name} needs env.id.")
         kwargs = {"id": config.id, **kwargs}
-    elif config.id not in (None, target.twin if isinstance(target, HasGymnasiumTwin) else None):
+    elif config.id not in (None, getattr(target, "twin", None)):
         raise UsageError(
             f"env={config.name} is a JAX env, and is not {config.id}. "
             f"Use env=gym env.id={config.id}."

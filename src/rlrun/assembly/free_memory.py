@@ -34,7 +34,8 @@ def check_memory(setup: Setup, device: Any) -> None:
     if (needed := size_of((state, agent))) > (free := machine.free_memory(buffer_device)):
         buffer = size_of(state.buffer)
         advice = "Lower buffer.capacity"
-        advice += ", or use buffer=deque" * (not runtime.is_cpu(buffer_device))
+        if not runtime.is_cpu(buffer_device):
+            advice += ", or use buffer=deque"
         raise UsageError(
             f"This run needs {decimal(needed)} of memory, of which the buffer takes "
             f"{decimal(buffer)}, but the {buffer_device.platform} has {decimal(free)} free. "
@@ -77,6 +78,5 @@ def _scratch(setup: Setup, state: AgentState, device: Any) -> int:
 
 
 def _act_and_learn(agent: Agent, state: AgentState, obs: PyTree, step: Step, seed: Any) -> PyTree:
-    memory = agent.first_memory(len(jax.tree.leaves(obs)[0]))
-    action = agent.predict(state.actor, obs._replace(memory=memory))
-    return action, agent.update(state, jax.random.key(seed), step)
+    acted = agent.step(state.deployed, agent.initial_carry(obs.count), obs)
+    return acted, agent.update(state, jax.random.key(seed), step)

@@ -3,19 +3,18 @@
 Those never change, so they are a field of the buffer and not a part of its state.
 """
 
-from dataclasses import field
 from typing import Annotated, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from msgspec import Meta
 
-from rlrun.buffers.ring import BURN_IN, SEQUENCE_LENGTH, Ring, RingBuffer
-from rlrun.buffers.uniform import UniformReplay
+from rlrun.buffers.ring import Ring
+from rlrun.buffers.uniform import SequenceReplay, UniformReplay
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import TRACED, BurnIn, Count, SequenceLength
+from rlrun.core.fields import TRACED, Count
 from rlrun.core.types import Batch, Key, Transition
 from rlrun.protocols import DataKind
 
@@ -24,22 +23,18 @@ Demonstrations = Annotated[Any, TRACED]
 
 
 @component
-class ExpertOnly(RingBuffer):
-    """Samples the expert's transitions only, for behaviour cloning.
+class ExpertOnly(SequenceReplay):
+    """Samples the expert's transitions only, for cloning and offline learning.
 
     Attributes:
-        batch_size: The windows in one batch.
+        batch_size: The windows in one batch. With `model.memory`, each is a sequence.
         expert: The expert's transitions, which the run fills in.
-        sequence_length: With `model.memory`, the steps of a window that are learnt from.
-        burn_in: With `model.memory`, the steps before those, which only update the carry.
     """
 
     gives: ClassVar[DataKind] = "expert"
 
     batch_size: Count = 64
     expert: Demonstrations = None
-    sequence_length: SequenceLength = field(default=SEQUENCE_LENGTH, kw_only=True)
-    burn_in: BurnIn = field(default=BURN_IN, kw_only=True)
 
     def init(self, example: Transition) -> Ring:
         return Ring.empty(example, 1)  # The agent's own steps are never read.
@@ -68,9 +63,10 @@ class Mixture(UniformReplay):
     def sample(self, state: Ring, window: int, key: Key, step: Step) -> Batch:
         def half(ring: Ring, count: int, reward: float, key: Key) -> Batch:
             batch = ring.draw(count, window, key)
-            return batch._replace(
-                window=batch.window._replace(reward=jnp.full((count, window), reward))
-            )
+            steps = batch.window._replace(reward=jnp.full_like(batch.window.reward, reward))
+            if agents := steps.agents:
+                agents = agents._replace(reward=jnp.full_like(agents.reward, reward))
+            return batch._replace(window=steps._replace(agents=agents))
 
         expert_count, (expert_key, own_key) = self.batch_size // 2, jax.random.split(key)
         halves = (

@@ -14,8 +14,9 @@ from rlrun.buffers.uniform import UniformReplay
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import TRACED, Duration, Fraction, Positive
+from rlrun.core.fields import TRACED, Fraction
 from rlrun.core.types import Batch, Feedback, Key, Obs, Transition
+from rlrun.ops import sequences
 
 
 class Hindsight(NamedTuple):
@@ -34,29 +35,24 @@ class Hindsight(NamedTuple):
 
 
 @component
-class HindsightReplay(UniformReplay):
+class HindsightReplay(PrioritizedReplay):
     """Replays steps as if their goal had been one that their own episode went on to achieve.
 
-    It also has the fields of `UniformReplay`.
+    With memory, a sequence goes on from the carry that it had under the old goal.
 
     Attributes:
-        strategy: `future`: what any step from this one on achieved. `final`: what the last did.
+        strategy: The new goal. `future`: what any step from this one on achieved. `final`: what
+            the episode's last step did.
         relabel_share: The share of samples that get a new goal.
-        alpha: If set, steps are sampled by priority, as in `PrioritizedReplay`. A step's priority
-            comes from its last error, under whichever goal it had then.
-        beta_start: With `alpha`, the first exponent of the importance weights.
-        beta_steps: The env steps over which that rises to 1.
-        min_priority: With `alpha`, added to each error.
+        alpha: The priority exponent, such as 0.6. A step's priority comes from its last error,
+            under whichever goal it had then. None: it samples uniformly.
         goal_env: Where the goals are in an observation, and what they pay. The run fills it in.
     """
 
     _: KW_ONLY
     strategy: Literal["future", "final"] = "future"
     relabel_share: Fraction = 0.8
-    alpha: Fraction | None = None
-    beta_start: Fraction = PrioritizedReplay.beta_start
-    beta_steps: Duration = PrioritizedReplay.beta_steps
-    min_priority: Positive = PrioritizedReplay.min_priority
+    alpha: Fraction | None = None  # type: ignore[assignment]
     goal_env: Annotated[Any, TRACED] = None
 
     @property
@@ -88,25 +84,29 @@ class HindsightReplay(UniformReplay):
 
     def sample(self, state: Any, window: int, key: Key, step: Step) -> Batch:
         ring, (draw_key, goal_key) = _ring_of(state.replay), jax.random.split(key)
+        batch: Batch = self.replay.sample(state.replay, window, draw_key, step)
         if self.alpha is None:
             ages, envs = ring.draw_places(self.batch_size, draw_key)
-            batch = ring.windows(ages, envs, window)
         else:
-            batch = self.replay.sample(state.replay, window, draw_key, step)
             ages, envs = state.replay.places(batch.indices)
-        last_slot = state.last_slots[state.episodes[ring.slot(ages), envs], envs]
-        goal_ages = ring.age(last_slot)
         coin, place = jax.random.uniform(goal_key, (2, self.batch_size))
+        ages = ring.starts(ages, window)[:, None] - _episode_starts(batch.window)
+        goal = self.goals(state, ages.clip(0).ravel(), envs.repeat(window), place.repeat(window))
+        relabelled = self.relabel(trees.join_time(batch.window), goal, state.goal_ends)
+        relabelled = sequences.with_previous_rewards(trees.split_time(relabelled, window))
+        return batch._replace(
+            window=trees.select_rows(coin < self.relabel_share, relabelled, batch.window)
+        )
+
+    def goals(self, state: Hindsight, ages: Array, envs: Array, place: Array) -> Array:
+        """What the episode of each of these steps achieved. `place`, from 0 to 1, says when."""
+        ring = _ring_of(state.replay)
+        goal_ages = ring.age(state.last_slots[state.episodes[ring.slot(ages), envs], envs])
         if self.strategy == "future":
             later_steps = ages - goal_ages
             goal_ages += jnp.minimum(place * (later_steps + 1), later_steps).astype(jnp.int32)
         reached = trees.at_time(ring.windows(goal_ages, envs, 1).window.next_obs, 0)
-        goal = self.goal_env.achieved(reached.value).repeat(window, axis=0)
-        relabelled = self.relabel(trees.join_time(batch.window), goal, state.goal_ends)
-        relabelled = trees.each(lambda new, old: new.reshape(old.shape), relabelled, batch.window)
-        return batch._replace(
-            window=trees.select_rows(coin < self.relabel_share, relabelled, batch.window)
-        )
+        return jnp.asarray(self.goal_env.achieved(reached.value))
 
     def relabel(
         self, steps: Transition, goal: Array, goal_ends: GoalEnds | None = None
@@ -157,6 +157,12 @@ class HindsightReplay(UniformReplay):
         # An env that moves a goal once it is reached may show the next one in either observation.
         was_before = jnp.abs(steps.reward - before) < jnp.abs(steps.reward - after)
         return jnp.where(was_before, before, after), best, answers
+
+
+def _episode_starts(window: Transition) -> Array:
+    """`[batch, time]`: where each step's episode starts in its window. Those share a new goal."""
+    follows_end = jnp.roll(window.terminated | window.truncated, 1, axis=1)
+    return jax.lax.cummax(follows_end * jnp.arange(follows_end.shape[1]), axis=1)
 
 
 def _ring_of(replay: Ring | Prioritized) -> Ring:

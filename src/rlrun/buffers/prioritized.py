@@ -1,31 +1,20 @@
 """Prioritised replay (Schaul et al. 2016)."""
 
-from dataclasses import field
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rlrun.buffers.ring import BURN_IN, SEQUENCE_LENGTH, Ring
-from rlrun.buffers.uniform import empty_replay
+from rlrun.buffers.ring import Ring
+from rlrun.buffers.uniform import UniformReplay
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
-from rlrun.core.fields import (
-    BurnIn,
-    Count,
-    Duration,
-    Fraction,
-    Positive,
-    PositiveSteps,
-    SequenceLength,
-)
+from rlrun.core.fields import Duration, Fraction, Positive
 from rlrun.core.schedules import linear
 from rlrun.core.types import Batch, Feedback, Key, Transition
 from rlrun.ops import sum_tree
-from rlrun.protocols import DataKind
-from rlrun.spaces.signature import Spaces
 
 
 class Prioritized(NamedTuple):
@@ -42,41 +31,23 @@ class Prioritized(NamedTuple):
 
 
 @component
-class PrioritizedReplay:
+class PrioritizedReplay(UniformReplay):
     """Samples each transition in proportion to its priority, (|TD error| + `min_priority`)^α.
 
     Attributes:
-        spaces: The env's spaces.
-        capacity: The transitions that it holds, over all envs.
-        batch_size: The windows in one batch.
         alpha: The priority exponent α. 0 samples uniformly.
         beta_start: The first value of β, the exponent of the importance weights.
         beta_steps: The env steps over which β rises linearly to 1.
         min_priority: Added to each error, so that every transition can be sampled.
-        sequence_length: With `model.memory`, the steps of a window that are learnt from.
-        burn_in: With `model.memory`, the steps before those, which only update the carry.
-        episode_steps: With images, it holds its capacity if episodes are this long on average.
-            None stands for 50, but a new run measures it.
     """
 
-    gives: ClassVar[DataKind] = "replay"
-    in_host_memory: ClassVar[bool] = False
-
-    spaces: Spaces
-    capacity: PositiveSteps = 100_000
-    batch_size: Count = 64
     alpha: Fraction = 0.6
     beta_start: Fraction = 0.4
     beta_steps: Duration = 100_000
     min_priority: Positive = 1e-3
-    sequence_length: SequenceLength = field(default=SEQUENCE_LENGTH, kw_only=True)
-    burn_in: BurnIn = field(default=BURN_IN, kw_only=True)
-    episode_steps: Count | None = field(default=None, kw_only=True)
 
     def init(self, example: Transition) -> Prioritized:
-        ring = empty_replay(
-            example, self.spaces, self.capacity, self.batch_size, self.episode_steps
-        )
+        ring = super().init(example)
         return Prioritized(ring, sum_tree.empty(ring.slots * ring.envs), jnp.float32(1))
 
     def add(self, state: Prioritized, transitions: Transition) -> Prioritized:
@@ -97,7 +68,8 @@ class PrioritizedReplay:
             state.tree, (jnp.arange(count) + jax.random.uniform(key, (count,))) / count
         )
         beta = linear(self.beta_start, 1.0, self.beta_steps, step)
-        batch = ring.windows_at(*state.places(leaves), window)
+        ages, envs = state.places(leaves)
+        batch = ring.windows(ring.starts(ages, window), envs, window)
         return batch._replace(weight=(priorities.min() / priorities) ** beta, indices=leaves)
 
     def reprioritize(self, state: Prioritized, batch: Batch, feedback: Feedback) -> Prioritized:

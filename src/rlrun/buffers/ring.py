@@ -1,6 +1,6 @@
 """The storage of every buffer: a circular, first-in first-out array over `[time, env]`."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from rlrun.buffers.frames import Frames, FrameStore, Pointer
+from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.core.packing import Arrays, Layout, as_bytes_or_float32
 from rlrun.core.types import Batch, Feedback, Key, Transition
@@ -85,6 +86,11 @@ class Ring(NamedTuple):
         )[0]
         return steps
 
+    def with_windows(self, windows: Transition) -> "Ring":
+        """A full ring of this layout, with one env for each of the `windows`."""
+        rows = self.layout.pack((trees.each(lambda leaf: leaf.swapaxes(0, 1), windows), None))
+        return self._replace(rows=rows, head=jnp.int32(0), filled=jnp.int32(len(rows["float32"])))
+
     def columns(self) -> dict[str, list[tuple[str, int]]]:
         """For each of the `rows`, the name and the width of each field in it, in their order."""
         prefixes = {"0": "", "1": "frame/"}  # The two halves of an `Entry`.
@@ -152,19 +158,20 @@ class Ring(NamedTuple):
             window = self.store.fill(self.frames, window, pointer, envs)
         return Batch(window, valid)
 
-    def windows_at(self, ages: Array, envs: Array, length: int) -> Batch:
-        """The `windows` that sampled transitions stand for.
+    def starts(self, ages: Array, length: int) -> Array:
+        """The ages at which the windows start that sampled transitions stand for.
 
         Those start at them, or with `model.memory` end at them. So no long sequence reaches past
         the newest step, and a new step's high priority goes to a whole sequence.
         """
-        if self.newest().obs.memory is not None:
-            ages = jnp.minimum(ages + length - 1, self.filled - 1)
-        return self.windows(ages, envs, length)
+        if self.newest().obs.memory is None:
+            return ages
+        return jnp.minimum(ages + length - 1, self.filled - 1)
 
     def draw(self, count: int, length: int, key: Key) -> Batch:
         """A batch of `count` windows of `length` steps, sampled uniformly with replacement."""
-        return self.windows_at(*self.draw_places(count, key), length)
+        ages, envs = self.draw_places(count, key)
+        return self.windows(self.starts(ages, length), envs, length)
 
     def draw_places(self, count: int, key: Key) -> tuple[Array, Array]:
         """The ages and the envs of `count` transitions, sampled uniformly with replacement."""
@@ -203,14 +210,14 @@ class RingBuffer:
 
     in_host_memory: ClassVar[bool] = False
 
-    def add(self, state: Ring, transitions: Transition) -> Ring:
+    def add(self, state: Any, transitions: Transition) -> Any:
         """The state with `transitions`, one per env, added."""
         return state.add(transitions)
 
-    def reprioritize(self, state: Ring, batch: Batch, feedback: Feedback) -> Ring:
+    def reprioritize(self, state: Any, batch: Batch, feedback: Feedback) -> Any:
         """The state unchanged, since this buffer has no priorities."""
         return state
 
-    def truncate(self, state: Ring, envs: Array) -> Ring:
+    def truncate(self, state: Any, envs: Array) -> Any:
         """The state with the newest transition marked as truncated where `envs` is True."""
         return state.truncate(envs)

@@ -19,7 +19,8 @@ class Rollout(RingBuffer):
     Attributes:
         rollout: The steps per env in one iteration.
         learner: Its `window - 1` earlier steps are kept too, so each new step ends a whole window.
-        sequence_length: With `model.memory`, the fewest steps that a gradient spans. None: all.
+        sequence_length: With `model.memory`, the fewest steps that a gradient spans, rounded up to
+            divide the rollout. None: all.
     """
 
     gives: ClassVar[DataKind] = "rollout"

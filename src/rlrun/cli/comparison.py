@@ -51,7 +51,8 @@ def _table(comparison: Comparison, count: int, streams: Streams) -> Table:
         # A common folder stands once, in the heading, where the screen may be narrow.
         parents = {folder.parent for folder in folders}
         home = parents.pop() if len(parents) == 1 and streams.fits_screen else Path()
-        table.add_column(text("best run" + f" in {home}/" * (home != Path())), overflow="fold")
+        title = "best run" if home == Path() else f"best run in {home}/"
+        table.add_column(text(title), overflow="fold")
     for group in groups:
         others = (f"+{count} {status}" for status, count in group.unfinished.items())
         table.add_row(

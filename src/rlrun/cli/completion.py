@@ -1,11 +1,21 @@
 """What the shell offers for an override: groups, their options, and keys."""
 
+import ast
+from collections.abc import Iterator
 from pathlib import Path
 
 import typer
 
 from rlrun.config import catalog
 from rlrun.core import nested
+
+PACKAGES = {
+    "model": "networks",
+    "policy": "policies",
+    "buffer": "buffers",
+    "learner": "learners",
+    "addon": "addons",
+}
 
 
 def groups() -> list[str]:
@@ -36,9 +46,32 @@ def _keys(folders: list[Path]) -> list[str]:
         ]
         for part in catalog.PARTS
     }
+    keys = {
+        prefix + key for prefix, some in files.items() for file in some for key in _keys_in(file)
+    }
     return sorted(
-        {prefix + key for prefix, some in files.items() for file in some for key in _keys_in(file)}
+        keys
+        | {
+            f"{part}.{name}"
+            for part in catalog.PARTS
+            for name in set(_fields_of(part)) - set(catalog.PROVIDED)
+        }
     )
+
+
+def _fields_of(part: str) -> Iterator[str]:
+    """Of rlrun's classes for a part, read from their source, since importing JAX takes a second."""
+    for file in (Path(__file__).parents[1] / PACKAGES[part]).glob("*.py"):
+        for node in ast.parse(file.read_bytes()).body:
+            if isinstance(node, ast.ClassDef) and "component" in map(
+                ast.unparse, node.decorator_list
+            ):
+                fields = (
+                    ast.unparse(line) for line in node.body if isinstance(line, ast.AnnAssign)
+                )
+                yield from (
+                    f.partition(":")[0] for f in fields if " = " in f and "ClassVar" not in f
+                )
 
 
 def _keys_in(file: Path) -> list[str]:

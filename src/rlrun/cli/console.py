@@ -29,7 +29,7 @@ def command(*arguments: object) -> str:
 
 def argument(value: object) -> str:
     """A path that begins with a dash would be read as a flag."""
-    return "./" * (isinstance(value, Path) and str(value).startswith("-")) + str(value)
+    return f"./{value}" if isinstance(value, Path) and str(value).startswith("-") else str(value)
 
 
 class Streams:

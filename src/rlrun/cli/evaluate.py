@@ -135,7 +135,7 @@ def _load(
 ) -> "Run":
     from rlrun.inference.loading import load_function, load_run
 
-    texts = [*(overrides or []), *[f"eval.episodes={episodes}"] * (episodes is not None)]
+    texts = [*(overrides or []), *([f"eval.episodes={episodes}"] if episodes is not None else [])]
     if policy:
         arguments = [folder, *texts] if folder else texts
         return load_function(policy, arguments, checkpoint, config_dirs or [], trust)

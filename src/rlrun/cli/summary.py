@@ -94,7 +94,7 @@ def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
     streams.say(f"{len(sweep.results) - len(unfinished)} of {len(sweep.results)} runs finished.")
     for code in dict.fromkeys(w["code"] for result in sweep.results for w in result.warnings):
         found = [(r, w) for r in sweep.results for w in r.warnings if w["code"] == code]
-        others = f" and {len(found) - 1} more" * (len(found) > 1)
+        others = f" and {len(found) - 1} more" if len(found) > 1 else ""
         first, warning = found[0]
         streams.say(f"Warning for {first.run_dir.name}{others}: {warning['message']}", "yellow")
     streams.say(f"Sweep folder: {sweep.folder}", "bold")
@@ -104,7 +104,7 @@ def show_sweep(streams: Streams, sweep: SweepResult) -> bool:
     if sweep.best_config:
         streams.say(f"Best trial's config: {sweep.best_config}", "bold")
         commands.append(command("train", "--config", sweep.best_config))
-    _show_next(streams, commands + [command("resume", sweep.folder)] * bool(unfinished))
+    _show_next(streams, commands + ([command("resume", sweep.folder)] if unfinished else []))
     return not unfinished and bool(sweep.results)
 
 

@@ -8,6 +8,9 @@ from rlrun.core.errors import UsageError, unknown_name
 PARTS = ("model", "policy", "buffer", "learner", "addon")
 """The groups that each configure one class."""
 
+PROVIDED = ("spaces", "model", "learner", "rollout", "env_count", "expert", "goal_env")
+"""Fields that a part gets from the run, and not from its section."""
+
 GROUPS = ("env", "algo", *PARTS, "preset")
 ALIASES = {("algo", "ppo"): "onppo"}
 

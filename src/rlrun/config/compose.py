@@ -2,21 +2,25 @@
 
 import dataclasses
 import datetime
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rlrun.config import addons, catalog, interpolation, secrets, stored, warm_start, yaml_files
-from rlrun.config.groups import Composed, Option, Selection, compose_groups, stem
+from rlrun.config import (
+    addons,
+    catalog,
+    interpolation,
+    part_defaults,
+    secrets,
+    stored,
+    warm_start,
+)
+from rlrun.config.groups import Option, compose_groups, stem
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job
 from rlrun.config.schema import ENV_IDENTITY, Config, as_dict
 from rlrun.config.validate import (
-    LABELS,
     fields_of,
-    known_keys,
-    lacks_soft_target,
-    part_class,
     validate,
 )
 from rlrun.core import nested
@@ -36,7 +40,7 @@ def compose(job: Job, sources: Sources) -> Config:
     given = nested.merge(
         *(_with_addon_keys(v, names["addon"]) for v in (file.without_default_name(), shell.values))
     )
-    defaults = _defaults_that_fit(composed, selection, given, dirs)
+    defaults = part_defaults.that_fit(composed, selection, given, dirs)
     if names["env"] == "none" and not nested.flatten(given).get("eval.env.name"):
         defaults = nested.merge(defaults, {"eval": {"episodes": 0}})
     values = nested.merge(defaults, given)
@@ -46,6 +50,7 @@ def compose(job: Job, sources: Sources) -> Config:
             raise UsageError(f"{key} must be a section of keys, not {values[key]!r}.")
     if not isinstance(absent.get("addon", ""), str):
         values["addon"] = given["addon"]
+    values = part_defaults.with_class_defaults(values)
     if values["init"]["from"]:
         inherited = warm_start.inherited(interpolation.resolve(values, sources.now)).items()
         own = nested.flatten(given)
@@ -97,48 +102,6 @@ def _absent_but_complete(file: Layer, shell: Layer, dirs: tuple[Path, ...]) -> d
         and is_complete(group, option)
         and not set(addons.names_of(option)) <= catalog.options(group, dirs).keys()
     }
-
-
-def _defaults_that_fit(
-    composed: Composed, selection: Selection, given: nested.Tree, dirs: tuple[Path, ...]
-) -> nested.Tree:
-    """Drop what a recipe or preset says about a part that the user has swapped for another."""
-
-    def fitted(group: str, option: str, defaults: nested.Tree, section: Any) -> nested.Tree:
-        target = str(defaults["_target_"])
-        if isinstance(section, dict) and not _is_same(section.get("_target_", target), target):
-            return known_keys(defaults, group, section)
-        if group not in selection and not defaults.keys() - {*LABELS, *fields_of(group, defaults)}:
-            return defaults
-        own = yaml_files.read(catalog.options(group, dirs)[option])
-        kept = own if group in selection else defaults.keys() - _inherited_keys(group, own)
-        return known_keys(defaults, group, defaults, labels=(*LABELS, *kept))
-
-    values = composed.values
-    for group in catalog.PARTS:
-        option, section = composed.choices[group], given.get(group)
-        if isinstance(option, str):
-            values[group] = fitted(group, option, values[group], section)
-        elif isinstance(section, dict):
-            values[group] = {n: fitted(group, n, values[group][n], section.get(n)) for n in option}
-    learner = given.get("learner")
-    named = learner if isinstance(learner, dict) and "_target_" in learner else values["learner"]
-    cls = part_class("learner", named)
-    if getattr(cls, "output", "values") != "values":
-        values["model"].pop("dueling", None)
-    if lacks_soft_target(cls) and composed.choices["preset"] != "none":
-        values["learner"].pop("munchausen", None)
-    return values
-
-
-def _is_same(target: Any, other: str) -> bool:
-    return str(target).replace(":", ".") == other.replace(":", ".")
-
-
-def _inherited_keys(group: str, own: Container[str]) -> set[str]:
-    """The keys of rlrun's options, which a user's option may have from one that it builds on."""
-    files = (catalog.CONF / group).rglob("*.yaml")
-    return {key for file in files for key in yaml_files.read(file) if key not in own}
 
 
 def _with_eval_env(values: nested.Tree, dirs: tuple[Path, ...]) -> nested.Tree:

@@ -80,7 +80,7 @@ def compose_groups(selection: Selection, config_dirs: Sequence[Path]) -> Compose
 
 def stem(choices: Selection) -> str:
     """`<env>_<add-ons>_<algo>`, the name of a preset and the start of a run's name."""
-    hindsight = [HINDSIGHT] * (choices.get("buffer") == HINDSIGHT)
+    hindsight = [HINDSIGHT] if choices.get("buffer") == HINDSIGHT else []
     extras = (*hindsight, *addons.names_of(choices.get("addon", "none")))
     names = (choices["env"], *extras, choices["algo"])
     return "_".join(str(name) for name in names if name != "none")
@@ -162,7 +162,7 @@ def _compose_once(
 
 def _compose_anew(selection: tuple[tuple[str, str], ...], config_dirs: Sequence[Path]) -> Composed:
     overrides = [
-        f"{'+' * (group not in catalog.GROUPS)}{group}='{name}'" for group, name in selection
+        f"{'' if group in catalog.GROUPS else '+'}{group}='{name}'" for group, name in selection
     ]
     source = loader(config_dirs)
     composed = load(source, "rlrun", overrides)

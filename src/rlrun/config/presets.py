@@ -9,6 +9,7 @@ from rlrun.config.compose import compose
 from rlrun.config.groups import Option, compose_groups
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job, as_text
+from rlrun.config.part_defaults import with_class_defaults
 from rlrun.config.schema import Config
 from rlrun.core import nested
 from rlrun.core.errors import UsageError
@@ -49,7 +50,9 @@ def _account(config: Config, dirs: Sequence[Path]) -> tuple[str | None, bool]:
     final = nested.flatten_config(config.to_dict())
     changed = [
         as_text(key, final[key])
-        for key, value in nested.differences(tuned.values, usual.values).items()
+        for key, value in nested.differences(
+            tuned.values, with_class_defaults(usual.values)
+        ).items()
         # A computed value stands here as its formula.
         if key in final and (final[key] == value or "${" in str(value))
     ]

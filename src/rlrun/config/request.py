@@ -122,8 +122,8 @@ class Request:
 
     def job(self) -> Job:
         """The overrides of a request for a single run."""
-        for key in self.hydra.keys() - {"hydra.mode"}:
-            raise UsageError(f"{key} applies to sweeps. Add --multirun.")
+        if keys := self.hydra.keys() - {"hydra.mode"}:
+            raise UsageError(f"{min(keys)} applies to sweeps. Add --multirun.")
         if self.wants_multirun:
             raise UsageError("hydra.mode=MULTIRUN asks for a sweep, which only rlrun train starts.")
         folder = (

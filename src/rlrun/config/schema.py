@@ -1,6 +1,6 @@
-"""The types and ranges of the config. Its defaults are in conf/.
+"""The types and ranges of the config. Its defaults are in conf/rlrun.yaml.
 
-The schema of a model, policy, buffer, learner or add-on is that class's own fields.
+A model, policy, buffer, learner or add-on has its schema and its defaults in its class's fields.
 """
 
 import dataclasses

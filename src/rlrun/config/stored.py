@@ -10,6 +10,7 @@ from rlrun.config import addons, interpolation
 from rlrun.config.groups import compose_groups
 from rlrun.config.layers import Layer, Sources
 from rlrun.config.overrides import Job
+from rlrun.config.part_defaults import with_class_defaults
 from rlrun.config.schema import ENV_IDENTITY
 from rlrun.config.validate import known_keys
 from rlrun.core import nested
@@ -68,7 +69,7 @@ def _overrides_of_file(sources: Sources) -> Layer:
     )
     if "addon" in values:
         values["addon"] = addons.with_single_lifted(values["addon"], defaults.choices["addon"])
-    expected = interpolation.resolve(nested.merge(defaults.values, values))
+    expected = interpolation.resolve(with_class_defaults(nested.merge(defaults.values, values)))
     edits = nested.differences(file.without_default_name(), expected)
     return Layer(selection, nested.merge(values, nested.nest(edits)))
 

@@ -1,5 +1,6 @@
 """Checking plain values against a dataclass, with messages in the config's own terms."""
 
+import contextlib
 import dataclasses
 import difflib
 import functools
@@ -15,17 +16,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from rlrun.config import addons
-from rlrun.config.catalog import GROUPS, PARTS
+from rlrun.config.catalog import GROUPS, PARTS, PROVIDED
 from rlrun.config.evaluated_env import evaluated_env
 from rlrun.config.other_names import our_name
 from rlrun.config.schema import INIT_KEYS, Config, EnvConfig, Points, Section, as_dict
 from rlrun.core import nested
-from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.errors import UsageError, refuse_unknown, unknown_name
 from rlrun.core.fields import Built, Required
 from rlrun.system.importing import import_object
-
-PROVIDED = ("spaces", "model", "learner", "rollout", "env_count", "expert", "goal_env")
-"""Fields that a part gets from the run, and not from its section."""
 
 NORMALIZING = ("normalize_obs", "clip_obs", "normalize_reward")
 LABELS = ("name", "_target_")
@@ -101,14 +99,15 @@ def fields_of(group: str, section: Mapping[str, Any]) -> dict[str, Any]:
     return settable(part_class(group, section))
 
 
-def lacks_soft_target(learner: type | None) -> type | None:
-    """The class whose `td_target` Munchausen targets would pass over, if there is one."""
-    for cls in inspect.getmro(learner or object):
-        if "soft_td_target" in vars(cls):
-            break
-        if "td_target" in vars(cls):
-            return cls
-    return None
+def defaults_of(cls: type | None) -> Section:
+    """Those of a class that a config can hold. Any other, such as a function, stays there."""
+    defaults = {}
+    for field in dataclasses.fields(cls) if cls else ():
+        if field.name in settable(cls) and field.default is not dataclasses.MISSING:
+            with contextlib.suppress(TypeError, UsageError):
+                _convert(default := as_dict(field.default), types_of(cls)[field.name], field.name)
+                defaults[field.name] = default
+    return defaults
 
 
 def known_keys(
@@ -131,17 +130,15 @@ def check_fields(
     for key, value in values.items():
         if key not in hints:
             raise _unknown_key(prefix, nested.flatten({key: value}), hints, other_keys)
-    checked = {}
+    checked, defaults = {}, defaults_of(cls)
     for field in dataclasses.fields(cls) if cls else ():
         if field.name not in hints:
             continue
         hint, key = hints[field.name], prefix + field.name
         if field.name not in values:
-            if field.default is not dataclasses.MISSING:
+            if field.name in defaults:
                 checked[field.name] = field.default
-            elif field.default_factory is dataclasses.MISSING or isinstance(
-                field.default_factory, Required
-            ):
+            elif _is_required(field):
                 raise UsageError(f"{key} needs a value: {describe(hint)}.")
         elif built := builder_of(hint):
             checked[field.name] = "none" if values[field.name] is None else values[field.name]
@@ -193,6 +190,12 @@ def types_of(cls: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
 
 
+def _is_required(field: dataclasses.Field[Any]) -> bool:
+    if field.default_factory is dataclasses.MISSING:
+        return field.default is dataclasses.MISSING
+    return isinstance(field.default_factory, Required)
+
+
 def _check_part(key: str, section: Mapping[str, Any], other_keys: Iterable[str]) -> Section:
     cls = part_class(key, section)
     labels = {"name": section.get("name")} if key in PARTS else {}
@@ -202,8 +205,7 @@ def _check_part(key: str, section: Mapping[str, Any], other_keys: Iterable[str])
 
 
 def _check_init(section: Section) -> Section:
-    for key in section.keys() - INIT_KEYS.keys():
-        raise unknown_name("key", f"init.{key}", [f"init.{valid}" for valid in INIT_KEYS])
+    refuse_unknown("key", section, INIT_KEYS, "init.")
     values = {"from": None, "checkpoint": "last", "fix_normalizer": True} | section
     return {key: _convert(values[key], hint, f"init.{key}") for key, hint in INIT_KEYS.items()}
 

@@ -8,13 +8,12 @@ from rlrun.config.validate import LABELS, fields_of, part_class
 from rlrun.core import nested
 from rlrun.core.errors import UsageError
 from rlrun.core.escaping import escape
+from rlrun.learners.options import unsupported
 from rlrun.runs import migrations
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import checkpoint_at
 
 NORMALIZING: tuple[str, ...] = ("normalize_obs", "clip_obs")
-OF_VALUES = ("normalize_value", "critic_hidden", "v_min", "v_max")
-FOR_Q_NETWORKS = ("dueling", "dueling_streams", "noisy")
 
 
 def open_source(init: Mapping[str, Any]) -> Checkpoint:
@@ -28,17 +27,18 @@ def open_source(init: Mapping[str, Any]) -> Checkpoint:
 def inherited(config: nested.Tree) -> nested.Tree:
     """Dotted keys and the values that take the place of their defaults in a resolved `config`."""
     source = migrations.parts(open_source(config["init"]).header.config, _fields_without_import)
-    keys = {"env": NORMALIZING, "learner": OF_VALUES}
+    learner = part_class("learner", config["learner"])
+    keys = {"env": NORMALIZING, "learner": getattr(learner, "weights_depend_on", ())}
     if source["model"]["_target_"] == config["model"]["_target_"]:
-        has_q_network = getattr(part_class("learner", config["learner"]), "output", "") == "values"
-        skipped = (*LABELS, *(() if has_q_network else FOR_Q_NETWORKS))
-        keys["model"] = tuple(key for key in source["model"] if key not in skipped)
+        keys["model"] = tuple(key for key in source["model"] if key not in LABELS)
     known = {"env": config["env"]} | {g: fields_of(g, config[g]) for g in ("model", "learner")}
     return {
         f"{group}.{key}": escape(source[group][key])
         for group, names in keys.items()
         for key in names
-        if key in source[group] and key in known[group]
+        if key in source[group]
+        and key in known[group]
+        and f"{group}.{key}" not in unsupported(learner)
     }
 
 

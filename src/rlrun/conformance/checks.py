@@ -16,7 +16,7 @@ from rlrun.config.request import Request
 from rlrun.conformance.fixture import Fixture
 from rlrun.core.clock import Step
 from rlrun.core.errors import Interrupted, RunError
-from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.envs.python.manager import PythonEnv
 from rlrun.inference.loading import open_checkpoint
 from rlrun.inference.trained_agent import TrainedAgent
 from rlrun.loops import jax_loop, python_steps
@@ -117,7 +117,7 @@ def trains_in_a_batch_as_alone(fixture: Fixture) -> None:
     config = fixture.request().config()
     brief = f"train.steps={config.train.warmup + 3 * config.iteration_steps}"
     jobs = [
-        [brief, f"seed={seed}", *[f"learner.lr={rate}"] * ("lr" in config.learner)]
+        [brief, f"seed={seed}", *([f"learner.lr={rate}"] if "lr" in config.learner else [])]
         for seed, rate in ((1, 1e-3), (2, 3e-3))
     ]
     folders = [RunFolder(fixture.new_folder()) for _ in jobs]
@@ -137,9 +137,7 @@ def trains_in_a_batch_as_alone(fixture: Fixture) -> None:
 def stays_on_the_device(fixture: Fixture) -> None:
     checked = Preflight()(fixture.request().config())
     setup, devices = checked.setup, checked.devices
-    assert isinstance(setup.env, JaxVectorEnv)
-    run = jax_loop.RunSpec(setup.agent, setup.env, np.uint32(0))
-    loop = jax_loop.JaxLoop(RunBatch.on(1, devices), [run], 0, [])
+    loop = jax_loop.JaxLoop(RunBatch.on(1, devices), [setup.run_spec(setup.env)], 0, [])
     end = setup.config.round_up(setup.config.train.warmup) + 2 * loop.report_steps
     with jax.transfer_guard("disallow"):
         while loop.step < end:
@@ -155,8 +153,8 @@ def lowered_for(platforms: list[str], setup: Setup) -> str:
     agent, seed, step = setup.agent, np.uint32(0), Step.at(0)
     program: Any
     arguments: Any
-    if isinstance(setup.env, JaxVectorEnv):
-        run = jax_loop.RunSpec(agent, setup.env, seed)
+    if not isinstance(setup.env, PythonEnv):
+        run = setup.run_spec(setup.env)
         state = jax.eval_shape(jax_loop.initial_state, run)
         program = jax_loop.train_chunk
         arguments = (jax_loop.Chunk(8, learns=True), step, np.int32(8), run, state)

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.assembly.build import needs_python_loop
-from rlrun.assembly.fit import is_for_teams
-from rlrun.buffers.hindsight import HindsightReplay
+from rlrun.assembly.needs import takes_agents
 from rlrun.config.overrides import as_text
 from rlrun.config.request import Request
 from rlrun.config.schema import Config
@@ -18,7 +17,6 @@ from rlrun.core import nested
 from rlrun.core.errors import UsageError
 from rlrun.networks.network import Network
 from rlrun.pipelines.train import train
-from rlrun.protocols import Buffer, Learner, Recurrent
 from rlrun.runs.result import Result
 from rlrun.tasks.cue import Cue, GoalCue, Kind, TeamCue
 from rlrun.training.progress import OnProgress, ignore_progress
@@ -49,11 +47,13 @@ class Subject:
                 )
         return self.request().config()
 
+    def part(self, group: str) -> Any:
+        return part_class(group, getattr(self.config, group))
+
     @property
     def kinds(self) -> list[Kind]:
         """The probe's kinds of action that it takes. The last is the most demanding."""
-        learner = part_class("learner", self.config.learner)
-        takes = learner.actions if isinstance(learner, Learner) else ("discrete",)
+        takes = getattr(self.part("learner"), "actions", ("discrete",))
         needs: dict[Kind, str] = {
             "continuous": "continuous",
             "discrete": "discrete",
@@ -63,24 +63,21 @@ class Subject:
         return [kind for kind, actions in needs.items() if actions in takes]
 
     @property
-    def is_for_teams(self) -> bool:
-        return is_for_teams(part_class("learner", self.config.learner))
-
-    @property
-    def needs_goals(self) -> bool:
-        buffer = part_class("buffer", self.config.buffer)
-        return buffer is not None and issubclass(buffer, HindsightReplay)
+    def teams(self) -> list[bool]:
+        """Whether it is checked on one agent, on a team, or both ways."""
+        return [each for each in (False, True) if takes_agents(self.part("learner"), each)]
 
     @property
     def memories(self) -> list[bool]:
         """Whether it is checked without memory, with it, or both ways."""
-        model, learner = (
-            part_class(group, getattr(self.config, group)) for group in ("model", "learner")
-        )
         if self.config.model.get("memory", "none") != "none":
             return [True]
-        can_remember = model and issubclass(model, Network) and isinstance(learner, Recurrent)
-        return [False, True] if can_remember and not self.needs_goals else [False]
+        has_core = issubclass(self.part("model"), Network)
+        return (
+            [False, True]
+            if has_core and hasattr(self.part("learner"), "network_params")
+            else [False]
+        )
 
     @property
     def loops(self) -> list[str]:
@@ -90,18 +87,19 @@ class Subject:
 @dataclasses.dataclass(frozen=True)
 class Fixture:
     subject: Subject
-    kind: Kind
-    loop: str
     folder: Path
     """Where its runs go."""
+    kind: Kind
+    loop: str
     remembers: bool = False
     """Whether the agent has memory, and the probe needs that."""
+    is_team: bool = False
 
     @property
     def probe(self) -> Cue | TeamCue:
-        if self.subject.needs_goals:
+        if hasattr(self.subject.part("buffer"), "goal_env"):
             return GoalCue(self.kind)
-        return (TeamCue if self.subject.is_for_teams else Cue)(self.kind, self.remembers)
+        return (TeamCue if self.is_team else Cue)(self.kind, self.remembers)
 
     def request(self, *changes: str) -> Request:
         return self.subject.request(self.texts, changes)
@@ -120,11 +118,11 @@ class Fixture:
     @functools.cached_property
     def texts(self) -> list[str]:
         given = self.subject.config.model.get("memory", "none")
-        memory = ["model.memory=gru"] * (self.remembers and given == "none")
+        memory = ["model.memory=gru"] if self.remembers and given == "none" else []
         config = self.subject.request(memory).config()
         # Acting on clipped samples of a wide Gaussian is biased until its std has shrunk.
         steps = 16_000 if self.kind in ("continuous", "hybrid") else 4800
-        steps *= 2 if self.remembers and self.subject.is_for_teams else 1
+        steps *= 2 if self.remembers and self.is_team else 1
         steps = 1600 if _updates_at_each_step(config) else steps
         values = _small_and_quick(config) | {
             "env._target_": f"{Cue.__module__}.{type(self.probe).__name__}",
@@ -138,9 +136,9 @@ class Fixture:
             "log.every": 160,
             "log.tensorboard": False,
         }
-        buffer = part_class("buffer", config.buffer)
-        if isinstance(buffer, Buffer) and buffer.gives in ("expert", "mixture"):
-            expert = Subject([f"algo={'onppo' if self.probe.spaces.box else 'dqn'}"])
+        if getattr(self.subject.part("buffer"), "gives", None) in ("expert", "mixture"):
+            for_boxes, for_choices = ("ippo", "idqn") if self.is_team else ("onppo", "dqn")
+            expert = Subject([f"algo={for_boxes if self.probe.spaces.box else for_choices}"])
             values["expert.model_path"] = (
                 dataclasses.replace(self, subject=expert, loop="JAX").train().run_dir
             )
@@ -149,10 +147,8 @@ class Fixture:
 
 def _updates_at_each_step(config: Config) -> bool:
     """With memory a replay's recipe takes a few steps between updates, which the fixture undoes."""
-    learner = part_class("learner", config.learner)
-    return config.train.rollout == 1 or not (
-        isinstance(learner, Learner) and "rollout" in learner.reads
-    )
+    reads = getattr(part_class("learner", config.learner), "reads", ())
+    return config.train.rollout == 1 or "rollout" not in reads
 
 
 def _small_and_quick(config: Config) -> dict[str, Any]:

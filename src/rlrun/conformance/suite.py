@@ -1,6 +1,7 @@
 """Which check runs on which fixture."""
 
 import functools
+import itertools
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,19 +19,23 @@ class Case(NamedTuple):
     check: Callable[[Fixture], None]
     kind: Kind
     loop: str
-    remembers: bool = False
+    remembers: bool
+    is_team: bool
 
     def __str__(self) -> str:
-        setting = f"{self.kind} actions, {self.loop} env{', memory' * self.remembers}"
-        return f"{self.check.__name__.replace('_', ' ')} ({setting})"
+        setting = [f"{self.kind} actions", f"{self.loop} env"]
+        setting += itertools.compress(("memory", "team"), (self.remembers, self.is_team))
+        return f"{self.check.__name__.replace('_', ' ')} ({', '.join(setting)})"
 
 
 def cases(subject: Subject) -> Iterator[Case]:
     """Learning is checked on every kind of action, and the rest on the most demanding one."""
-    usual, *with_memory = subject.memories
-    of_a_loaded_agent = [checks.loads_and_plays, *[checks.exports_to_onnx] * has_extra("onnx")]
+    usual, *variants = itertools.product(subject.memories, subject.teams)
+    of_a_loaded_agent = [checks.loads_and_plays]
+    if has_extra("onnx"):
+        of_a_loaded_agent.append(checks.exports_to_onnx)
     for loop in subject.loops:
-        yield from (Case(checks.learns_the_probe, kind, loop, usual) for kind in subject.kinds)
+        yield from (Case(checks.learns_the_probe, kind, loop, *usual) for kind in subject.kinds)
         others = [
             checks.repeats_at_any_logging_interval,
             checks.resumes_exactly,
@@ -40,25 +45,23 @@ def cases(subject: Subject) -> Iterator[Case]:
             others += of_a_loaded_agent
         if loop == "JAX":
             others += [checks.trains_in_a_batch_as_alone, checks.stays_on_the_device]
-        yield from (Case(check, subject.kinds[-1], loop, usual) for check in others)
-    if with_memory:
+        yield from (Case(check, subject.kinds[-1], loop, *usual) for check in others)
+    for variant in variants:
         for check in (checks.learns_the_probe, checks.resumes_exactly, *of_a_loaded_agent):
-            yield Case(check, subject.kinds[-1], subject.loops[0], remembers=True)
+            yield Case(check, subject.kinds[-1], subject.loops[0], *variant)
 
 
 def conform(subject: Subject) -> Iterator[tuple[Case, RunError | NotExportable | None]]:
     """Each case as it ends, with what went wrong in it or why it does not apply."""
     with tempfile.TemporaryDirectory(prefix="rlrun-conform-") as folder:
-        fixture = functools.cache(
-            lambda kind, loop, remembers: Fixture(subject, kind, loop, Path(folder), remembers)
-        )
+        fixture = functools.cache(functools.partial(Fixture, subject, Path(folder)))
         # A mistake in the command is reported once, and not by every case.
-        first = fixture(subject.kinds[-1], subject.loops[0], subject.memories[0])
+        first = fixture(subject.kinds[-1], subject.loops[0], subject.memories[0], subject.teams[0])
         Preflight()(first.request().config())
         for case in cases(subject):
             try:
                 with user_code("The check"):
-                    case.check(fixture(case.kind, case.loop, case.remembers))
+                    case.check(fixture(*case[1:]))
             except (RunError, NotExportable) as error:
                 yield case, error
             else:

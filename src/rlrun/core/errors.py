@@ -7,6 +7,7 @@ import signal
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class UsageError(ValueError):
@@ -48,8 +49,14 @@ def unknown_name(kind: str, name: str, valid: Iterable[str], nearest: str = "") 
     near = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     if nearest := nearest or (by_lower_case[near[0]] if near else ""):
         return UsageError(f"Unknown {kind} '{name}'. Did you mean '{nearest}'?")
-    shown = ", ".join(valid[:40]) + ", ..." * (len(valid) > 40)
+    shown = ", ".join(valid[:40]) + (", ..." if len(valid) > 40 else "")
     return UsageError(f"Unknown {kind} '{name}'. Valid: {shown or 'none'}.")
+
+
+def refuse_unknown(kind: str, given: Iterable[Any], valid: Iterable[Any], prefix: str = "") -> None:
+    names = [f"{prefix}{name}" for name in valid]
+    if unknown := [f"{prefix}{name}" for name in given if f"{prefix}{name}" not in names]:
+        raise unknown_name(kind, unknown[0], names)
 
 
 @functools.lru_cache(maxsize=64)

@@ -14,7 +14,10 @@ FAULTS = ("bad_obs", "bad_reward", "empty_mask", OUTSIDE)
 EVIDENCE = ("rewards", "truncations", "largest_reward")
 """Reported for the checks of a run's health, and not logged."""
 
-RESERVED = (*EPISODE_METRICS, *FAULTS, *EVIDENCE, "episodes", "updates")
+STEP_REPORT = (*EPISODE_METRICS, *FAULTS, "episodes", "rewards", "truncations")
+"""What a loop reports of each step of its envs."""
+
+RESERVED = (*STEP_REPORT, *EVIDENCE, "updates")
 """The metric names that the training loop itself uses."""
 
 

@@ -56,6 +56,11 @@ def join_time(windows: T) -> T:
     return each(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), windows)
 
 
+def split_time(rows: T, length: int) -> T:
+    """The inverse of `join_time`, for windows of this `length`."""
+    return each(lambda leaf: leaf.reshape(-1, length, *leaf.shape[1:]), rows)
+
+
 def by_name(tree: Any) -> dict[str, Any]:
     """Each leaf under its path, such as `learner/params/policy/log_std`."""
     return {name_of(keys): leaf for keys, leaf in jax.tree.leaves_with_path(tree)}

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY
 from typing import Any, TypeAlias
 
+import jax
 from jax import Array
 
 from rlrun.core.record import Record
@@ -56,6 +57,11 @@ class Obs(Record):
     _: KW_ONLY
     memory: Memory | None = None
 
+    @property
+    def count(self) -> int:
+        """The observations in a batch."""
+        return len(jax.tree.leaves(self.value)[0])
+
 
 class Decision(Record):
     """A policy's answer to a batch of observations.
@@ -63,7 +69,7 @@ class Decision(Record):
     Attributes:
         action: `[batch, dim]`.
         log_prob: `[batch, dim]`: the log-probability of each part of the action.
-        extras: Arrays `[batch, ...]` to store with the transition. See `StoresExtras`.
+        extras: Arrays `[batch, ...]` to store, from a policy that has `blank_extras`.
     """
 
     action: Action
@@ -194,6 +200,9 @@ class Feedback(Record):
 
     metrics: Metrics
     errors: Array | None = None
+
+    def with_metrics(self, **metrics: Array) -> "Feedback":
+        return self._replace(metrics={**self.metrics, **metrics})
 
 
 class LearnerState(Record):

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from rlrun.data.recording import Recording
 from rlrun.envs.python.factory import Env
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.spaces.kinds import Parts
-from rlrun.spaces.signature import MASK_KEY, Spaces
+from rlrun.spaces.signature import AGENTS, MASK_KEY, STATE, Spaces
+from rlrun.spaces.team import OUTCOMES_KEY
 from rlrun.system.importing import import_module, require_extra
 
 REQUIRED = ("observation_space", "action_space", "data_format", "total_episodes", "dataset_id")
@@ -28,6 +29,7 @@ def write_dataset(
     env: Env,
     episodes: Iterable[Recording],
     algorithm: str,
+    agents: Sequence[str | int] = (),
     with_spec: bool = True,
 ) -> None:
     """An env's spec holds its arguments."""
@@ -41,6 +43,8 @@ def write_dataset(
     for number, episode in enumerate(episodes):
         fields = _renamed(episode._asdict(), _stored_key)
         infos = {} if (masks := fields.pop("masks")) is None else {MASK_KEY: masks}
+        if (outcomes := fields.pop("agents")) is not None:  # Minari has an info for the reset too.
+            infos[OUTCOMES_KEY] = np.concatenate([np.zeros_like(outcomes[:1]), outcomes])
         storage.update_episodes([episode_buffer(id=number, infos=infos, **fields)])
     _add_checksums(folder / "data" / "main_data.hdf5")
     metadata = {
@@ -48,6 +52,7 @@ def write_dataset(
         "minari_version": minari.__version__,
         "algorithm_name": algorithm,
         "dataset_size": storage.get_size(),
+        **({AGENTS: list(agents)} if agents else {}),
     }
     # Only from a named entry point can Minari make the env again.
     with contextlib.suppress(TypeError, ValueError):  # Or a wrapper's arguments are not JSON.
@@ -58,8 +63,6 @@ def write_dataset(
 
 def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Recording]]:
     """`location` is a dataset's folder or its local id. Its keys are named as `env` has them."""
-    keys = {_stored_key(key): key for key in (*_keys(env.obs), *_keys(env.action))} if env else {}
-    restore = functools.partial(_renamed, rename=lambda key: keys.get(key, key))
     require_extra("data", "expert.data_path")
     local = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"), location, "data")
     candidates = [
@@ -72,7 +75,10 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
             f"There is no Minari dataset at {location}: data/metadata.json is missing. "
             "A table's name ends in .csv, .tsv or .parquet."
         )
-    _check_metadata(file := found[0] / "metadata.json")
+    agents = _checked_metadata(file := found[0] / "metadata.json").get(AGENTS) or ()
+    known = (*_keys(env.obs), *_keys(env.action)) if env else agents
+    keys = {_stored_key(key): key for key in known}
+    restore = functools.partial(_renamed, rename=lambda key: keys.get(key, key))
     try:
         dataset = import_module("minari").MinariDataset(found[0])
         file = next(found[0].glob("*.hdf5"), found[0])
@@ -84,15 +90,24 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
                 e.terminations,
                 e.truncations,
                 (e.infos or {}).get(MASK_KEY),
+                agents=e.infos[OUTCOMES_KEY][1:] if agents else None,
             )
             for e in dataset.iterate_episodes()
         ]
+        spaces = _spaces(restore(dataset.observation_space), restore(dataset.action_space), agents)
+    except UsageError:
+        raise
     except Exception as error:  # HDF5 and Minari raise errors of every kind for a damaged file.
         cause = f"{type(error).__name__}: {error}" if str(error) else "It is malformed."
         raise UsageError(f"Cannot read the dataset {location}, in {file}. {cause}") from None
-    obs = read_obs_space(restore(dataset.observation_space))
-    action = read_action_space(restore(dataset.action_space))
-    return Spaces(obs, action), iter(episodes)
+    return spaces, iter(episodes)
+
+
+def _spaces(obs: Any, action: Any, agents: Sequence[str | int]) -> Spaces:
+    if not agents:
+        return Spaces(read_obs_space(obs), read_action_space(action))
+    members = {name: _spaces(obs[AGENTS][name], action[name], ()) for name in agents}
+    return Spaces.of_team(members, read_obs_space(obs[STATE]) if STATE in obs.spaces else None)
 
 
 def _add_checksums(file: Path) -> None:
@@ -136,7 +151,7 @@ def _renamed(value: Any, rename: Callable[[Any], Any]) -> Any:
     return value
 
 
-def _check_metadata(file: Path) -> None:
+def _checked_metadata(file: Path) -> dict[str, Any]:
     """Minari finds missing spaces by making the env that the dataset names, which runs its code."""
     try:
         metadata = json.loads(file.read_bytes())
@@ -145,3 +160,4 @@ def _check_metadata(file: Path) -> None:
     stated = metadata if isinstance(metadata, dict) else {}
     if missing := [key for key in REQUIRED if stated.get(key) is None]:
         raise UsageError(f"{file} must state the dataset's {', '.join(missing)}.")
+    return stated

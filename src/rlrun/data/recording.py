@@ -9,6 +9,7 @@ import numpy as np
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.core.types import Obs, Transition
+from rlrun.data import teams
 from rlrun.spaces.kinds import Choices, Parts
 from rlrun.spaces.signature import Leaf, Spaces
 
@@ -23,6 +24,8 @@ class Recording(NamedTuple):
     truncations: Any
     masks: Any = None
     seed: int | None = None
+    agents: Any = None
+    """For a team, `[step, field, agent]`: each one's reward, `terminated` and `truncated`."""
 
     def transitions(self, spaces: Spaces) -> Transition:
         """Raises `UsageError` for what does not fit the spaces, or the episode's own length."""
@@ -38,29 +41,32 @@ class Recording(NamedTuple):
             leaf.check_form(array.shape[1:], _as_integers(array).dtype)
             return leaf.encode(array)
 
-        value, action, mask = (
-            spaces.build(observed),
-            encode_actions(self.actions, steps, spaces),
-            None,
+        value = spaces.build(observed)
+        mask = self._masks(spaces, steps) if spaces.masked else None
+        obs, next_obs = (
+            trees.each(lambda x, part=part: x[part], Obs(value, mask))
+            for part in (np.s_[:-1], np.s_[1:])
         )
-        if spaces.masked:
-            mask = self._masks(spaces, steps)
-            if not spaces.allows(mask[:-1], action):
-                raise UsageError("It holds an action that its own mask forbids.")
+        action = teams.without_idle_actions(
+            spaces, obs, encode_actions(self.actions, steps, spaces)
+        )
+        if spaces.masked and not spaces.allows(obs.mask, action):
+            raise UsageError("It holds an action that its own mask forbids.")
         reward, terminated, truncated = (
             _shaped(getattr(self, name), steps, (), name)
             for name in ("rewards", "terminations", "truncations")
         )
         # A recording may stop in mid-episode, and no window may run on into the next one.
         truncated = truncated.astype(bool) | (np.arange(steps) == steps - 1)
-        obs, next_obs = (
-            trees.each(lambda x, part=part: x[part], Obs(value, mask))
-            for part in (np.s_[:-1], np.s_[1:])
-        )
         flags = reward.astype(np.float32), terminated.astype(bool), truncated
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((value, action, flags))):
+        agents = self.agents
+        if agents is not None:
+            agents = _shaped(agents, steps, (3, len(spaces.agents)), "agents' outcomes")
+        if not all(np.isfinite(x).all() for x in jax.tree.leaves((value, action, flags, agents))):
             raise UsageError("It holds a NaN or an infinity.")
-        return Transition(obs, action, None, next_obs, *flags)
+        return teams.with_agent_outcomes(
+            spaces, Transition(obs, action, None, next_obs, *flags), agents
+        )
 
     def _masks(self, spaces: Spaces, steps: int) -> Any:
         """Where no mask was recorded, every choice counts as legal."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rlrun.core import trees
 from rlrun.core.types import Obs, Transition
+from rlrun.data import teams
 from rlrun.data.columns import Table
 from rlrun.data.entries import Entry, entries_of, keys_of, next_entries, place
 from rlrun.data.episodes import sort_into_episodes
@@ -70,6 +71,7 @@ def read_table(
             mask = np.where(is_last[:, None, None], spaces.never_empty(mask), next_obs.mask)
         next_obs = Obs(given, mask)
     action = spaces.action.encode(_values(table, "action", entries_of(table, "action"), declared))
+    action = teams.without_idle_actions(spaces, obs, action)
     if obs.mask is not None:
         legal = np.take_along_axis(obs.mask, spaces.split(action)[0][..., None], axis=-1)
         is_masked = np.asarray(~legal.all(axis=(1, 2)))
@@ -78,6 +80,7 @@ def read_table(
         table.require("reward")
     outcome: Any = (table.single("reward").astype(np.float32), terminated, is_last)
     steps = Transition(obs, action, None, next_obs, *outcome)
+    steps = teams.with_agent_outcomes(spaces, steps, _agent_outcomes(table, spaces))
     _report(table, entries, spaces)
     if table.roles["next_obs"] or for_cloning:
         return steps
@@ -87,6 +90,18 @@ def read_table(
         raise table.error("no row has a next observation. Add next_obs columns")
     steps = steps._replace(truncated=is_last | is_open[following])
     return trees.each(lambda leaf: leaf[~is_open], steps)
+
+
+def _agent_outcomes(table: Table, spaces: Spaces) -> Any:
+    """`[row, field, agent]`, or None if the table has no such columns."""
+    names = teams.outcome_columns(spaces)
+    if not any(name in table.columns for name in names):
+        return None
+    if missing := [name for name in names if name not in table.columns]:
+        raise table.error(f"it has some of the agents' own outcomes, but no column {missing[0]!r}")
+    table.roles["agents"] = names
+    values = np.stack([table.numbers(name)[:, 0] for name in names], axis=1)
+    return values.reshape(len(values), -1, len(spaces.agents))
 
 
 def _report(table: Table, obs: list[Entry], spaces: Spaces) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.errors import UsageError
+from rlrun.data import teams
 from rlrun.data.cells import EITHER_WAY, is_parquet
 from rlrun.data.recording import Recording
 from rlrun.data.roles import PREFIXES, in_order
@@ -52,6 +53,10 @@ def _columns(number: int, episode: Recording, spaces: Spaces) -> dict[str, list[
         ("truncated", episode.truncations),
         *((f"next_{name}", values[1:]) for name, values in seen),
     ]
+    if episode.agents is not None:
+        columns += zip(
+            teams.outcome_columns(spaces), episode.agents.reshape(steps, -1).T, strict=True
+        )
     names = [name for name, _ in columns]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"Two keys would share the column {twice[0]!r}. Name a folder in --out.")

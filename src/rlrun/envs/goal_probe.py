@@ -29,7 +29,7 @@ from rlrun.envs.jax.as_gymnasium import AsGymnasium
 from rlrun.envs.python.adapter import EnvAdapter
 from rlrun.envs.python.factory import Env, EnvFactory
 from rlrun.envs.python.vector import Episode, Start, record_type
-from rlrun.protocols import HasGoalRows, HasGoals, JaxEnv
+from rlrun.protocols import JaxEnv
 from rlrun.spaces.signature import Spaces
 from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
@@ -61,11 +61,11 @@ class Played(NamedTuple):
 
 
 def jax_goal_env(env: JaxEnv, spaces: Spaces) -> GoalEnv:
-    if not isinstance(env, HasGoals):
+    if not hasattr(env, "compute_reward"):
         raise _no_compute_reward()
     goals = (
         GoalsInRows(env, spaces, env.goal_rows)
-        if isinstance(env, HasGoalRows)
+        if hasattr(env, "goal_rows")
         else JaxGoalEnv(env, spaces)
     )
     goals.check()

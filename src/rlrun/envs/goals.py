@@ -15,7 +15,7 @@ from rlrun.core.errors import UsageError
 from rlrun.core.fields import TRACED
 from rlrun.core.types import PyTree
 from rlrun.envs.python.factory import Env, layers_of
-from rlrun.protocols import HasGoalTermination, JaxEnv
+from rlrun.protocols import JaxEnv
 from rlrun.spaces.kinds import Box
 from rlrun.spaces.signature import ACHIEVED_GOAL, DESIRED_GOAL, Leaf, Spaces
 
@@ -85,7 +85,7 @@ class JaxGoalEnv(GoalEnv):
 
     @property
     def computes_termination(self) -> bool:
-        return isinstance(self.env, HasGoalTermination)
+        return hasattr(self.env, "compute_terminated")
 
     def compute(self, achieved: Array, rewarded: list[Array], ending: list[Array]) -> list[Array]:
         def ask(name: str, dtype: type, goals: Array) -> Array:

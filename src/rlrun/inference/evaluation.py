@@ -6,7 +6,7 @@ from typing import Any, cast
 import jax.numpy as jnp
 import numpy as np
 
-from rlrun.agent import Actor
+from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
 from rlrun.core.errors import UsageError
 from rlrun.core.types import Obs
@@ -14,22 +14,23 @@ from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.inference.loading import LoadedRun
 from rlrun.loops.evaluation import EvalSettings, Evaluator, JaxEvaluator, PythonEvaluator
-from rlrun.loops.jax_loop import RunSpec
 from rlrun.loops.run_batch import RunBatch
-from rlrun.protocols import DrawsPolicy
 from rlrun.spaces.kinds import Choices
 
 
 def open_evaluator(
-    setups: Sequence[Setup], devices: Sequence[Any], actor: Actor, heartbeat: Callable[[], None]
+    setups: Sequence[Setup],
+    devices: Sequence[Any],
+    deployed: Deployed,
+    heartbeat: Callable[[], None],
 ) -> Evaluator:
-    """Of `actor` only the shapes matter. A run is evaluated on one device, however it trains."""
+    """Of `deployed` only the shapes matter. A run is evaluated on one device, however it trains."""
     first, wanted = setups[0], setups[0].config.eval
     batch = RunBatch.on(len(setups), devices, deterministic=first.config.deterministic)
     settings = EvalSettings(wanted.episodes, wanted.max_steps, wanted.deterministic)
     if isinstance(first.eval_env, JaxVectorEnv) and wanted.episodes:
-        runs = [run_spec(setup, setup.eval_env) for setup in setups]
-        return JaxEvaluator(batch, runs, settings, actor)
+        runs = [setup.run_spec(setup.eval_env) for setup in setups]
+        return JaxEvaluator(batch, runs, settings, deployed)
     return PythonEvaluator(  # It opens nothing until it is called.
         first.agent,
         first.config.seed,
@@ -38,10 +39,6 @@ def open_evaluator(
         wanted.num_envs,
         heartbeat,
     )
-
-
-def run_spec(setup: Setup, env: Any) -> RunSpec:
-    return RunSpec(setup.agent, env, np.uint32(setup.config.seed))
 
 
 def cut_notice(episodes: int, max_steps: int) -> str:
@@ -54,10 +51,10 @@ def cut_notice(episodes: int, max_steps: int) -> str:
 def draw_policy(run: LoadedRun) -> str | None:
     """The greedy policy as text, for an env that can lay it out, as the maze can."""
     env, agent = run.setup.env, run.setup.agent
-    if not (isinstance(env, JaxVectorEnv) and isinstance(env.env, DrawsPolicy)) or agent.recurrence:
+    if not (isinstance(env, JaxVectorEnv) and hasattr(env.env, "draw_policy")) or agent.recurrence:
         return None
     if not isinstance(agent.spaces.obs, Choices):
         raise UsageError("An env with draw_policy needs a Discrete observation space.")
     every_state = Obs(jnp.arange(agent.spaces.obs.sizes[0])[:, None])
-    actions = np.asarray(agent.predict(run.actor, every_state))
-    return env.env.draw_policy(agent.spaces.action.decode(actions))
+    actions = np.asarray(agent.step(run.deployed, None, every_state)[0])
+    return str(env.env.draw_policy(agent.spaces.action.decode(actions)))

@@ -15,7 +15,7 @@ from rlrun.data.recording import encode_actions, stack
 from rlrun.envs.python.adapter import find_mask
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
-from rlrun.loops.evaluation import Act, random_policy
+from rlrun.loops.evaluation import Act, random_policy, without_carry
 from rlrun.spaces.signature import AGENTS, ALIVE, Spaces
 from rlrun.spaces.team import blank_in
 from rlrun.system.importing import import_object
@@ -34,7 +34,7 @@ class FunctionRun(NamedTuple):
 
     def policy(self, envs: SyncVectorEnv, episode: Episode) -> Act:
         if self.name == RANDOM:
-            return random_policy(envs.spaces, [episode])
+            return without_carry(random_policy(envs.spaces, [episode]))
         function, takes_mask = find_function(self.name)
         adapter, spaces = envs.adapters[0], envs.spaces
 
@@ -43,15 +43,15 @@ class FunctionRun(NamedTuple):
                 return find_mask(adapter.env, spaces, adapter.observation, adapter.info)
             return np.ones(sum(sizes), bool) if (sizes := spaces.action.sizes) else None
 
-        def act(obs: Obs, draw: int) -> Any:
+        def act(obs: Obs) -> Any:
             with user_code(self.name), envs.isolation:
                 given = (adapter.observation, mask()) if takes_mask else (adapter.observation,)
                 # Copies, since an env may hand out its own state.
                 given = copy.deepcopy(given)
                 action = _for_team(function, spaces, *given) if spaces.agents else function(*given)
-            return self._encoded(action, obs, spaces), None
+            return self._encoded(action, obs, spaces)
 
-        return act
+        return without_carry(act)
 
     def _encoded(self, action: Any, obs: Obs, spaces: Spaces) -> Any:
         try:

@@ -1,17 +1,18 @@
 """Loading a saved agent from a checkpoint."""
 
 import contextlib
-import json
+import functools
 import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from rlrun.agent import Actor, Agent
+from rlrun.actor import Deployed
+from rlrun.agent import Agent
 from rlrun.assembly import resources, trust
 from rlrun.assembly.build import Builder, Env, Setup, as_learnt, build_agent
 from rlrun.assembly.checks import state_shapes
@@ -28,6 +29,7 @@ from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
 from rlrun.inference.function_policy import RANDOM, FunctionRun, find_function
 from rlrun.loops.evaluation import Act, EvalPolicy, EvalSettings
+from rlrun.runs import migrations
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder, checkpoint_at
 from rlrun.spaces.signature import Spaces
@@ -44,7 +46,7 @@ class LoadedRun(NamedTuple):
     """A saved agent, and the env to run it in."""
 
     setup: Setup
-    actor: Actor
+    deployed: Deployed
     step: int
 
     @property
@@ -53,12 +55,12 @@ class LoadedRun(NamedTuple):
 
     @property
     def spaces(self) -> Spaces:
-        return self.setup.eval_env.spaces
+        return self.setup.agent.spaces
 
     def policy(self, envs: SyncVectorEnv, episode: Episode) -> Act:
         wanted, seed = self.config.eval, np.uint32(self.config.seed)
         settings = EvalSettings(1, wanted.max_steps, wanted.deterministic)
-        policy = EvalPolicy(settings, self.setup.agent, self.actor, seed, Step.at(self.step))
+        policy = EvalPolicy(settings, self.setup.agent, self.deployed, seed, Step.at(self.step))
         act: Act = jax.device_put(policy).act
         return act
 
@@ -74,10 +76,10 @@ def load_run(
     saved = open_checkpoint(path, checkpoint, trusted)
     config, env = _evaluation_of(saved, texts, config_dirs)
     env = as_learnt(env, saved.header.spaces, "The agent")
-    agent, actor = restore_actor(saved, env.spaces)
+    agent, deployed = restore_agent(saved, env.spaces)
     setup = Setup(config, agent, env, env)
     runtime.start(config.device, resources.threads_for(setup, usable_cores()))
-    return LoadedRun(setup, actor, saved.header.step)
+    return LoadedRun(setup, deployed, saved.header.step)
 
 
 def _evaluation_of(
@@ -123,8 +125,8 @@ def load_function(
     if not config.eval.episodes:
         raise UsageError("An evaluation needs at least one episode.")
     env = Builder(usable_cores()).env(eval_env(config))
-    for reason in env.refusals if isinstance(env, PythonEnv) else ():
-        raise UsageError(reason)
+    if isinstance(env, PythonEnv) and env.refusals:
+        raise UsageError(env.refusals[0])
     runtime.start(config.device, 1)
     return FunctionRun(name, config, env.spaces)
 
@@ -133,8 +135,9 @@ def open_checkpoint(path: Path, which: str, trusted: bool = False, env: bool = T
     """A checkpoint whose config has passed the rule of trust. Without `env`, that is not asked."""
     saved = Checkpoint(checkpoint_at(path, which))
     folder, config = _folder_of(saved.path), saved.header.config
-    if saved.version == 1 and folder:
-        config = saved.header.config = _with_keys_as_stored(config, folder)
+    if folder:
+        read_file = functools.partial(yaml_files.read_config, folder.config_file)
+        config = migrations.with_typed_keys(config, saved.version, read_file)
     unused = ("expert", "callbacks", "log", *(() if env else ("env", "eval")))
     config = saved.header.config = secrets.unread(config, unused)
     trust.refuse_resolvers(config, saved.path)
@@ -143,10 +146,10 @@ def open_checkpoint(path: Path, which: str, trusted: bool = False, env: bool = T
     return saved
 
 
-def restore_actor(saved: Checkpoint, spaces: Spaces | None = None) -> tuple[Agent, Actor]:
+def restore_agent(saved: Checkpoint, spaces: Spaces | None = None) -> tuple[Agent, Deployed]:
     """`spaces` are those of another env, once they are matched with the agent's own."""
     agent = build_agent(amend(saved.header.config, {}), spaces or saved.header.spaces)
-    return agent, saved.fill({"actor": state_shapes(agent).actor})["actor"]
+    return agent, saved.fill({"actor": state_shapes(agent).deployed})["actor"]
 
 
 @contextlib.contextmanager
@@ -164,16 +167,6 @@ def naming_working_dir(folder: RunFolder | None) -> Iterator[None]:
 def _folder_of(checkpoint: Path) -> RunFolder | None:
     folder = RunFolder(checkpoint.absolute().parent.parent)
     return folder if checkpoint.absolute().parent.name == "checkpoints" else None
-
-
-def _with_keys_as_stored(config: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
-    """A header of format 1 turned every dict's keys into text. The run's YAML has kept them."""
-    with contextlib.suppress(UsageError, TypeError):
-        typed = yaml_files.read_config(folder.config_file)
-        for key in config.keys() & typed.keys():
-            if json.loads(json.dumps(typed[key])) == config[key]:
-                config = config | {key: typed[key]}
-    return config
 
 
 def _for_evaluation(key: str) -> str:

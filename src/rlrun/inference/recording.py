@@ -37,7 +37,7 @@ def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
     """No evaluation has this episode, so an imitator is not scored on what it was shown."""
     episode = Episode(run.config.seed, Stream.RECORD, 0, number)
     adapter, spaces = envs.adapters[0], envs.spaces
-    observations, masks, steps = [], [], []
+    observations, masks, steps, agents = [], [], [], []
 
     def record(actions: NDArray[Any] | None) -> None:
         observations.append(spaces.as_declared(adapter.observation))
@@ -49,6 +49,8 @@ def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
         if actions is not None:
             action = spaces.action.decode(actions[0])
             steps.append((action, *adapter.record[["reward", "terminated", "truncated"]].item()))
+            if spaces.agents:
+                agents.append(adapter.record["agents"].copy())
 
     _play(run, envs, episode, record)
     actions, rewards, terminations, truncations = stack(steps)
@@ -61,4 +63,5 @@ def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
         truncations=truncations,
         masks=stack(masks) if masks else None,
         seed=episode.seed,
+        agents=stack(agents) if agents else None,
     )

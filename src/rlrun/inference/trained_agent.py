@@ -9,17 +9,16 @@ import jax
 import numpy as np
 from jax import Array
 
-from rlrun.agent import Actor, Agent
+from rlrun.actor import Carry, Deployed
+from rlrun.agent import Agent
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError
 from rlrun.core.streams import Stream
-from rlrun.core.types import Action, LearnerState, Memory, Obs
+from rlrun.core.types import Action, Obs
 from rlrun.inference.inputs import Inputs, read_inputs
-from rlrun.inference.loading import restore_actor
-from rlrun.learners.mappo import TeamPPOLearner
+from rlrun.inference.loading import restore_agent
 from rlrun.learners.qmix import QMIXLearner
-from rlrun.protocols import HasStateValue
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.spaces.kinds import Choices
 from rlrun.spaces.signature import STATE, Spaces
@@ -37,20 +36,21 @@ class TrainedAgent:
 
     def __init__(self, saved: Checkpoint, seed: int | None = None) -> None:
         seed = saved.header.config["seed"] if seed is None else seed
-        self._set_up(*restore_actor(saved), saved.header.step, seed)
+        self._set_up(*restore_agent(saved), saved.header.step, seed)
 
     @classmethod
-    def _of(cls, agent: Agent, actor: Actor, step: int, seed: int) -> "TrainedAgent":
+    def _of(cls, agent: Agent, deployed: Deployed, step: int, seed: int) -> "TrainedAgent":
         """For a run that is still training."""
         made = cls.__new__(cls)
-        made._set_up(agent, actor, step, seed)
+        made._set_up(agent, deployed, step, seed)
         return made
 
-    def _set_up(self, agent: Agent, actor: Actor, step: int, seed: int) -> None:
-        self._agent, self._actor = jax.device_put((agent, actor))
+    def _set_up(self, agent: Agent, deployed: Deployed, step: int, seed: int) -> None:
+        self._agent, self._deployed = jax.device_put((agent, deployed))
         self._spaces, self._step, self._seed = agent.spaces, Step.at(step), np.uint32(seed)
         # Mutable, since it shares them with its episodes.
         self._draws, self._has_warned = itertools.count(1), list[bool]()
+        self._carry: Carry = None
 
     def episode(self) -> "AgentEpisode":
         """A new episode, or a batch of them. It has these methods, and carries the memory."""
@@ -66,7 +66,7 @@ class TrainedAgent:
         Returns:
             The action, in the form that the env's `step` takes.
         """
-        return self._act(obs, mask, lambda batch: _predict(self._agent, self._actor, batch))
+        return self._act(obs, mask, None)
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
         """An exploring action, with schedules such as ε at their values in the checkpoint.
@@ -78,8 +78,7 @@ class TrainedAgent:
         Returns:
             The action, in the form that the env's `step` takes. Each call draws anew.
         """
-        when = (self._seed, self._step, Step.at(next(self._draws)))
-        return self._act(obs, mask, lambda batch: _sample(self._agent, self._actor, batch, *when))
+        return self._act(obs, mask, Step.at(next(self._draws)))
 
     def q_values(self, obs: Any) -> Any:
         """The Q-value of each action. No action mask is applied.
@@ -96,7 +95,7 @@ class TrainedAgent:
         if self._agent.learner.output != "values":
             raise UsageError("This agent has no value for each action.")
         batch, rows = self._for_values(obs, "q_values")
-        values = np.asarray(_output(self._agent, self._actor, batch))[rows]
+        values = np.asarray(_output(self._agent, self._deployed, self._carry, batch))[rows]
         if not self._spaces.agents:
             return _as_table(self._spaces, values)
         return self._by_agent(
@@ -117,11 +116,11 @@ class TrainedAgent:
             UsageError: If the algorithm has no state-value critic.
         """
         learner = self._agent.learner
-        if not isinstance(learner, HasStateValue):
+        if not hasattr(learner, "state_value"):
             raise UsageError("This agent has no critic of states.")
-        self._require_state(state, isinstance(learner, TeamPPOLearner) and learner.central_critic)
+        self._require_state(state, getattr(learner, "central_critic", False))
         batch, rows = self._for_values(obs, "value", state)
-        values = np.asarray(_value(self._agent, self._actor, batch, None))[rows]
+        values = np.asarray(_value(self._agent, self._deployed, self._carry, batch, None))[rows]
         return self._by_agent(obs, lambda _, n: values[..., n]) if self._spaces.agents else values
 
     def team_value(self, obs: Any, actions: Any, state: Any = None) -> Any:
@@ -142,16 +141,16 @@ class TrainedAgent:
             raise UsageError("This agent has no value for a team's action.")
         self._require_state(state, learner.mixer == "qmix")
         (batch, rows), team = self._for_values(obs, "team_value", state), learner.team
-        action = np.tile(self._spaces.blank_action(), (len(team.alive(batch.value)), 1))
+        action = np.tile(self._spaces.blank_action(), (batch.count, 1))
         for agent in map(team.names.index, obs):
             action[:, team.dims(agent)] = team.members[agent].action.encode(
                 actions[team.names[agent]]
             )
-        return np.asarray(_value(self._agent, self._actor, batch, action))[rows]
+        return np.asarray(_value(self._agent, self._deployed, self._carry, batch, action))[rows]
 
-    def _act(self, obs: Any, mask: Any, choose: Callable[[Obs], Action]) -> Any:
+    def _act(self, obs: Any, mask: Any, draw: Step | None) -> Any:
         batch, rows = read_inputs(self._spaces, obs, mask, use_mask=True)
-        batch = self._with_memory(batch, "act")
+        self._begin_step(batch, "act")
         if batch.mask is None and self._spaces.masked and not self._has_warned:
             self._has_warned.append(True)
             warnings.warn(
@@ -159,24 +158,25 @@ class TrainedAgent:
                 "illegal action. Pass it, as in agent.predict(obs, mask=info['action_mask']).",
                 stacklevel=3,
             )
-        self._acted(batch, action := choose(batch))
-        decoded = self._spaces.action.decode(np.asarray(action)[rows])
+        decoded = self._spaces.action.decode(np.asarray(self._take_step(batch, draw))[rows])
         return {name: decoded[name] for name in obs} if self._spaces.agents else decoded
 
-    def _with_memory(self, batch: Obs, asked: str) -> Obs:
+    def _begin_step(self, batch: Obs, asked: str) -> None:
         if self._agent.recurrence:
             raise UsageError(
                 "This agent has memory, so it must know where an episode starts. Call "
                 "episode = agent.episode() at each reset, and then episode.predict(obs)."
             )
-        return batch
 
-    def _acted(self, batch: Obs, action: Action) -> None:
-        pass
+    def _take_step(self, batch: Obs, draw: Step | None) -> Any:
+        when = (self._seed, self._step, draw)
+        action, self._carry = _step(self._agent, self._deployed, self._carry, batch, *when)
+        return action
 
     def _for_values(self, obs: Any, asked: str, state: Any = None) -> Inputs:
-        batch, rows = read_inputs(self._spaces, obs, None, use_mask=False, state=state)
-        return Inputs(self._with_memory(batch, asked), rows)
+        inputs = read_inputs(self._spaces, obs, None, use_mask=False, state=state)
+        self._begin_step(inputs.batch, asked)
+        return inputs
 
     def _require_state(self, state: Any, reads_state: bool) -> None:
         if reads_state and state is None and STATE in Team.of(self._spaces).central:
@@ -196,7 +196,7 @@ class AgentEpisode(TrainedAgent):
 
     def __init__(self, trained: TrainedAgent) -> None:
         vars(self).update(vars(trained))
-        self._memory: Any = None
+        self._carry, self._count = None, 0
         self._open_step: Obs | None = None
         """The observation whose values have been asked for, and whose action has not."""
         self._asked: set[str] = set()
@@ -207,14 +207,14 @@ class AgentEpisode(TrainedAgent):
         if not np.isfinite(reward).all():
             raise UsageError(f"A reward must be finite, not {reward}.")
         self._close_step()
-        if self._memory:
-            shape = self._memory.first.shape
-            self._memory = self._memory.with_reward(np.broadcast_to(np.float32(reward), shape))
+        if self._carry:
+            rewards = np.broadcast_to(np.float32(reward), self._count)
+            self._carry = self._agent.with_reward(self._carry, rewards)
         self._awaits_reward = False
 
-    def _with_memory(self, batch: Obs, asked: str) -> Obs:
+    def _begin_step(self, batch: Obs, asked: str) -> None:
         if not self._agent.recurrence:
-            return batch
+            return
         if self._open_step and (asked in self._asked or not _same(self._open_step, batch)):
             self._close_step()
         if self._awaits_reward:
@@ -222,26 +222,26 @@ class AgentEpisode(TrainedAgent):
                 "This agent reads the previous reward. Call episode.add_reward(reward) after each "
                 "step of the env."
             )
-        count = len(jax.tree.leaves(batch.value)[0])
-        if self._memory is None:
-            names = tuple(self._agent.network_params(LearnerState(self._actor.params, None)))
-            self._memory = self._agent.first_memory(count, names)
-        if count != (before := len(self._memory.first)):
-            raise UsageError(f"This episode began with a batch of {before}, and now gets {count}.")
+        if self._carry is None:
+            self._count, self._carry = (
+                batch.count,
+                self._agent.initial_carry(batch.count, self._deployed),
+            )
+        if batch.count != self._count:
+            raise UsageError(
+                f"This episode began with a batch of {self._count}, and now gets {batch.count}."
+            )
         # A copy, since an env may write its next observation into the same array.
-        self._open_step = batch = trees.each(np.array, batch)._replace(memory=self._memory)
+        self._open_step = trees.each(np.array, batch)
         self._asked.add(asked)
-        return batch
 
-    def _acted(self, batch: Obs, action: Action) -> None:
-        if self._agent.recurrence:
-            memory: Memory = _remember(self._agent, self._actor, batch, action)
-            self._memory, self._awaits_reward = memory, memory.reward is not None
-            self._open_step, self._asked = None, set()
+    def _take_step(self, batch: Obs, draw: Step | None) -> Any:
+        self._open_step, self._asked, self._awaits_reward = None, set(), self._agent.reads_reward
+        return super()._take_step(batch, draw)
 
     def _close_step(self) -> None:
-        if batch := self._open_step:
-            self._acted(batch, _predict(self._agent, self._actor, batch))
+        if self._open_step:
+            self._take_step(self._open_step, None)
 
 
 def _as_table(spaces: Spaces, values: Any) -> Any:
@@ -254,22 +254,29 @@ def _same(obs: Obs, other: Obs) -> bool:
     return all(jax.tree.leaves(jax.tree.map(np.array_equal, obs.value, other.value)))
 
 
-_predict = jax.jit(Agent.predict)
-_remember = jax.jit(Agent.remember)
 _output = jax.jit(Agent.output)
 
 
 @jax.jit
-def _sample(agent: Agent, actor: Actor, obs: Obs, seed: Array, step: Step, draw: Step) -> Action:
-    return agent.sample(actor, obs, Stream.LOADED_AGENT.key(seed, draw), step).action
+def _step(
+    agent: Agent,
+    deployed: Deployed,
+    carry: Carry,
+    obs: Obs,
+    seed: Array,
+    step: Step,
+    draw: Step | None,
+) -> tuple[Action, Carry]:
+    key = None if draw is None else Stream.LOADED_AGENT.key(seed, draw)
+    return agent.step(deployed, carry, obs, key, step)
 
 
 @jax.jit
-def _value(agent: Agent, actor: Actor, obs: Obs, action: Action | None) -> Any:
+def _value(agent: Agent, deployed: Deployed, carry: Carry, obs: Obs, action: Action | None) -> Any:
     """V(obs) or, given a team's action, its Q-value."""
     learner: Any = agent.learner
-    obs = agent.normalizer.obs(actor.obs_moments, obs)
+    obs = agent.seen(deployed, carry, obs)
     with agent.matmul_precision():
         if action is None:
-            return learner.state_value(actor.params, obs)
-        return learner.team_value(actor.params, obs, action)
+            return learner.state_value(deployed.params, obs)
+        return learner.team_value(deployed.params, obs, action)

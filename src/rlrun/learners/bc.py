@@ -12,7 +12,8 @@ from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree, Tr
 from rlrun.learners.optimizer import GradientLearner, grad_norm
 from rlrun.networks.heads import PolicyNetwork
 from rlrun.networks.recurrent import ACTOR
-from rlrun.ops import sequences
+from rlrun.networks.team import for_each_agent
+from rlrun.ops import sequences, teams
 from rlrun.protocols import ActionKind, DataKind, Model, OutputKind
 from rlrun.spaces.signature import Spaces
 
@@ -23,14 +24,16 @@ class BCLearner(GradientLearner):
     reads: ClassVar[tuple[DataKind, ...]] = ("expert",)
     output: ClassVar[OutputKind] = "distribution"
     needs_log_prob: ClassVar[bool] = False
+    needs_rewards: ClassVar[bool] = False
+    for_teams: ClassVar[str] = "also"
     window: ClassVar[int] = 1
 
     spaces: Spaces
     model: Model
 
     @property
-    def actor(self) -> PolicyNetwork:
-        return PolicyNetwork(self.model, self.spaces)
+    def actor(self) -> Any:
+        return for_each_agent(PolicyNetwork(self.model, self.spaces))
 
     def init(self, key: Key) -> LearnerState:
         params = self.actor.init_params(key)
@@ -47,7 +50,7 @@ class BCLearner(GradientLearner):
         """The negative log-likelihood of the expert's actions."""
         policy = self.actor.forward(params, expert.obs, train=True)
         log_probs: Array = policy.log_prob(expert.action)
-        return -log_probs.sum(axis=-1).mean()
+        return -log_probs.sum(axis=-1, where=teams.acting_dims(self.spaces, expert.obs)).mean()
 
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
@@ -56,6 +59,5 @@ class BCLearner(GradientLearner):
         loss, grads = jax.value_and_grad(self.loss, allow_int=True)(state.params, expert)
         params, opt_state = self.apply_gradients(state.params, state.training, grads, step)
         params = self.actor.update_state(params, expert.obs)
-        return LearnerState(params, opt_state), Feedback(
-            {"loss": loss, "grad_norm": grad_norm(grads)}
-        )
+        metrics = {"loss": loss, "grad_norm": grad_norm(grads)}
+        return LearnerState(params, opt_state), Feedback(metrics)

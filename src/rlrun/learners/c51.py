@@ -4,7 +4,7 @@ It serves `algo=c51` and, with priorities, dueling heads and noisy layers, `algo
 """
 
 from dataclasses import KW_ONLY, field, replace
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from msgspec import Meta
 
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError
-from rlrun.core.fields import Period
+from rlrun.core.fields import Fraction, Period
 from rlrun.core.types import Feedback, Key, Obs, PyTree
 from rlrun.learners.dqn import DQNLearner, TDError
 from rlrun.learners.off_policy import NStepTransition
@@ -34,13 +34,19 @@ TAIL = 0.02
 class C51Learner(DQNLearner):
     """Each head gives logits over `atoms` returns from `v_min` to `v_max`.
 
-    An end that is None moves outwards with the targets, so it fits returns in any units.
-
     A head learns the distribution of the whole return given its own choice. All heads share one
     target, the mixture of theirs, as the branches of Tavakoli et al. 2018 do.
+
+    Attributes:
+        atoms: The points of the support.
+        v_min: The lowest of them. None: it follows the discounted returns.
+        v_max: The highest of them. None: it follows the discounted returns.
     """
 
+    weights_depend_on: ClassVar[tuple[str, ...]] = ("v_min", "v_max")
+
     _: KW_ONLY
+    lr_floor: Fraction = 0.0
     target_every: Period = 500
     atoms: Atoms = 51
     v_min: float | None = None

@@ -17,11 +17,11 @@ from rlrun.core.record import Record
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree
 from rlrun.learners.off_policy import NStepTransition, OffPolicyLearner, count_update
 from rlrun.learners.optimizer import grad_norm
+from rlrun.learners.soft_policy import SoftPolicy
 from rlrun.networks import value_scale
 from rlrun.networks.heads import QNetwork
 from rlrun.networks.recurrent import ACTOR
 from rlrun.ops import choices, losses, targets
-from rlrun.ops.distributions import Categorical
 from rlrun.protocols import ActionKind, OutputKind
 
 TDError = Literal["joint", "per_head"]
@@ -46,13 +46,14 @@ class DQNLearner(OffPolicyLearner):
         huber_delta: Where a Huber loss turns linear. None: a squared loss.
         munchausen: The weight α of Munchausen targets (Vieillard et al. 2020), which add
             α τ log π(a | s) to the reward and bootstrap softly. True: 0.9. None or 0: plain ones.
-        munchausen_temperature: Their τ. With `normalize_value`, it is normalised.
+        munchausen_temperature: The τ of those targets. With `normalize_value`, it is normalised.
     """
 
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     output: ClassVar[OutputKind] = "values"
 
     _: KW_ONLY
+    lr_floor: Fraction = 0.02
     double: bool = True
     td_error: TDError = "joint"
     huber_delta: Positive | None = None
@@ -150,10 +151,9 @@ class DQNLearner(OffPolicyLearner):
             selector = self.expected_q(next_q)
         if self.munchausen is None:
             return self.td_target(transition, next_q, selector)
-        temperature = self.soft_temperature(target_params)
-        logits = selector / jnp.expand_dims(temperature, -1)
-        policy = Categorical.of(logits, self.spaces.legal(transition.next_obs))
-        bonus += transition.discount[:, None] * temperature * policy.entropy()
+        soft = self.soft_policy(target_params, key)
+        policy = soft.over(selector, transition.next_obs)
+        bonus += transition.discount[:, None] * soft.temperature * policy.entropy()
         return self.soft_td_target(transition, next_q, jnp.exp(policy.log_probs), bonus)
 
     def q_taken(self, params: PyTree, transition: NStepTransition, key: Key) -> Array:
@@ -189,33 +189,23 @@ class DQNLearner(OffPolicyLearner):
         """The spread of the values: one number or, where they differ in scale, `[dim]`."""
         return value_scale.std(params)
 
-    def soft_temperature(self, params: PyTree) -> Array | float:
-        """τ, in the env's units."""
-        return self.munchausen_temperature * self.value_unit(params)
+    def soft_policy(self, target_params: PyTree, key: Key) -> SoftPolicy:
+        def q_values(obs: Obs) -> Array:
+            return self.forward(target_params, obs, jax.random.split(key, 3)[0])
+
+        unit, weight = self.value_unit(target_params), self.munchausen
+        temperature = self.munchausen_temperature * unit
+        return SoftPolicy(
+            self.spaces, q_values, temperature, 0.0 if weight is None else weight, -unit
+        )
 
     def munchausen_bonus(
         self, target_params: PyTree, transition: NStepTransition, key: Key
     ) -> Array | float:
-        """`[batch, dim]`: α τ log π(a | s) and `bonus_between`. Without `munchausen`, 0."""
+        """`[batch, dim]`: what `munchausen` adds to the reward."""
         if self.munchausen is None:
             return 0.0
-        q = self.forward(target_params, transition.obs, jax.random.split(key, 3)[0])
-        legal, temperature = self.spaces.legal(transition.obs), self.soft_temperature(target_params)
-        floor = -self.value_unit(target_params)
-        bonus = targets.munchausen_bonus(q, transition.action, legal, temperature, floor)
-        return self.munchausen * bonus + self.bonus_between(target_params, transition, key)
-
-    def bonus_between(
-        self, target_params: PyTree, transition: NStepTransition, key: Key
-    ) -> Array | float:
-        """`[batch, dim]`: what the target network's soft policy earns within an n-step return."""
-        if (between := transition.between) is None:
-            return 0.0
-        q = self.forward(target_params, between.obs, jax.random.split(key, 3)[0])
-        legal, temperature = self.spaces.legal(between.obs), self.soft_temperature(target_params)
-        weight = 0.0 if self.munchausen is None else self.munchausen
-        bonus = targets.soft_bonus(q, legal, temperature, weight, -self.value_unit(target_params))
-        return between.discounted_sum(bonus)
+        return self.soft_policy(target_params, key).bonus(transition)
 
     def soft_td_target(
         self, transition: NStepTransition, next_q: Array, probs: Array, bonus: Array
@@ -247,7 +237,5 @@ class DQNLearner(OffPolicyLearner):
 
         updates = count_update(training.updates)
         target_params = self.update_target(training.target, params, step, updates)
-        feedback = feedback._replace(metrics={**feedback.metrics, "grad_norm": grad_norm(grads)})
-        return LearnerState(
-            params, DQNTraining(target_params, opt_state, updates=updates)
-        ), feedback
+        training = DQNTraining(target_params, opt_state, updates=updates)
+        return LearnerState(params, training), feedback.with_metrics(grad_norm=grad_norm(grads))

@@ -1,6 +1,6 @@
 """Independent Q-learning (Tampuu et al. 2017): a DQN for each agent and its reward. `algo=idqn`."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -39,7 +39,6 @@ class TeamDQNLearner(DQNLearner):
     """DQN whose heads come from each agent's own network. The base of IDQN, VDN and QMIX."""
 
     for_teams: ClassVar[bool] = True
-    has_own_returns: ClassVar[bool] = False
 
     @property
     def team(self) -> Team:
@@ -47,7 +46,7 @@ class TeamDQNLearner(DQNLearner):
 
     @property
     def network(self) -> Any:
-        return TeamNetwork(super().network, self.has_own_returns)
+        return TeamNetwork(super().network)
 
     def next_values(
         self, params: PyTree, target_params: PyTree, transition: NStepTransition, key: Key
@@ -60,9 +59,18 @@ class TeamDQNLearner(DQNLearner):
 
 @component
 class IDQNLearner(TeamDQNLearner):
-    """Each agent learns from its own actions, in its own scale. See `AgentTransition`."""
+    """Each agent learns from its own actions. See `AgentTransition`.
 
-    has_own_returns: ClassVar[bool] = True
+    Attributes:
+        agent_scales: Each agent's values have a scale of their own.
+    """
+
+    _: KW_ONLY
+    agent_scales: bool = True
+
+    @property
+    def network(self) -> Any:
+        return replace(super().network, own_scales=self.agent_scales)
 
     @property
     def window(self) -> int:
@@ -101,8 +109,8 @@ class IDQNLearner(TeamDQNLearner):
             for name in ("reward", "discount", "is_away", "sees_next")
         )
         next_values = self.next_values(params, target_params, transition, key)
-        known = reward + discount * jnp.where(sees_next, next_values, 0)
-        unknown = discount * ~sees_next
+        known: Array = reward + discount * jnp.where(sees_next, next_values, 0)
+        unknown: Array = discount * ~sees_next
         bonus = self.munchausen_bonus(target_params, transition, key)
         return known + unknown * teams.away_value(known, unknown, is_away) + bonus
 

@@ -11,12 +11,13 @@ from rlrun.core.component import component
 from rlrun.core.fields import Fraction, NonNegative, Period, Positive
 from rlrun.core.record import Record
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, Obs, PyTree
-from rlrun.learners.off_policy import NStepTransition
+from rlrun.learners.off_policy import NStepTransition, Tau
 from rlrun.learners.twin_critics import Critics, TwinCriticLearner
 from rlrun.networks import value_scale
 from rlrun.networks.heads import SquashedPolicyNetwork, ValueNetwork
 from rlrun.networks.recurrent import CRITIC
-from rlrun.ops import losses
+from rlrun.networks.team import for_each_agent
+from rlrun.ops import losses, teams
 from rlrun.ops.distributions import combined, separated
 from rlrun.protocols import ActionKind, DataKind, OutputKind
 
@@ -33,6 +34,7 @@ class IQLTraining(Record):
 class IQLLearner(TwinCriticLearner):
     """IQL. Its actor and its critics are SAC's, so `algo=sac init.from=RUN` goes on online.
 
+    Each agent of a team has an actor, and the critics value the team's reward and joint action.
     It also has the fields of `TwinCriticLearner`, `OffPolicyLearner` and `GradientLearner`.
 
     Attributes:
@@ -44,9 +46,12 @@ class IQLLearner(TwinCriticLearner):
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete", "continuous", "hybrid")
     reads: ClassVar[tuple[DataKind, ...]] = ("expert", "replay")
     output: ClassVar[OutputKind] = "distribution"
+    for_teams: ClassVar[str] = "also"
 
     _: KW_ONLY
+    lr_floor: Fraction = 0.05
     target_every: Period = 1
+    tau: Tau = 0.02
     expectile: Fraction = 0.8
     beta: NonNegative = 3.0
     max_weight: Positive = 100.0
@@ -54,8 +59,8 @@ class IQLLearner(TwinCriticLearner):
     # The networks.
 
     @property
-    def actor(self) -> SquashedPolicyNetwork:
-        return SquashedPolicyNetwork(self.model, self.spaces)
+    def actor(self) -> Any:
+        return for_each_agent(SquashedPolicyNetwork(self.model, self.spaces))
 
     @property
     def value_network(self) -> ValueNetwork:
@@ -96,7 +101,8 @@ class IQLLearner(TwinCriticLearner):
         categorical, squashed = separated(self.actor.forward(params, transition.obs, train=True))
         # Only the mean is squashed, since a logged action on a bound has no squashed density.
         gaussian = squashed and squashed.unsquashed._replace(mean=squashed.mode())
-        log_prob = combined(categorical, gaussian).log_prob(transition.action).sum(axis=-1)
+        log_probs = combined(categorical, gaussian).log_prob(transition.action)
+        log_prob = log_probs.sum(axis=-1, where=teams.acting_dims(self.spaces, transition.obs))
         weights = losses.advantage_weights(advantage, self.beta, self.max_weight)
         return -losses.importance_weighted_mean(weights * log_prob, weight)
 
@@ -129,6 +135,6 @@ class IQLLearner(TwinCriticLearner):
             training.critics, transition, target, batch.weight, step
         )
 
-        metrics = {**feedback.metrics, "value_loss": value_loss, "actor_loss": actor_loss}
+        feedback = feedback.with_metrics(value_loss=value_loss, actor_loss=actor_loss)
         training = IQLTraining(critics, opt_state, value, value_opt_state)
-        return LearnerState(params, training), feedback._replace(metrics=metrics)
+        return LearnerState(params, training), feedback

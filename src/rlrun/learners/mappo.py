@@ -13,10 +13,10 @@ from jax import Array
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.types import Batch, Feedback, Key, LearnerState, PyTree
-from rlrun.learners.ppo import PPOLearner
+from rlrun.learners.ppo import Minibatch, PPOLearner
 from rlrun.networks.recurrent import ACTOR, CRITIC
 from rlrun.networks.team import CENTRAL_CRITIC, TeamNetwork
-from rlrun.ops import teams
+from rlrun.ops import losses, teams
 from rlrun.spaces.team import Team
 
 
@@ -26,12 +26,14 @@ class TeamPPOLearner(PPOLearner):
 
     Attributes:
         central_critic: Each agent's critic also reads the global state, which makes it MAPPO.
+        agent_scales: Each agent's values and advantages have a scale of their own.
     """
 
     for_teams: ClassVar[bool] = True
 
     _: KW_ONLY
     central_critic: bool = False
+    agent_scales: bool = True
 
     @property
     def actor(self) -> Any:
@@ -42,7 +44,7 @@ class TeamPPOLearner(PPOLearner):
     def critic(self) -> Any:
         """The agents' critics, whose values are `[batch, agent]`."""
         name = CENTRAL_CRITIC if self.central_critic else CRITIC
-        return TeamNetwork(super().critic.clone(carry_name=name))
+        return TeamNetwork(super().critic.clone(carry_name=name), self.agent_scales)
 
     def network_params(self, state: LearnerState) -> dict[str, PyTree]:
         """For `model.memory`: the params of each network that keeps a carry."""
@@ -53,9 +55,15 @@ class TeamPPOLearner(PPOLearner):
         summed: Array = Team.of(self.spaces).sum_by_agent(per_dim)
         return summed
 
-    def standardize(self, advantage: Array, weight: Array) -> Array:
-        """Each agent's advantages apart."""
-        return jax.vmap(super().standardize, 1, 1)(advantage, weight)
+    def balanced(self, samples: Minibatch) -> Minibatch:
+        """With each agent's advantages standardised apart, unless its critic's units scale them.
+
+        Those are steadier: standardising makes much of the noise of an agent that has learnt all.
+        """
+        if self.normalize_value or not (self.agent_scales and self.normalize_advantage):
+            return samples
+        standardize = jax.vmap(losses.standardize, in_axes=1, out_axes=1)
+        return samples._replace(advantage=standardize(samples.advantage, samples.weight))
 
     def lambda_returns(self, batch: Batch, next_values: Array) -> Array:
         """`[batch, time, agent]`: from each agent's own rewards and ends."""

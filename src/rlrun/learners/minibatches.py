@@ -64,7 +64,7 @@ class MinibatchLearner(GradientLearner):
             The new state, and the metrics averaged over the gradient steps.
         """
         if sequence_length:
-            samples = trees.each(lambda x: x.reshape(-1, sequence_length, *x.shape[1:]), samples)
+            samples = trees.split_time(samples, sequence_length)
         count = len(jax.tree.leaves(samples)[0])
         minibatches = min(self.minibatches, count) if sequence_length else self.minibatches
         size = math.ceil(count / minibatches)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
+from typing import ClassVar
 
 import jax.numpy as jnp
 import optax
@@ -34,10 +35,13 @@ class GradientLearner:
         lr_restarts: The first and the last step of each further decay, as in an extended run.
         adam_eps: The ε of the optimisers `adam`, `adamw` and `rmsprop`.
         max_grad_norm: Gradients are scaled down to this global norm. None: never.
-        optimizer: `adam`, `adamw`, `rmsprop` or `sgd`; or a function that makes an Optax
-            transformation, and gets the scheduled rate as `learning_rate` or `lr` if it lacks that
-            argument; or a transformation, which keeps its own rate.
+        optimizer: `adam`, `adamw`, `rmsprop` or `sgd`, or with arguments, as in
+            `{_target_:adamw,weight_decay:0.01}` or `{_target_:optax.lion}`. A function that makes
+            an Optax transformation gets the scheduled rate as `learning_rate` or `lr`, if it lacks
+            that argument. A transformation keeps its own rate.
     """
+
+    weights_depend_on: ClassVar[tuple[str, ...]] = ("normalize_value",)
 
     _: KW_ONLY
     lr: NonNegative = 1e-3

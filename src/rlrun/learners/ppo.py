@@ -90,7 +90,6 @@ class PolicyGradientLearner(MinibatchLearner):
     needs_log_prob: ClassVar[bool] = True
 
     _: KW_ONLY
-    lr: NonNegative = 3e-4
     lr_floor: Fraction = 0.02
     adam_eps: Positive = 1e-5
     max_grad_norm: Positive | None = 0.5
@@ -118,16 +117,12 @@ class PolicyGradientLearner(MinibatchLearner):
         """The log-probability or the entropy of a whole action, from those of its dimensions."""
         return per_dim.sum(axis=-1)
 
-    def standardize(self, advantage: Array, weight: Array) -> Array:
-        """A minibatch's advantages, with a mean of 0 and a standard deviation of 1."""
-        return losses.standardize(advantage, weight)
-
     def policy_loss(self, params: PyTree, minibatch: Minibatch) -> tuple[Array, Metrics]:
         """The clipped surrogate loss minus the entropy bonus, and its metrics."""
         # Not in training mode, where batch norm would make the first ratio differ from 1.
         policy, advantage = self.forward(params, minibatch.obs), minibatch.advantage
         if self.normalize_advantage:
-            advantage = self.standardize(advantage, minibatch.weight)
+            advantage = losses.standardize(advantage, minibatch.weight)
         log_ratio = self.sum_dims(policy.log_prob(minibatch.action)) - minibatch.log_prob
         log_ratio = jnp.clip(log_ratio, -20, 20)  # The policy may be far from a replayed sample's.
         ratio = jnp.exp(log_ratio)
@@ -162,8 +157,11 @@ class PPOLearner(PolicyGradientLearner):
     reads: ClassVar[tuple[DataKind, ...]] = ("rollout", "replay")
 
     _: KW_ONLY
+    lr: NonNegative = 5e-4
+    epochs: Count = 8
+    minibatches: Count = 8
     window: Count = 1
-    gae_lambda: Fraction = 0.95
+    gae_lambda: Fraction = 0.8
     value_coef: NonNegative = 0.5
     critic_lr: NonNegative | None = None
     normalize_value: bool = True
@@ -234,6 +232,10 @@ class PPOLearner(PolicyGradientLearner):
         """`[batch, time]`: the steps that count in the loss."""
         return batch.valid
 
+    def balanced(self, samples: Minibatch) -> Minibatch:
+        """All the samples of a batch, as the minibatches are drawn from them."""
+        return samples
+
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
@@ -246,7 +248,7 @@ class PPOLearner(PolicyGradientLearner):
         samples = Minibatch.of(batch, advantages / unit, lambda_returns, valid, self.sum_dims)
         rates = self.learning_rates(state.params)
         state, metrics = self.run_epochs(
-            state, self.loss, samples, key, step, rates, batch.sequence_length
+            state, self.loss, self.balanced(samples), key, step, rates, batch.sequence_length
         )
         params = state.params | {
             "policy": self.actor.update_state(state.params["policy"], samples.obs),

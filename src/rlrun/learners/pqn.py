@@ -29,7 +29,13 @@ class Samples(Record):
 
 @component
 class PQNLearner(MinibatchLearner):
-    """The value of a whole action is the mean of its heads. `q_lambda` is the λ of Q(λ)."""
+    """The value of a whole action is the mean of its heads.
+
+    Attributes:
+        gamma: The discount.
+        q_lambda: The λ of Q(λ).
+        normalize_value: Learn values in units of their targets' running standard deviation.
+    """
 
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     reads: ClassVar[tuple[DataKind, ...]] = ("rollout",)

@@ -17,6 +17,10 @@ class QRDQNLearner(DQNLearner):
     """Each head gives `atoms` quantiles, and an action's quantiles are the mean of its heads'.
 
     The TD target is DQN's, applied to each quantile.
+
+    Attributes:
+        atoms: The quantiles of each head.
+        huber_delta: Where the loss turns linear.
     """
 
     _: KW_ONLY

@@ -4,7 +4,7 @@ With `critic_penalty=0` it is TD3+BC (Fujimoto and Gu 2021).
 """
 
 from dataclasses import KW_ONLY, replace
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +13,12 @@ from jax import Array
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
-from rlrun.core.fields import NonNegative
-from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, PyTree
-from rlrun.learners.off_policy import NStepTransition
+from rlrun.core.fields import Fraction, NonNegative
+from rlrun.core.types import Action, Batch, Feedback, Key, LearnerState, Obs, PyTree
+from rlrun.learners.off_policy import NStepTransition, Tau
 from rlrun.learners.td3 import TD3Learner, TD3Training
-from rlrun.ops import losses, returns
+from rlrun.networks.team import for_each_agent
+from rlrun.ops import losses, returns, teams
 from rlrun.protocols import DataKind
 
 LEAST_PENALTY = 0.01
@@ -41,19 +42,27 @@ class SarsaTransition(NStepTransition):
 
 @component
 class ReBRACLearner(TD3Learner):
-    """It also has the fields of `TD3Learner`. Both penalties are on a squared distance.
+    """It also has the fields of `TD3Learner`. Teams are learnt as in IQL.
 
     Attributes:
-        actor_penalty: Of the actor's action from the data's, beside Q in units of its mean size.
-            None: the higher, the better the data's actions can be predicted.
-        critic_penalty: Of the target's action from the data's next, in units of the mean reward.
+        actor_penalty: On the actor's squared distance from the data's action, beside Q in units of
+            its mean size. None: the higher, the better the data's actions can be predicted.
+        critic_penalty: On the squared distance of the target's action from the data's next, in
+            units of the mean reward. 0 is TD3+BC.
     """
 
     reads: ClassVar[tuple[DataKind, ...]] = ("expert", "replay")
+    for_teams: ClassVar[str] = "also"
 
     _: KW_ONLY
+    lr_floor: Fraction = 0.05
+    tau: Tau = 0.02
     actor_penalty: NonNegative | None = None
     critic_penalty: NonNegative = 0.01
+
+    @property
+    def actor(self) -> Any:
+        return for_each_agent(super().actor)
 
     @property
     def window(self) -> int:
@@ -76,10 +85,14 @@ class ReBRACLearner(TD3Learner):
             **vars(transition), next_action=batch.window.action[:, -1], has_next_action=goes_on
         )
 
+    def distance(self, obs: Obs, action: Action, other: Action) -> Array:
+        return ((action - other) ** 2).sum(axis=-1, where=teams.acting_dims(self.spaces, obs))
+
     def td_target(self, state: LearnerState, transition: NStepTransition, key: Key) -> Array:
         assert isinstance(transition, SarsaTransition)
         action = self.target_action(state, transition, key)
-        distance = transition.has_next_action * _distance(action, transition.next_action)
+        distance = self.distance(transition.next_obs, action, transition.next_action)
+        distance *= transition.has_next_action
         penalty = self.critic_penalty * jnp.abs(transition.reward).mean() * distance
         return super().td_target(state, transition, key) - transition.discount * penalty
 
@@ -90,7 +103,7 @@ class ReBRACLearner(TD3Learner):
         q = self.pessimistic(self.q_values(critics, transition.obs, action))
         size = jax.lax.stop_gradient(jnp.abs(q).mean()) + 1e-30
         assert self.actor_penalty is not None
-        penalty = self.actor_penalty * _distance(action, transition.action)
+        penalty = self.actor_penalty * self.distance(transition.obs, action, transition.action)
         return losses.importance_weighted_mean(penalty - q / size, weight)
 
     def learn_clone(
@@ -100,12 +113,12 @@ class ReBRACLearner(TD3Learner):
 
         def loss(params: PyTree) -> tuple[Array, Array]:
             error = self.actor.forward(params, transition.obs, train=True) - transition.action
-            return (error**2).mean(), jnp.abs(error).mean()
+            acts = teams.acting_dims(self.spaces, transition.obs)
+            return (error**2).mean(where=acts), jnp.abs(error).mean(where=acts)
 
         grads, spread = jax.grad(loss, has_aux=True, allow_int=True)(clone.params)
-        return LearnerState(
-            *self.apply_gradients(clone.params, clone.training, grads, step)
-        ), spread
+        params, opt_state = self.apply_gradients(clone.params, clone.training, grads, step)
+        return LearnerState(params, opt_state), spread
 
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
@@ -118,7 +131,7 @@ class ReBRACLearner(TD3Learner):
             replace(self, actor_penalty=cast(float, penalty)), state, batch, key, step
         )
         state = state._replace(training=ReBRACTraining(**vars(state.training), clone=clone))
-        return state, feedback._replace(metrics={**feedback.metrics, "actor_penalty": penalty})
+        return state, feedback.with_metrics(actor_penalty=penalty)
 
 
 def penalty_for(spread: Array) -> Array:
@@ -128,7 +141,3 @@ def penalty_for(spread: Array) -> Array:
     expert's data the penalty rises until the actor clones.
     """
     return LEAST_PENALTY * jnp.clip(BROAD_SPREAD / spread, 1, 50) ** 3
-
-
-def _distance(action: Action, other: Action) -> Array:
-    return ((action - other) ** 2).sum(axis=-1)

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import KW_ONLY, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -61,8 +61,8 @@ class ReinforceLearner(PolicyGradientLearner):
     """PPO's actor with no critic. It trains on an episode in the iteration in which that ends.
 
     Attributes:
-        window: The rollout keeps this many earlier steps.
-        long_episodes: Keep the gradients of still earlier ones until their episode ends.
+        window: The earlier steps of each env that are kept whole until their episode ends.
+        long_episodes: Keep the gradients of steps before the `window`, and do not drop them.
         rollout: The steps per env in one iteration.
         env_count: The envs that step in parallel.
     """
@@ -148,7 +148,7 @@ class ReinforceLearner(PolicyGradientLearner):
             params, minibatch._replace(advantage=advantage)
         )
 
-        def surrogate(weights: Array, scores: Array) -> Array:
+        def surrogate(weights: Array, scores: Array) -> Any:
             change = weights - jax.lax.stop_gradient(weights)
             return (change * (scores[1] - mean * scores[0]) / (std * count)).sum()
 

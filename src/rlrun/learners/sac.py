@@ -70,10 +70,10 @@ class SACLearner(TwinCriticLearner):
     It also has the fields of `TwinCriticLearner`, `OffPolicyLearner` and `GradientLearner`.
 
     Attributes:
-        initial_alpha: The first temperature. None: a share of the first rewards' spread.
+        initial_alpha: The first temperature. None: 0.3 times the spread of the first rewards.
         tune_alpha: Move the temperature so that the entropy approaches `target_entropy`.
-        target_entropy: Per continuous action dimension.
-        target_entropy_share: For choices, the target as a share of the most that they can have.
+        target_entropy: The entropy that is aimed at, for each continuous action dimension.
+        target_entropy_share: For choices, the entropy aimed at, as a share of the most possible.
         alpha_lr: The temperature's learning rate. None: `lr`.
         policy_delay: The updates of the critics for each update of the actor and the temperature.
     """
@@ -286,5 +286,4 @@ class SACLearner(TwinCriticLearner):
             return self.learn_actor(state, transition, batch.weight, actor_key, step)
 
         state, metrics = delayed(self.policy_delay, critics.updates, learn_actor, state)
-        metrics = {**feedback.metrics, **metrics, "alpha": jnp.exp(log_alpha).mean()}
-        return state, feedback._replace(metrics=metrics)
+        return state, feedback.with_metrics(**metrics, alpha=jnp.exp(log_alpha).mean())

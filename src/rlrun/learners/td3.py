@@ -125,6 +125,6 @@ class TD3Learner(TwinCriticLearner):
         (params, opt_state), metrics = delayed(
             self.policy_delay, critics.updates, learn_actor, (state.params, training.opt_state)
         )
-        feedback = feedback._replace(metrics={**feedback.metrics, **metrics})
+        feedback = feedback.with_metrics(**metrics)
         target_actor = self.update_target(training.target, params, step, critics.updates)
         return LearnerState(params, TD3Training(critics, opt_state, target_actor)), feedback

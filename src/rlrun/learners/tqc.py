@@ -28,7 +28,7 @@ class TQCLearner(SACLearner):
 
     Attributes:
         critics: How many critics there are.
-        atoms: The quantiles of each.
+        atoms: The quantiles of each critic.
         dropped_atoms: How many of the highest quantiles the target drops, for each critic.
         huber_delta: Where the loss turns linear.
     """

@@ -45,9 +45,9 @@ class TwinCriticLearner(OffPolicyLearner):
     """
 
     actions: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
+    weights_depend_on: ClassVar[tuple[str, ...]] = ("normalize_value", "critic_hidden")
 
     _: KW_ONLY
-    lr: NonNegative = 3e-4
     target_unit: Literal["steps", "updates"] = "updates"
     tau: Tau = 0.005
     critic_lr: NonNegative | None = None
@@ -178,7 +178,7 @@ class TwinCriticLearner(OffPolicyLearner):
         params, opt_state = self.apply_gradients(
             critics.params, critics.opt_state, grads, step, self.critic_lr
         )
-        feedback = feedback._replace(metrics={**feedback.metrics, "grad_norm": grad_norm(grads)})
+        feedback = feedback.with_metrics(grad_norm=grad_norm(grads))
         return Critics(params, critics.target, opt_state, count_update(critics.updates)), feedback
 
 

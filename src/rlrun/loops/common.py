@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import jax.numpy as jnp
 from jax import Array
 
-from rlrun.agent import Actor, Agent, AgentState
+from rlrun.actor import Deployed
+from rlrun.agent import Agent, AgentState
 from rlrun.core.streams import Stream
 from rlrun.core.types import Decision, Metrics, Obs, Outcome, PyTree, Transition
 from rlrun.loops.reports import Reports, find_faults
@@ -31,7 +32,7 @@ class Loop(Protocol):
     def take_reports(self) -> list[Reports]:
         """For each run, what happened since the last call, also if `advance` raised."""
 
-    def actors(self) -> list[Actor]: ...
+    def deployed(self) -> list[Deployed]: ...
 
     def snapshot(self, run: int) -> dict[str, Any]:
         """One run's whole state. Its arrays are only valid until the next `advance`."""
@@ -47,9 +48,9 @@ class TrainState(NamedTuple):
     lengths: Array
 
 
-def init_train_state(agent: Agent, seed: Array) -> TrainState:
+def init_train_state(agent: Agent, seed: Array, dataset: Transition | None = None) -> TrainState:
     returns, lengths = jnp.zeros(agent.num_envs), jnp.zeros(agent.num_envs, jnp.int32)
-    return TrainState(agent.init(Stream.MODEL.key(seed)), returns, lengths)
+    return TrainState(agent.init(Stream.MODEL.key(seed), dataset), returns, lengths)
 
 
 def record_step(

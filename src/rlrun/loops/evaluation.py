@@ -6,7 +6,7 @@ Taking the first episodes to finish among envs that reset themselves would favou
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,13 +14,14 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from rlrun.agent import Actor, Agent
+from rlrun.actor import Carry, Deployed
+from rlrun.agent import Agent
 from rlrun.core import info, trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError
 from rlrun.core.metrics import FAULTS
 from rlrun.core.streams import Stream
-from rlrun.core.types import Action, Key, Memory, Metrics, Obs, Outcome, PyTree
+from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.jax.as_gymnasium import episode_key, episode_seed
 from rlrun.envs.jax.vector import EnvState
 from rlrun.envs.python.manager import PythonEnv
@@ -30,14 +31,13 @@ from rlrun.loops.jax_loop import RunSpec
 from rlrun.loops.records import read_obs, read_outcome
 from rlrun.loops.reports import find_faults
 from rlrun.loops.run_batch import RunBatch
+from rlrun.loops.sources import EnvSource
 from rlrun.ops import control
 from rlrun.spaces.signature import Spaces
 
-Act = Callable[[Obs, Any], tuple[Any, Memory | None]]
-"""From observations, and a number that differs at each call, to the actions and the next memory.
-
-An episode's first observation may come without a memory.
-"""
+Act = Callable[[Carry, Obs, Any, Any], tuple[Any, Carry]]
+"""From a carry, observations, the last rewards and a number that differs at each call, to the
+actions and the next carry. An episode may start with a carry of None."""
 
 Dims = tuple[bool, ...]
 """For each dimension of the action, whether it is drawn at random. Empty: none is."""
@@ -59,25 +59,21 @@ class EvalPolicy(NamedTuple):
 
     settings: EvalSettings
     agent: Agent
-    actor: Actor
+    deployed: Deployed
     seed: Any
     step: Step
 
     @jax.jit
-    def act(self, obs: Obs, draw: Any) -> tuple[Action, Memory | None]:
-        count = len(jax.tree.leaves(obs.value)[0])
-        obs = obs._replace(memory=obs.memory or self.agent.first_memory(count))
-        if self.settings.deterministic:
-            action = self.agent.predict(self.actor, obs)
-        else:
-            action = self.agent.sample(self.actor, obs, self.key(draw), self.step).action
-        return action, self.agent.remember(self.actor, obs, action)
+    def act(self, carry: Carry, obs: Obs, reward: Array, draw: Any) -> tuple[Action, Carry]:
+        carry = self.agent.with_reward(carry or self.agent.initial_carry(obs.count), reward)
+        key = None if self.settings.deterministic else self.key(draw)
+        return self.agent.step(self.deployed, carry, obs, key, self.step)
 
     def key(self, draw: Any) -> Key:
         return jax.random.fold_in(Stream.EVAL_ACT.key(self.seed), draw)
 
 
-def random_policy(spaces: Spaces, episodes: Sequence[Episode]) -> Act:
+def random_policy(spaces: Spaces, episodes: Sequence[Episode]) -> Callable[[Obs], Any]:
     """Uniformly random legal actions for Python envs, which need no compiling."""
     generators = [np.random.default_rng([each.seed, Stream.EVAL_ACT]) for each in episodes]
     dtype = spaces.blank_action().dtype
@@ -85,21 +81,24 @@ def random_policy(spaces: Spaces, episodes: Sequence[Episode]) -> Act:
     def noise(*shape: int) -> Any:
         return np.stack([generator.uniform(-1, 1, shape) for generator in generators])
 
-    def act(obs: Obs, draw: Any) -> Any:
+    def act(obs: Obs) -> Any:
         parts = [noise(spaces.box_dims)]
         if spaces.discrete_dims:
-            parts.insert(
-                0, np.where(spaces.legal(obs), noise(*spaces.choices.shape), -2).argmax(-1)
-            )
-        return np.hstack(parts).astype(dtype), None
+            scores = np.where(spaces.legal(obs), noise(*spaces.choices.shape), -2)
+            parts.insert(0, scores.argmax(-1))
+        return np.hstack(parts).astype(dtype)
 
     return act
 
 
-def partly_random(act: Act, random: Act, dims: Dims) -> Act:
-    def mixed(obs: Obs, draw: Any) -> tuple[Any, Memory | None]:
-        action, memory = act(obs, draw)
-        return np.where(dims, random(obs, draw)[0], action), memory
+def without_carry(policy: Callable[[Obs], Any]) -> Act:
+    return lambda carry, obs, reward, draw: (policy(obs), carry)
+
+
+def partly_random(act: Act, random: Callable[[Obs], Any], dims: Dims) -> Act:
+    def mixed(carry: Carry, obs: Obs, reward: Any, draw: Any) -> tuple[Any, Carry]:
+        action, carry = act(carry, obs, reward, draw)
+        return np.where(dims, random(obs), action), carry
 
     return mixed
 
@@ -151,6 +150,12 @@ class _EvalState(NamedTuple):
     envs: PyTree
     obs: Obs
     stats: EpisodeStats
+    carry: Carry
+    reward: Any
+
+    @staticmethod
+    def start(envs: PyTree, obs: Obs, stats: EpisodeStats, carry: Carry = None) -> "_EvalState":
+        return _EvalState(np.int64(0), envs, obs, stats, carry, np.zeros_like(stats.returns))
 
 
 def _run_episodes(
@@ -167,39 +172,43 @@ def _run_episodes(
         return (state.time < max_steps) & state.stats.running.any()
 
     def step(state: _EvalState) -> _EvalState:
-        action, memory = act(state.obs, (first_draw + state.time).astype(np.uint32))
+        draw = (first_draw + state.time).astype(np.uint32)
+        action, carry = act(state.carry, state.obs, state.reward, draw)
         envs, obs, outcome = step_envs(state.envs, action, state.time)
-        obs = obs._replace(memory=memory and memory.with_reward(outcome.reward))
-        stats = state.stats.add(state.obs._replace(memory=None), outcome)
-        return _EvalState(state.time + 1, envs, obs, stats)
+        stats = state.stats.add(state.obs, outcome)
+        return _EvalState(state.time + 1, envs, obs, stats, carry, outcome.reward)
 
     return while_loop(keep_going, step, start).stats
 
 
 def play_jax_envs(
-    settings: EvalSettings, step: Step, at_random: Array, run: RunSpec, actor: Actor, seeds: Array
+    settings: EvalSettings,
+    step: Step,
+    at_random: Array,
+    run: RunSpec,
+    deployed: Deployed,
+    seeds: Array,
 ) -> EpisodeStats:
     """All the episodes at once, within a compiled program. Each has one of the `seeds`."""
-    keys_at = jax.vmap(episode_key, (0, None))
+    env, keys_at = cast(EnvSource, run.source).env, jax.vmap(episode_key, (0, None))
 
     def step_envs(envs: EnvState, action: Action, time: Array) -> tuple[EnvState, Obs, Outcome]:
         # An env goes on from a fresh start once it has ended, as it may not step past its end.
-        envs, outcome = jax.vmap(run.env.step_one)(envs, action, keys_at(seeds, time + 1))
+        envs, outcome = jax.vmap(env.step_one)(envs, action, keys_at(seeds, time + 1))
         envs = trees.select_rows(outcome.terminated | outcome.truncated, first, envs)
         return envs, envs.obs, outcome
 
-    envs = first = jax.vmap(run.env.reset_one)(keys_at(seeds, 0))
+    envs = first = jax.vmap(env.reset_one)(keys_at(seeds, 0))
     stats = EpisodeStats.start(np.ones(settings.episodes, bool))
-    stats = stats._replace(info=jax_info.blank(run.env, settings.episodes))
-    policy = EvalPolicy(settings, run.agent, actor, run.seed, step)
+    stats = stats._replace(info=jax_info.blank(env, settings.episodes))
+    policy = EvalPolicy(settings, run.agent, deployed, run.seed, step)
 
-    def act(obs: Obs, draw: Array) -> tuple[Action, Memory | None]:
+    def act(carry: Carry, obs: Obs, reward: Array, draw: Array) -> tuple[Action, Carry]:
         random = run.agent.at_random(obs, jax.random.fold_in(policy.key(draw), seeds[0])).action
-        action, memory = policy.act(obs, draw)
-        return jnp.where(at_random, random, action), memory
+        action, carry = policy.act(carry, obs, reward, draw)
+        return jnp.where(at_random, random, action), carry
 
-    obs = envs.obs._replace(memory=run.agent.first_memory(settings.episodes))
-    start = _EvalState(jnp.int32(0), envs, obs, stats)
+    start = _EvalState.start(envs, envs.obs, stats, run.agent.initial_carry(settings.episodes))
     return _run_episodes(act, settings.max_steps, start, step_envs, control.while_loop)
 
 
@@ -224,9 +233,7 @@ def play_python_envs(
     records = envs.start({env: Start(each, autoreset=False) for env, each in enumerate(episodes)})
     on_step(None)
     counted = np.array([episode.number < settings.episodes for episode in episodes])
-    start = _EvalState(
-        np.int64(0), None, read_obs(envs.spaces, records), EpisodeStats.start(counted)
-    )
+    start = _EvalState.start(None, read_obs(envs.spaces, records), EpisodeStats.start(counted))
     first_draw = episodes[0].number * settings.max_steps
     stats: EpisodeStats = jax.device_get(
         _run_episodes(act, settings.max_steps, start, step_envs, while_loop, first_draw)
@@ -241,7 +248,11 @@ def eval_episode(seed: int, series: int, number: int) -> Episode:
 
 class Evaluator(Protocol):
     def __call__(
-        self, actors: Sequence[Actor], step: int, at_random: bool = False, random_dims: Dims = ()
+        self,
+        deployed: Sequence[Deployed],
+        step: int,
+        at_random: bool = False,
+        random_dims: Dims = (),
     ) -> list[EpisodeStats]:
         """One evaluation for each run of a batch. For random play, `step` is the series."""
 
@@ -249,25 +260,29 @@ class Evaluator(Protocol):
 
 
 class JaxEvaluator:
-    """It takes the shapes of an `actor` at the start, so that it compiles while the runs train."""
+    """It takes the shapes of `deployed` at the start, and compiles while the runs train."""
 
     def __init__(
-        self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings, actor: Actor
+        self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings, deployed: Deployed
     ) -> None:
         self.batch, self.runs, self.settings = batch, batch.stack(runs), settings
         self.no_dims = np.zeros(runs[0].agent.spaces.action_dims, bool)
         self.run_seeds = [int(run.seed) for run in runs]
         self.seeds = self._seeds_of(0)
-        shapes = batch.stacked_shapes(actor)
+        shapes = batch.stacked_shapes(deployed)
         examples = (settings, Step.at(0), self.no_dims, self.runs, shapes, self.seeds)
         self.program = batch.compile(play_jax_envs, *examples, shared=3, digest=runs[0].digest())
 
     def __call__(
-        self, actors: Sequence[Actor], step: int, at_random: bool = False, random_dims: Dims = ()
+        self,
+        deployed: Sequence[Deployed],
+        step: int,
+        at_random: bool = False,
+        random_dims: Dims = (),
     ) -> list[EpisodeStats]:
         shared = (self.settings, Step.at(step), self.no_dims | (random_dims or at_random))
         seeds = self._seeds_of(step) if at_random else self.seeds
-        stats = self.program(*shared, self.runs, self.batch.stack(actors), seeds)
+        stats = self.program(*shared, self.runs, self.batch.stack(deployed), seeds)
         return self.batch.split(jax.device_get(stats))
 
     def close(self) -> None:
@@ -301,7 +316,11 @@ class PythonEvaluator:
         self.envs: VectorEnv | None = None
 
     def __call__(
-        self, actors: Sequence[Actor], step: int, at_random: bool = False, random_dims: Dims = ()
+        self,
+        deployed: Sequence[Deployed],
+        step: int,
+        at_random: bool = False,
+        random_dims: Dims = (),
     ) -> list[EpisodeStats]:
         try:
             envs = self.envs = self.envs or self.env.open(self.num_envs)
@@ -312,14 +331,15 @@ class PythonEvaluator:
                 error.trace,
             ) from None
         policy = jax.device_put(
-            EvalPolicy(self.settings, self.agent, actors[0], np.uint32(self.seed), Step.at(step))
+            EvalPolicy(self.settings, self.agent, deployed[0], np.uint32(self.seed), Step.at(step))
         )
         count, series, rounds = self.settings.episodes, step if at_random else 0, []
         for first in range(0, count, self.num_envs):
             episodes = [eval_episode(self.seed, series, first + n) for n in range(self.num_envs)]
-            act = random_policy(envs.spaces, episodes) if at_random else policy.act
+            random = random_policy(envs.spaces, episodes)
+            act = without_carry(random) if at_random else policy.act
             if random_dims:
-                act = partly_random(act, random_policy(envs.spaces, episodes), random_dims)
+                act = partly_random(act, random, random_dims)
             rounds.append(
                 play_python_envs(self.settings, act, envs, episodes, lambda _: self.heartbeat())
             )

@@ -10,18 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rlrun.agent import Actor, Agent
+from rlrun.actor import Deployed
+from rlrun.agent import Agent
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.metrics import FAULTS
 from rlrun.core.packing import Packed
 from rlrun.core.streams import Stream
 from rlrun.core.types import Key, Metrics
-from rlrun.envs.jax.vector import EnvState, JaxVectorEnv
-from rlrun.loops import jax_info
-from rlrun.loops.common import PAUSE_EVERY_S, Restore, TrainState, init_train_state, record_step
+from rlrun.loops.common import PAUSE_EVERY_S, Restore
 from rlrun.loops.reports import Reports, pack_metrics
 from rlrun.loops.run_batch import RunBatch
+from rlrun.loops.sources import Source, State
 from rlrun.ops import sharding
 from rlrun.system import cache
 
@@ -33,21 +33,11 @@ class RunSpec(NamedTuple):
     """What may differ between the runs of a batch."""
 
     agent: Agent
-    env: JaxVectorEnv
+    source: Source
     seed: Any
 
     def digest(self) -> str | None:
-        """What lets the cache keep a program whose only foreign code is the env."""
-        if cache.is_own_code(self.env) or not cache.is_own_code(self.agent):
-            return None
-        return cache.digest_of(JaxVectorEnv.reset_and_step, self.env, np.uint32(0))
-
-
-class State(NamedTuple):
-    training: TrainState
-    envs: EnvState
-    info: Metrics
-    """The totals of each env's episode so far."""
+        return self.source.digest() if cache.is_own_code(self.agent) else None
 
 
 @jax.tree_util.register_static
@@ -65,9 +55,7 @@ class Chunk:
 
 
 def initial_state(run: RunSpec) -> State:
-    count = run.agent.num_envs
-    envs = run.env.reset(Stream.FIRST_RESET.key(run.seed), count, Step.at(0))
-    return State(init_train_state(run.agent, run.seed), envs, jax_info.blank(run.env, count))
+    return run.source.begin(run.agent, run.seed)
 
 
 def train_chunk(
@@ -84,13 +72,7 @@ def train_chunk(
     keys = jax.vmap(keys_at)(jnp.arange(chunk.iterations * agent.rollout))
 
     def collect(state: State, time: Array) -> tuple[State, Metrics]:
-        obs, step = state.envs.obs, start.after(time * agent.num_envs)
-        decision = agent.act(state.training.agent, obs, keys[time, 0], step)
-        end = step.after(agent.num_envs)
-        envs, outcome = run.env.step(state.envs, decision.action, keys[time, 1], end)
-        training, report = record_step(agent, state.training, obs, decision, outcome)
-        info, ended_info = jax_info.record_step(state.info, outcome)
-        return State(training, sharding.shard(envs), info), report | ended_info
+        return run.source.collect(agent, state, keys[time], start.after(time * agent.num_envs))
 
     @jax.jit  # Traced once, for its shapes and for the loop.
     def iterate(state: State, index: Array) -> tuple[State, Packed]:
@@ -165,8 +147,8 @@ class JaxLoop:
     def take_reports(self) -> list[Reports]:
         return self.reports
 
-    def actors(self) -> list[Actor]:
-        return self.batch.split(self.state.training.agent.actor)
+    def deployed(self) -> list[Deployed]:
+        return self.batch.split(self.state.training.agent.deployed)
 
     def snapshot(self, run: int) -> dict[str, Any]:
         self.states = self.states or self.batch.split(self.state)
@@ -188,7 +170,7 @@ class JaxLoop:
         longest = min(max(FIXED_CHUNK_STEPS // self.agent.rollout, 1), self._most_iterations)
         chunks = [Chunk(length, learns=True) for length in dict.fromkeys((longest, 1))]
         warms_up = not self.agent.learns_at(self.step + self.report_steps)
-        return chunks + [Chunk(1, learns=False)] * warms_up
+        return chunks + ([Chunk(1, learns=False)] if warms_up else [])
 
     def _run(self, count: int) -> None:
         self.states = []  # A view of the state would keep it from being donated.

@@ -12,7 +12,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from rlrun.agent import Actor, Agent
+from rlrun.actor import Deployed
+from rlrun.agent import Agent
 from rlrun.core import info
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError
@@ -27,6 +28,7 @@ from rlrun.loops.python_steps import PackedStep, State
 from rlrun.loops.records import as_bytes, read_obs, read_outcome
 from rlrun.loops.reports import Reports
 from rlrun.loops.run_batch import RunBatch
+from rlrun.recurrence import to_store
 from rlrun.system import callback
 from rlrun.system.cache import cached_shapes
 from rlrun.system.program import Program
@@ -120,8 +122,8 @@ class PythonLoop:
         reports, self.reports = self.reports, []
         return reports
 
-    def actors(self) -> list[Actor]:
-        return [self._state().training.agent.actor]
+    def deployed(self) -> list[Deployed]:
+        return [self._state().training.agent.deployed]
 
     def snapshot(self, run: int) -> dict[str, Any]:
         state = self._state()
@@ -170,7 +172,7 @@ class PythonLoop:
         clock, state = self.layouts[1].to_host(self.carry)
         buffer.reprioritize(state.training.agent.buffer)
         step = Transition.of(state.obs, state.decision, outcome)
-        stored = self.agent.to_store(step, state.training.agent.memory)
+        stored = to_store(step, state.training.agent.memory)
         staged = buffer.add_and_draw(stored, self.step)
         if staged is not None:
             carry = self.layouts[1].pack((clock, _with_buffer(state, staged)), np)
@@ -196,8 +198,8 @@ class PythonLoop:
     def _compile(self, function: Any, begin: Program) -> Programs:
         carry = jax.eval_shape(self.layouts[1].pack, (Step.at(0), begin.results))
         examples: list[Any] = [self.constants, carry]
-        examples += [as_bytes(self.envs.records)] * (function is not steps.learn)
-        examples += [np.int32(0)] * self.in_loop
+        examples += [as_bytes(self.envs.records)] if function is not steps.learn else []
+        examples += [np.int32(0)] if self.in_loop else []
         method = PackedStep.looped if self.in_loop else PackedStep.once
         decides = self.batch.on_cpu or function is steps.store_and_act
         variants = [

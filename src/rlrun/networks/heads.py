@@ -12,11 +12,11 @@ from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.core.types import Action, Key, Obs, PyTree
 from rlrun.networks import value_scale
-from rlrun.networks.network import Network
-from rlrun.networks.recurrent import ACTOR, CORE, CRITIC, Core, blank_memory, has_memory
+from rlrun.networks.network import as_network
+from rlrun.networks.recurrent import ACTOR, CORE, CRITIC, Core, blank_memory, initial_carry
 from rlrun.networks.state import STATE_KEY, ModelState
 from rlrun.ops.distributions import Categorical, Gaussian, SquashedGaussian, combined
-from rlrun.protocols import HasDueling, Model
+from rlrun.protocols import Model
 from rlrun.spaces.signature import Spaces
 
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -47,9 +47,9 @@ class Head(nn.Module):
             *inputs: An example, with no batch axis, of each input after the observation.
         """
         obs, *more = trees.repeat((self.spaces.blank_obs(), *inputs), 1)
-        if has_memory(self.model):
-            memory = blank_memory(cast(Network, self.model), self.spaces, (self.carry_name,), 1)
-            obs = obs._replace(memory=memory)
+        if (model := as_network(self.model)).remembers:
+            carry = {self.carry_name: initial_carry(model, 1)}
+            obs = obs._replace(memory=blank_memory(model, self.spaces, carry, 1))
         variables = dict(self.init(key, obs, *more))
         params = variables.pop("params")
         if self.normalize_value:
@@ -94,7 +94,9 @@ class Head(nn.Module):
         return self.apply({"params": weights, **state}, *inputs, rngs=rngs, mutable=mutable)
 
     @nn.nowrap
-    def embed(self, obs: Obs | list[Obs], *extra: Array | None, model: Any = None) -> Array:
+    def embed(
+        self, obs: Obs | list[Obs], *extra: Array | None, model: Model | None = None
+    ) -> Array:
         """`[batch, features]`: the torso's output, with the model's memory if it has one.
 
         Args:
@@ -102,14 +104,15 @@ class Head(nn.Module):
             *extra: `[batch, n]`: a further input, such as a critic's action. It is not remembered.
             model: In place of this network's own.
         """
-        model, batches = model or self.model, obs if isinstance(obs, list) else [obs]
-        if not has_memory(model):
+        model = as_network(model or self.model)
+        batches = obs if isinstance(obs, list) else [obs]
+        if not model.remembers:
             value = trees.each(_joined, *(each.value for each in batches))
             return cast(Array, model.torso(self.spaces)(value, *extra))
         core = Core(model, self.spaces, self.carry_name, name=CORE)
         features = _joined(*(core(each)[0] for each in batches))
         parts = [features, *(part for part in extra if part is not None)]
-        return cast(Array, model.after_memory(jnp.concatenate(parts, axis=-1)))
+        return model.trunk(jnp.concatenate(parts, axis=-1))
 
     @nn.nowrap
     def layer(self, features: Array, shape: tuple[int, ...], name: str, gain: float = 1.0) -> Array:
@@ -141,15 +144,14 @@ class QNetwork(Head):
 
     @nn.compact
     def __call__(self, obs: Obs) -> Array:
-        choices = self.spaces.choices
-        model = self.model
-        if isinstance(model, Network) and model.dueling and model.dueling_streams and model.hidden:
+        choices, model = self.spaces.choices, as_network(self.model)
+        if model.dueling and model.dueling_streams and model.hidden:
             shared = model.before_streams()
             state_features, features = model.streams(self.embed(obs, model=shared))
         else:
             state_features = features = self.embed(obs)
         values = self.layer(features, (*choices.shape, *self.atoms), "choices")
-        if not (isinstance(self.model, HasDueling) and self.model.dueling):
+        if not model.dueling:
             return values
         # Wang et al. 2016, with one state value for all dimensions as in Tavakoli et al. 2018.
         real = choices.reshape(choices.shape + (1,) * len(self.atoms))
@@ -237,7 +239,7 @@ class NextCarry(Head):
 
     @nn.compact
     def __call__(self, obs: Obs) -> PyTree:
-        return Core(cast(Network, self.model), self.spaces, self.carry_name, name=CORE)(obs)[1]
+        return Core(as_network(self.model), self.spaces, self.carry_name, name=CORE)(obs)[1]
 
 
 def _joined(*batches: Array) -> Array:

@@ -42,7 +42,7 @@ def action_vector(spaces: Spaces, action: Array) -> Array:
     """A batch of actions as inputs: choices as one-hot, and floats as the env gets them."""
     chosen, floats = spaces.split(action)
     parts = [one_hot(spaces.action.sizes, chosen)] if spaces.discrete_dims else []
-    return jnp.concatenate(parts + [jnp.clip(floats, -1, 1)] * bool(spaces.box), axis=-1)
+    return jnp.concatenate(parts + ([jnp.clip(floats, -1, 1)] if spaces.box else []), axis=-1)
 
 
 def image(space: Box, batch: Array) -> Array:

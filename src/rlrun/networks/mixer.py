@@ -7,7 +7,7 @@ from jax import Array
 from rlrun.core.types import Obs
 from rlrun.networks.heads import Head
 from rlrun.networks.kernels.dense import dense
-from rlrun.networks.network import Network
+from rlrun.networks.network import as_network
 from rlrun.networks.value_scale import INITIAL_GAIN
 
 
@@ -25,9 +25,8 @@ class Mixer(Head):
 
     @nn.compact
     def __call__(self, obs: Obs, values: Array) -> Array:
-        model, (count, agents) = self.model, values.shape
-        encoder = model.encoder if isinstance(model, Network) else model.torso
-        state = encoder(self.spaces)(obs.value)
+        count, agents = values.shape
+        state = as_network(self.model).encoder(self.spaces)(obs.value)
 
         def hypernetwork(outputs: int, gain: float = 1.0) -> Array:
             hidden = nn.relu(nn.Dense(2 * self.width, dot_general=dense)(state))

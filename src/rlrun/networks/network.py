@@ -1,6 +1,9 @@
-"""The neural torso: convolutions for images, the parts of an observation joined, then an MLP."""
+"""The default model: an encoder for each array of the observation, any memory, and a trunk.
 
-from dataclasses import field, replace
+The encoders and the trunk together are the torso. A learner puts its heads on top of that.
+"""
+
+from dataclasses import KW_ONLY, replace
 from typing import Annotated, Literal
 
 import flax.linen as nn
@@ -14,10 +17,11 @@ from rlrun.core.fields import Count
 from rlrun.core.types import PyTree
 from rlrun.networks import inputs
 from rlrun.networks.batch_norm import BatchRenorm
-from rlrun.networks.cells import Cell
+from rlrun.networks.cells import Cell, cell_class
 from rlrun.networks.kernels.convolution import convolve
 from rlrun.networks.kernels.dense import dense
 from rlrun.networks.noisy import NoisyDense
+from rlrun.protocols import Model
 from rlrun.spaces.kinds import Box
 from rlrun.spaces.signature import Leaf, Spaces
 
@@ -53,7 +57,7 @@ class Network:
             the convolutions and the MLP, which reads the observation and the cell's output.
         memory_size: The cell's width.
         previous_action: The cell also reads the previous action.
-        previous_reward: The cell also reads the previous reward.
+        previous_reward: The cell also reads the previous reward, which a loaded agent must be told.
         share: Agents of a team with equal spaces share a network, which is told who acts.
         batch_norm: Apply batch renormalisation to the MLP's input and after each of its layers.
         residual: Make each of `hidden` a residual block with layer norm (Lee et al. 2025).
@@ -67,14 +71,15 @@ class Network:
     layer_norm: bool = False
     dueling: bool = False
     noisy: bool = False
-    dueling_streams: bool = field(default=True, kw_only=True)
-    memory: Cell = field(default="none", kw_only=True)
-    memory_size: Count = field(default=64, kw_only=True)
-    previous_action: bool = field(default=True, kw_only=True)
-    previous_reward: bool = field(default=False, kw_only=True)
-    share: bool = field(default=True, kw_only=True)
-    batch_norm: bool = field(default=False, kw_only=True)
-    residual: bool = field(default=False, kw_only=True)
+    _: KW_ONLY
+    dueling_streams: bool = True
+    memory: Cell = "none"
+    memory_size: Count = 64
+    previous_action: bool = True
+    previous_reward: bool = False
+    share: bool = True
+    batch_norm: bool = False
+    residual: bool = False
 
     def torso(self, spaces: Spaces) -> nn.Module:
         """The module from a batch of `Obs.value` of these `spaces` to `[batch, features]`."""
@@ -88,11 +93,25 @@ class Network:
             return NoisyDense(width, self.initializer(gain), name=name)
         return nn.Dense(width, kernel_init=self.initializer(gain), dot_general=dense, name=name)
 
+    def encode(self, leaf: Leaf, batch: Array) -> Array:
+        """Within a network, `[batch, features]` for one array of the observation."""
+        if not (isinstance(leaf.space, Box) and self.convolves(leaf)):
+            return inputs.flat(leaf.space, batch)
+        pixels = inputs.image(leaf.space, batch)
+        default = LARGE_IMAGE_LAYERS if min(pixels.shape[1:3]) >= 36 else SMALL_IMAGE_LAYERS
+        options = {"kernel_init": self.initializer(2**0.5), "conv_general_dilated": convolve}
+        for channels, kernel, stride in self.conv or default:
+            if kernel > min(pixels.shape[1:3]):
+                raise UsageError(f"model.conv shrinks the image {leaf.space} to nothing.")
+            layer = nn.Conv(channels, (kernel, kernel), stride, "VALID", **options)  # type: ignore[arg-type]
+            pixels = self._activate(layer(pixels))
+        return pixels.reshape(len(pixels), -1)
+
     def encoder(self, spaces: Spaces) -> nn.Module:
-        """The part of the torso before a memory. A subclass's own torso stays whole."""
+        """The torso up to its trunk, for a memory to read. A subclass's own torso stays whole."""
         return (self if self._has_own_torso else replace(self, hidden=())).torso(spaces)
 
-    def after_memory(self, features: Array) -> Array:
+    def trunk(self, features: Array) -> Array:
         """Within a network, the layers that `encoder` leaves out, or one after an own torso."""
         return self._mlp(features, self.hidden[-1:] if self._has_own_torso else self.hidden)
 
@@ -121,6 +140,10 @@ class Network:
             return False
         # Such as a stack of tables with two rows, which the default kernel does not fit.
         return bool(self.conv) or min(inputs.sides(leaf.space)) >= SMALL_IMAGE_LAYERS[0][1]
+
+    @property
+    def remembers(self) -> bool:
+        return cell_class(self.memory) is not None
 
     @property
     def _has_own_torso(self) -> bool:
@@ -156,36 +179,31 @@ class Network:
 
 
 class Torso(nn.Module):
-    config: Network
+    model: Network
     spaces: Spaces
 
     @nn.compact
     def __call__(self, value: PyTree, extra: Array | None = None) -> Array:
-        parts = [self.part(leaf, self.spaces.array(value, leaf)) for leaf in self.spaces.leaves]
+        model, spaces = self.model, self.spaces
+        parts = [model.encode(leaf, spaces.array(value, leaf)) for leaf in spaces.leaves]
         features = jnp.concatenate(parts if extra is None else [*parts, extra], axis=-1)
-        return self.config._mlp(features, self.config.hidden)
+        return model._mlp(features, model.hidden)
 
-    @nn.nowrap
-    def part(self, leaf: Leaf, batch: Array) -> Array:
-        if not (isinstance(leaf.space, Box) and self.config.convolves(leaf)):
-            return inputs.flat(leaf.space, batch)
-        pixels = inputs.image(leaf.space, batch)
-        default = LARGE_IMAGE_LAYERS if min(pixels.shape[1:3]) >= 36 else SMALL_IMAGE_LAYERS
-        for channels, kernel, stride in self.config.conv or default:
-            if kernel > min(pixels.shape[1:3]):
-                raise UsageError(f"model.conv shrinks the image {leaf.space} to nothing.")
-            init = self.config.initializer(2**0.5)
-            conv = nn.Conv(
-                channels,
-                (kernel, kernel),
-                stride,
-                "VALID",
-                kernel_init=init,
-                conv_general_dilated=convolve,
-            )
-            pixels = self.activate(conv(pixels))
-        return pixels.reshape(len(pixels), -1)
 
-    @nn.nowrap
-    def activate(self, features: Array) -> Array:
-        return self.config._activate(features)
+@component
+class _OwnLayers(Network):
+    _: KW_ONLY
+    own: Model
+
+    def torso(self, spaces: Spaces) -> nn.Module:
+        return self.own.torso(spaces)
+
+    def head(self, width: int, name: str, gain: float = 1.0) -> nn.Module:
+        return self.own.head(width, name, gain)
+
+
+def as_network(model: Model) -> Network:
+    """Any model, with the defaults of `Network` for all but its torso and its heads."""
+    if isinstance(model, Network):
+        return model
+    return _OwnLayers(own=model, hidden=(), dueling=getattr(model, "dueling", False))

@@ -23,23 +23,16 @@ CORE = "memory"
 """The entry of a network's params that holds its core."""
 
 
-def has_memory(model: Any) -> bool:
-    return isinstance(model, Network) and cell_class(model.memory) is not None
-
-
 def initial_carry(model: Network, count: int) -> PyTree:
     one = _cell(model).initialize_carry(jax.random.key(0), (1, model.memory_size))
     return trees.repeat(trees.each(lambda leaf: leaf[0], one), count)
 
 
-def blank_memory(model: Network, spaces: Spaces, names: tuple[str, ...], count: int) -> Memory:
-    """The memory of `count` episodes at their first step, with a carry for each of `names`."""
-    carry = initial_carry(model, count)
-    if spaces.agents:
-        carry = trees.repeat(initial_carry(model, len(spaces.agents)), count)
+def blank_memory(model: Network, spaces: Spaces, carry: dict[str, PyTree], count: int) -> Memory:
+    """The memory of `count` episodes at their first step, given each network's first `carry`."""
     action = jnp.asarray(spaces.blank_action())
     return Memory(
-        carry=dict.fromkeys(names, carry),
+        carry=carry,
         first=jnp.ones(count, bool),
         action=trees.repeat(action, count) if model.previous_action else None,
         reward=jnp.zeros(count) if model.previous_reward else None,

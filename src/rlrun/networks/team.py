@@ -14,7 +14,7 @@ from rlrun.core import trees
 from rlrun.core.types import Key, Memory, Obs, PyTree
 from rlrun.networks import value_scale
 from rlrun.networks.heads import Head, NextCarry
-from rlrun.networks.network import Network
+from rlrun.networks.network import as_network
 from rlrun.ops.distributions import IMPOSSIBLE, Categorical, Gaussian, combined, separated
 from rlrun.spaces.kinds import Choices, Parts
 from rlrun.spaces.signature import Leaf, Spaces
@@ -38,15 +38,15 @@ class Group(NamedTuple):
 class TeamNetwork:
     """Has the methods of `head`, which it applies to each agent's own observation.
 
-    Q-values and distributions are joined along the action's dimensions, and a state value becomes
-    `[batch, agent]`.
+    Q-values, actions and distributions are joined along the action's dimensions, and a state value
+    becomes `[batch, agent]`.
 
     Attributes:
         own_scales: Each agent's values are normalised apart, as they are of its own return.
     """
 
     head: Head
-    own_scales: bool = True
+    own_scales: bool = False
 
     @property
     def team(self) -> Team:
@@ -67,6 +67,8 @@ class TeamNetwork:
             return self._joint_distribution(outputs)
         if outputs[0].ndim == 1:
             return value_scale.denormalize(params, jnp.stack(outputs, axis=1))
+        if outputs[0].ndim == 2:
+            return jnp.concatenate(outputs, axis=1)
         by_head = value_scale.of_agents(params, self.team.owners[:, None])
         return value_scale.denormalize(by_head, self._heads(outputs, 0))
 
@@ -81,14 +83,16 @@ class TeamNetwork:
         return trees.each(lambda *x: jnp.stack(x, axis=1), *self._each(NextCarry.of, params, obs))
 
     def _networks(self) -> Iterator[tuple[Group, Head]]:
-        model, is_central = self.head.model, self.head.carry_name == CENTRAL_CRITIC
-        share = model.share if isinstance(model, Network) else True
+        share, is_central = (
+            as_network(self.head.model).share,
+            self.head.carry_name == CENTRAL_CRITIC,
+        )
         for group in _groups(self.head.spaces, share, is_central):
             yield group, self.head.clone(spaces=group.spaces)
 
     def _each(self, apply: Callable[..., Any], params: PyTree, obs: Obs) -> list[Any]:
         """What `apply(head, params, obs)` gives for each agent."""
-        outputs, count = {}, len(self.team.alive(obs.value))
+        outputs, count = {}, obs.count
         for group, head in self._networks():
             rows = _with_std_per_row(apply(head, params[group.name], self._view(group, obs)))
             for place, agent in enumerate(group.agents):
@@ -98,7 +102,7 @@ class TeamNetwork:
 
     def _view(self, group: Group, obs: Obs) -> Obs:
         """The group's batch."""
-        team, spaces, count = self.team, group.spaces, len(self.team.alive(obs.value))
+        team, spaces, count, name = self.team, group.spaces, obs.count, self.head.carry_name
 
         def rows(of_agent: Callable[[int], Any]) -> Any:
             return trees.each(lambda *parts: jnp.concatenate(parts), *map(of_agent, group.agents))
@@ -120,14 +124,15 @@ class TeamNetwork:
                 return array[:, agent] if array.ndim > 1 else array
 
             action, dtype = memory.action, spaces.blank_action().dtype
+            carry = memory.carry and {name: memory.carry[name]}
             own = memory._replace(
-                carry=trees.each(lambda leaf: leaf[:, agent], memory.carry),
+                carry=trees.each(lambda leaf: leaf[:, agent], carry),
                 action=None if action is None else _take(action, team.dims(agent)).astype(dtype),
                 reward=jax.tree.map(own_column, memory.reward),
             )
             if memory.history is None:
                 return own
-            before = group.agents.index(agent) * len(team.alive(memory.history.value))
+            before = group.agents.index(agent) * memory.history.count
             return own._replace(history=None, index=own_column(memory.index) + before)
 
         memory = obs.memory and rows(functools.partial(memory_of, memory=obs.memory))
@@ -156,6 +161,11 @@ class TeamNetwork:
         ]
         dims = np.concatenate([self.team.choice_dims(agent) for agent in range(len(outputs))])
         return _take(jnp.concatenate(padded, axis=1), np.argsort(dims))
+
+
+def for_each_agent(head: Head) -> Any:
+    """`head`, or for a team one that each agent has to itself."""
+    return TeamNetwork(head) if head.spaces.agents else head
 
 
 @functools.cache

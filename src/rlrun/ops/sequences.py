@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rlrun.core import trees
-from rlrun.core.types import Batch, Obs, PyTree
+from rlrun.core.types import Batch, Obs, PyTree, Transition
 
 T = TypeVar("T")
 
@@ -33,6 +33,18 @@ def after(obs: Obs, history: Obs, index: Array) -> Obs:
     """`obs`, with each of its sequences going on from the row `index` of `history`."""
     assert obs.memory is not None
     return obs._replace(memory=obs.memory._replace(carry=None, history=history, index=index))
+
+
+def with_previous_rewards(window: Transition) -> Transition:
+    """A `window` whose rewards were changed, with the same rewards in its memory."""
+    memory, later = window.obs.memory, window.next_obs.memory
+    if memory is None or later is None or memory.reward is None:
+        return window
+    previous = memory.reward.at[:, 1:].set(window.reward[:, :-1])
+    return window._replace(
+        obs=window.obs._replace(memory=memory.with_reward(previous)),
+        next_obs=window.next_obs._replace(memory=later.with_reward(window.reward)),
+    )
 
 
 def first_obs(batch: Batch) -> Obs:

@@ -5,7 +5,7 @@ action, so its return runs on through the steps between, as in a semi-Markov dec
 (Sutton, Precup and Singh 1999). What it is shown at those steps may be a blank, and has no value.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,16 @@ from jax import Array
 from rlrun.core import trees
 from rlrun.core.types import Batch, Obs
 from rlrun.ops import returns, sequences
-from rlrun.spaces.signature import Leaf
+from rlrun.spaces.signature import Leaf, Spaces
 from rlrun.spaces.team import Team
+
+
+def acting_dims(spaces: Spaces, obs: Obs) -> Array | None:
+    """`[batch, dim]`: the action's dimensions whose agents act. None if there is no team."""
+    if not spaces.agents:
+        return None
+    team = Team.of(spaces)
+    return jnp.asarray(team.alive(obs.value)[:, team.owners])
 
 
 def by_agent(batch: Batch) -> Batch:
@@ -117,7 +125,7 @@ def next_obs(batch: Batch, team: Team, time: Array) -> Obs:
     window, obs = batch.window.next_obs, sequences.next_obs(batch, time[:, 0])
     rows = jnp.arange(len(time))[:, None]
 
-    def array_for(leaf: Leaf) -> Array:
+    def array_for(leaf: Leaf) -> Any:
         return trees.at_time(window.value[leaf.name], time[:, team.owner_of(leaf) or 0])
 
     def by_dim(array: Array) -> Array:

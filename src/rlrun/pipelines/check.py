@@ -1,24 +1,30 @@
 """`rlrun check`: build a config's parts, trace one iteration, and say what was found."""
 
 import logging
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, cast
+from contextlib import closing, contextmanager
+from typing import Any
 
 import jax
+import numpy as np
 from rich.filesize import decimal
 
 from rlrun.assembly import checks
 from rlrun.assembly.build import Setup
+from rlrun.assembly.random_play import random_steps
 from rlrun.config import presets
 from rlrun.config.request import Request
 from rlrun.core.text import number
 from rlrun.data import table
 from rlrun.envs.jax.vector import JaxVectorEnv
-from rlrun.inference.scales import measure_scales
-from rlrun.protocols import UsesExpert
+from rlrun.loops.evaluation import eval_episode
+from rlrun.spaces.kinds import Box
 from rlrun.system import runtime
 from rlrun.training.preflight import Preflight
+
+MOST_STEPS, MOST_SECONDS, MOST_NUMBERS = 1000, 2.0, 10**7
+"""Where the random play ends that shows an env's scales."""
 
 
 def check(request: Request) -> dict[str, str]:
@@ -29,7 +35,7 @@ def check(request: Request) -> dict[str, str]:
     checks.check_iteration(setup.agent)
     config, spaces, state = setup.config, setup.agent.spaces, checks.state_shapes(setup.agent)
     kind = "in JAX"
-    if config.train.offline:
+    if setup.env is None:
         kind = "not stepped in training"
     elif not isinstance(setup.env, JaxVectorEnv):
         kind = f"in Python ({setup.env.manager}, in_loop={str(setup.env.in_loop).lower()})"
@@ -38,10 +44,10 @@ def check(request: Request) -> dict[str, str]:
     return {
         "env": f"{config.env.id or config.env.name}, {config.env.num_envs} envs, {kind}",
         "observations": str(spaces.obs),
-        "actions": f"{spaces.action}{', with masks' * spaces.masked}",
+        "actions": f"{spaces.action}{', with masks' if spaces.masked else ''}",
         **({"agents": ", ".join(map(str, spaces.agents))} if spaces.agents else {}),
         **columns,
-        **(_describe_data(setup) if config.train.offline else _describe_scales(setup)),
+        **(_describe_scales(setup) if setup.env else _describe_data(setup)),
         "algo": f"{config.algo}, preset {config.preset}, {parameters:,} parameters",
         **({"preset": preset} if preset else {}),
         "memory": f"{decimal(checks.size_of(state))} on {device}",
@@ -66,17 +72,31 @@ def _roles_of_columns() -> Iterator[dict[str, str]]:
 
 
 def _describe_data(setup: Setup) -> dict[str, str]:
-    steps = cast(UsesExpert, setup.agent.buffer).expert.steps()
-    episodes, reward = (
-        int((steps.terminated | steps.truncated).sum()),
-        float(steps.reward.sum(dtype=float)),
-    )
-    ends = f"{episodes:,} episodes of which {int(steps.terminated.sum()):,} terminate"
+    steps = setup.agent.expert.steps()
+    episodes, reward = (steps.terminated | steps.truncated).sum(), steps.reward.sum(dtype=float)
+    ends = f"{episodes:,} episodes of which {steps.terminated.sum():,} terminate"
     return {"data": f"{len(steps.reward):,} steps, {ends}, mean return {number(reward / episodes)}"}
 
 
+def _play_at_random(setup: Setup) -> tuple[Any, Any, Any]:
+    """The entries of all Boxes as `[step, entry]`, the rewards, and the lengths of episodes."""
+    spaces, episode = setup.agent.spaces, eval_episode(setup.config.seed, 0, 0)
+    boxes = [leaf for leaf in spaces.leaves if isinstance(leaf.space, Box)]
+    observations, rewards, ends, deadline = [], [], [0], None
+    with closing(random_steps(setup, episode, MOST_STEPS)) as played:
+        for step, (obs, reward, ended) in enumerate(played, 1):
+            deadline = deadline or time.monotonic() + MOST_SECONDS
+            entries = [spaces.array(obs.value, leaf).ravel() for leaf in boxes]
+            observations.append(np.concatenate([[], *entries], dtype=np.float32))
+            rewards.append(reward)
+            ends += [step] if ended else []
+            if step * observations[0].size > MOST_NUMBERS or time.monotonic() > deadline:
+                break
+    return np.array(observations), np.array(rewards), np.diff(ends)
+
+
 def _describe_scales(setup: Setup) -> dict[str, str]:
-    config, (observations, rewards, lengths) = setup.config, measure_scales(setup)
+    config, (observations, rewards, lengths) = setup.config, _play_at_random(setup)
 
     def span(values: Any) -> str:
         return f"from {number(float(values.min()))} to {number(float(values.max()))}"
@@ -85,7 +105,9 @@ def _describe_scales(setup: Setup) -> dict[str, str]:
     found = {"random play": f"{len(rewards):,} steps, {length}"}
     if observations.size:
         scaled = (
-            "normalised" if checks.state_shapes(setup.agent).actor.obs_moments else "not normalised"
+            "normalised"
+            if checks.state_shapes(setup.agent).deployed.obs_moments
+            else "not normalised"
         )
         spreads = span(observations.std(axis=0, dtype=float))
         found["obs scale"] = f"{span(observations)}, standard deviations {spreads}; {scaled}"

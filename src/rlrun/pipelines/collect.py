@@ -28,8 +28,6 @@ class Collected(NamedTuple):
 def collect(run: Run, out: Path) -> Collected:
     """The dataset appears whole or not at all. A JAX env is played in its Gymnasium form."""
     require_extra("data", "rlrun collect")
-    if run.spaces.agents:
-        raise UsageError("A dataset holds the episodes of one agent, and this env has a team.")
     if out.exists() and (is_table(str(out)) or not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists already, and is never overwritten. Choose another --out.")
     config, collected = run.config, Collected([], [])
@@ -51,5 +49,7 @@ def collect(run: Run, out: Path) -> Collected:
             write_table(draft, envs.spaces, episodes(envs))
         else:
             env = envs.adapters[0].env
-            write_dataset(draft, name, env, episodes(envs), author, not config.secrets)
+            write_dataset(
+                draft, name, env, episodes(envs), author, run.spaces.agents, not config.secrets
+            )
     return collected

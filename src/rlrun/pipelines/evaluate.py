@@ -86,9 +86,9 @@ def _play_agent(run: LoadedRun) -> EpisodeStats:
     devices = runtime.devices(run.config.device)
     with (
         jax.default_device(devices[0]),
-        closing(open_evaluator([run.setup], devices, run.actor, lambda: None)) as evaluator,
+        closing(open_evaluator([run.setup], devices, run.deployed, lambda: None)) as evaluator,
     ):
-        return evaluator([run.actor], run.step)[0]
+        return evaluator([run.deployed], run.step)[0]
 
 
 def _play_one_by_one(run: Run, render: bool) -> EpisodeStats:

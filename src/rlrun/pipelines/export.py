@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 
 from rlrun.core.errors import UsageError
-from rlrun.inference.loading import open_checkpoint, restore_actor
+from rlrun.inference.loading import open_checkpoint, restore_agent
 from rlrun.inference.trained_agent import TrainedAgent
 from rlrun.runs.files import replacing
 from rlrun.system.importing import require_extra
@@ -19,10 +19,10 @@ def export(path: Path, out: Path, checkpoint: str, trusted: bool = False) -> dic
     from rlrun.inference.onnx import model, verify
 
     saved = open_checkpoint(path, checkpoint, trusted, env=False)
-    agent, actor = restore_actor(saved)
-    content = model.build_model(agent, actor).SerializeToString()
+    agent, deployed = restore_agent(saved)
+    content = model.build_model(agent, deployed).SerializeToString()
     with jax.default_matmul_precision("highest"):  # As onnxruntime computes, also beside a GPU.
-        verify.verify(content, TrainedAgent(saved), agent, actor)
+        verify.verify(content, TrainedAgent(saved), agent, deployed)
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as draft:
         draft.write_bytes(content)

@@ -14,7 +14,7 @@ from rlrun.core.schedules import SCHEDULES
 from rlrun.core.types import Action, Decision, Key, Mask, Metrics
 from rlrun.ops import choices
 from rlrun.ops.distributions import Categorical
-from rlrun.protocols import HasTemperature, Learner, OutputKind
+from rlrun.protocols import Learner, OutputKind
 
 
 @component
@@ -95,11 +95,10 @@ class EpsSoftmax(EpsGreedy):
         self.temperature()
 
     def temperature(self) -> float:
-        if self.alpha is not None:
-            return self.alpha
-        if not isinstance(self.learner, HasTemperature):
+        alpha = getattr(self.learner, "alpha", None) if self.alpha is None else self.alpha
+        if alpha is None:
             raise UsageError("policy=eps_softmax needs policy.alpha, as this learner has no alpha.")
-        return self.learner.alpha
+        return alpha
 
     def prefer(self, output: Array, mask: Mask, key: Key) -> tuple[Mask, Array]:
         softmax = Categorical.of(output / self.temperature(), mask)

@@ -76,7 +76,7 @@ def save(path: Path, header: Header, tree: PyTree) -> None:
             save_file(tensors, draft, metadata)
             shutil.copymode(usual, draft)
     except (OSError, SafetensorError) as error:
-        kept = " The previous checkpoint is intact." * path.exists()
+        kept = " The previous checkpoint is intact." if path.exists() else ""
         raise RunError(f"Could not save {path}: {error}.{kept}") from error
 
 
@@ -92,7 +92,7 @@ class Checkpoint:
                 raise UsageError(f"{path} is a safetensors file, but not a checkpoint of rlrun.")
             self.version = int(metadata["format_version"])
             check_format(self.version, path)
-            has_checksum = self.version != 1 or len(metadata) > 2
+            has_checksum = migrations.has_checksum(metadata, self.version)
             if has_checksum and metadata.get(checksums.KEY) != checksums.of_file(path):
                 raise UsageError(f"{path} is damaged: its content does not match its checksum.")
             limits.check_size(f"The header of {path}", len(metadata["rlrun"]) / 100, 0)

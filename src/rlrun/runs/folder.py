@@ -14,7 +14,7 @@ import filelock
 import msgspec
 
 from rlrun.core.errors import UsageError, unknown_name, warn_once
-from rlrun.runs import files
+from rlrun.runs import files, migrations
 from rlrun.runs.result import Result
 
 RUN_FILES = ("config.yaml", "provenance.json", "metrics.jsonl", "result.json", "checkpoints")
@@ -106,9 +106,7 @@ class RunFolder:
         """Raises `UsageError` if it is damaged."""
         stored = files.read_json(self.result_file) if self.result_file.exists() else {}
         try:
-            # The first release did not say, but it had saved any steps but those of a failure.
-            saved = 0 if stored.get("status") == "failed" else stored.get("steps", 0)
-            fields = {"saved_steps": saved, **stored, "run_dir": self.path}
+            fields = migrations.result(stored) | {"run_dir": self.path}
             return msgspec.convert(fields, Result, dec_hook=lambda _, value: value)
         except (AttributeError, msgspec.ValidationError) as error:
             raise UsageError(f"{self.result_file} is damaged: {error}") from None
@@ -196,7 +194,7 @@ def folder_name(text: str) -> str:
 def _make_unique(name: str) -> Path:
     Path("runs").mkdir(exist_ok=True)
     for number in itertools.count(1):
-        path = Path("runs", folder_name(name) + f"-{number}" * (number > 1))
+        path = Path("runs", folder_name(name) + (f"-{number}" if number > 1 else ""))
         try:
             path.mkdir()
         except FileExistsError:

@@ -26,7 +26,7 @@ def read_metrics(path: Path) -> list[dict[str, Any]]:
         except ValueError:
             damaged.append(number)
     if damaged:
-        more = f", and so are {len(damaged) - 1} more" * (len(damaged) > 1)
+        more = f", and so are {len(damaged) - 1} more" if len(damaged) > 1 else ""
         warn_once(f"Line {damaged[0]} of {path} is damaged and is left out{more}.")
     return rows
 

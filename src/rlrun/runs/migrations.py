@@ -4,6 +4,8 @@ Nothing outside this module knows of an earlier format. A stored run keeps the b
 with, so a key that its config lacks gets the value that stands for that behaviour.
 """
 
+import contextlib
+import json
 import math
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -62,6 +64,7 @@ EARLIER_FIELDS: nested.Tree = {
         "critic_hidden": None,
         "lr_restarts": [],
         "long_episodes": False,
+        "agent_scales": False,
     },
     "model": {
         "dueling_streams": False,
@@ -143,6 +146,15 @@ def _is_whole(values: Mapping[str, Any]) -> bool:
     return has_parts and "checkpoint" in values
 
 
+# Results.
+
+
+def result(stored: Mapping[str, Any]) -> nested.Tree:
+    """Format 1 did not say which steps were saved, but it had saved all but those of a failure."""
+    saved = 0 if stored.get("status") == "failed" else stored.get("steps", 0)
+    return {"saved_steps": saved, **stored}
+
+
 # Checkpoints.
 
 FORMAT_1_PATHS = (
@@ -191,6 +203,23 @@ def header(stored: Any, version: int, source: Path) -> Any:
     if isinstance(stored.get("config"), dict):  # It held resolved text.
         stored["config"] = config(escape(stored["config"]), source)
     return stored
+
+
+def has_checksum(metadata: Mapping[str, str], version: int) -> bool:
+    """Format 1 had none. A file that claims that format and has more metadata is damaged."""
+    return version != 1 or len(metadata) > 2
+
+
+def with_typed_keys(
+    config: nested.Tree, version: int, read_file: Callable[[], nested.Tree]
+) -> nested.Tree:
+    """A header of format 1 turned every dict's keys into text. The run's YAML has kept them."""
+    with contextlib.suppress(UsageError, TypeError):
+        typed = read_file() if version == 1 else {}
+        for key in config.keys() & typed.keys():
+            if json.loads(json.dumps(typed[key])) == config[key]:
+                config = config | {key: typed[key]}
+    return config
 
 
 def tensor_name(name: str, stored: Container[str], version: int) -> str:

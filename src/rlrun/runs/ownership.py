@@ -33,7 +33,7 @@ def was_made_here(folder: RunFolder) -> bool:
     """Whether the run's provenance is the very file that was written when it started.
 
     The system sets a file's change time when it is copied, unpacked or edited, and an archive
-    cannot. This knows a run that is not on the list, such as one of the first release.
+    cannot. This knows a run that is not on the list.
     """
     with contextlib.suppress(OSError, KeyError, TypeError, ValueError, UsageError):
         started = datetime.datetime.fromisoformat(folder.read_provenance()["started"]).timestamp()

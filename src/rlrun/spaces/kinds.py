@@ -94,8 +94,9 @@ class Choices(Struct, frozen=True, tag=True):
 
     def __str__(self) -> str:
         if not self.shape:
-            return f"Discrete({self.sizes[0]}{f', start={self.starts[0]}' * any(self.starts)})"
-        start = f", start={list(self.starts)}" * any(self.starts)
+            start = f", start={self.starts[0]}" if any(self.starts) else ""
+            return f"Discrete({self.sizes[0]}{start})"
+        start = f", start={list(self.starts)}" if any(self.starts) else ""
         return f"MultiDiscrete({np.reshape(self.sizes, self.shape).tolist()}{start})"
 
 

@@ -63,7 +63,7 @@ class Leaf(NamedTuple):
         """Encode with NumPy, and raise for a value that the agent's form cannot hold."""
         if (outside := self.outside(array, np)) is not None and outside.any():
             place = np.argwhere(outside)[0]
-            entry = f" at {place.tolist()}" * bool(len(place))
+            entry = f" at {place.tolist()}" if len(place) else ""
             raise UsageError(
                 f"The observation{self.name} holds {array[tuple(place)]}{entry}, which lies "
                 f"outside {self.space}"
@@ -357,7 +357,8 @@ class Spaces(Struct, frozen=True, dict=True):
             )
 
     def __str__(self) -> str:
-        return f"observations {self.obs}, actions {self.action}{' with masks' * self.masked}"
+        text = f"observations {self.obs}, actions {self.action}"
+        return f"{text} with masks" if self.masked else text
 
 
 def _as_declared(part: Any) -> Any:

@@ -93,10 +93,6 @@ def launcher_settings(
     return kept | dict(request.hydra)
 
 
-def results_of(folder: Path, plan: SweepPlan) -> list[Result]:
-    return [run.result_or_failure() for run in plan.run_folders(folder)]
-
-
 def _finish(folder: Path, plan: SweepPlan, launch: Launch, announce: Announce) -> SweepResult:
     plan.make_missing_runs(folder)
     runs = plan.run_folders(folder)

@@ -18,7 +18,7 @@ from rlrun.config.interpolation import resolve
 from rlrun.config.overrides import as_text
 from rlrun.config.validate import check_fields
 from rlrun.core import nested
-from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.errors import UsageError, refuse_unknown, unknown_name
 from rlrun.core.fields import Count
 from rlrun.system.importing import require_extra
 
@@ -136,10 +136,7 @@ class LauncherChoice:
         texts = [as_text(key, value) for key, value in ours.items()]
         known = OmegaConf.to_container(groups.load(self.loader, None, texts).hydra.launcher)
         assert isinstance(known, dict)
-        for key in self.settings.keys() - known.keys():
-            raise unknown_name(
-                "key", f"hydra.launcher.{key}", (f"hydra.launcher.{k!s}" for k in known)
-            )
+        refuse_unknown("key", self.settings, known, "hydra.launcher.")
         settings = self.settings
         if known.get("max_num_timeout") == 0:
             settings = {"max_num_timeout": SLURM_REQUEUES} | settings

@@ -17,7 +17,7 @@ from rlrun.config.compose import compose
 from rlrun.config.overrides import Job, as_text
 from rlrun.config.request import Request
 from rlrun.core.errors import RunError, UsageError
-from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.envs.python.manager import PythonEnv
 from rlrun.runs import files, provenance
 from rlrun.runs.folder import SWEEP_FILE, RunFolder, folder_name
 from rlrun.system import machine, runtime
@@ -165,11 +165,11 @@ def _batch_key(setup: Setup) -> Any:
 
 
 def _width(setup: Setup, runs: int, devices: Sequence[Any], wanted: int | None) -> int:
-    if not (isinstance(setup.env, JaxVectorEnv) and isinstance(setup.eval_env, JaxVectorEnv)):
+    if isinstance(setup.env, PythonEnv) or isinstance(setup.eval_env, PythonEnv):
         return 1
     if setup.config.devices > 1:  # The devices share one run, so they cannot share out runs.
         return 1
-    if setup.config.train.offline and wanted is None:  # Each run of a batch would hold the data.
+    if setup.env is None and wanted is None:  # Each run of a batch would hold the data.
         return 1
     processes = 1
     if wanted is None and runtime.is_cpu(devices[0]) and len(devices) == 1:

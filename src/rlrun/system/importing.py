@@ -72,11 +72,11 @@ def install_command(extra: str) -> str:
     origin = json.loads(
         importlib.metadata.distribution("rlrun").read_text("direct_url.json") or "{}"
     )
-    url = "git+" * ("vcs_info" in origin) + origin.get("url", "")
+    url = ("git+" if "vcs_info" in origin else "") + origin.get("url", "")
     if origin.get("dir_info", {}).get("editable"):
         wanted = ["-e", f"{unquote(urlparse(url).path)}[{extra}]"]
     else:
-        wanted = [f"rlrun[{extra}]" + f" @ {url}" * bool(url)]
+        wanted = [f"rlrun[{extra}] @ {url}" if url else f"rlrun[{extra}]"]
     return shlex.join([sys.executable, "-m", "pip", "install", *wanted])
 
 

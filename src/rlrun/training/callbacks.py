@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rlrun.agent import Actor
+from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
 from rlrun.assembly.hooks import EVENTS
 from rlrun.config.schema import Config
@@ -28,7 +28,7 @@ class InTraining(Protocol):
     folder: RunFolder
     log: RunLog
     counters: Counters
-    actor: Callable[[], Actor]
+    deployed: Callable[[], Deployed]
 
 
 class Run:
@@ -61,8 +61,8 @@ class Run:
     def agent(self) -> TrainedAgent:
         """A copy of the agent as it is now, which later training leaves as it is."""
         run = self._run
-        actor = trees.each(lambda x: x if trees.is_key(x) else np.array(x), run.actor())
-        return TrainedAgent._of(run.setup.agent, actor, run.step, run.config.seed)
+        deployed = trees.each(lambda x: x if trees.is_key(x) else np.array(x), run.deployed())
+        return TrainedAgent._of(run.setup.agent, deployed, run.step, run.config.seed)
 
     def log(self, metrics: Mapping[str, Any] | str = "", value: Any = None, **named: Any) -> None:
         """Log figures of your own at this step: `log({"gap": 1})`, `log("gap", 1)` or `log(gap=1)`.

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from rlrun.agent import Actor, Agent
+from rlrun.actor import Deployed
+from rlrun.agent import Agent
 from rlrun.core.errors import RunError, UsageError
-from rlrun.protocols import UsesExpert
 from rlrun.runs import checkpoint
 from rlrun.runs.checkpoint import Checkpoint, Header
 from rlrun.runs.dataset import DatasetNote
@@ -32,28 +32,28 @@ class Checkpointer:
     def begin(self, header: Header, agent: Agent, dataset: str | None) -> str | None:
         """Of a `dataset` only the place and a hash are kept. Returns that hash."""
         self.folder.checkpoint("last").parent.mkdir(exist_ok=True)
-        if not isinstance(agent.buffer, UsesExpert) or self.folder.expert_file.exists():
+        if agent.expert is None or self.folder.expert_file.exists():
             return None
         if not dataset:
-            checkpoint.save(self.folder.expert_file, header, agent.buffer.expert)
+            checkpoint.save(self.folder.expert_file, header, agent.expert)
             return None
-        note = DatasetNote.of(dataset, agent.buffer.expert)
+        note = DatasetNote.of(dataset, agent.expert)
         if not self.folder.dataset_file.exists():
             note.write(self.folder)
         return note.sha256
 
-    def save_last(self, header: Header, actor: Actor, snapshot: dict[str, Any]) -> None:
-        checkpoint.save(self.folder.checkpoint("last"), header, {"actor": actor, **snapshot})
+    def save_last(self, header: Header, deployed: Deployed, snapshot: dict[str, Any]) -> None:
+        checkpoint.save(self.folder.checkpoint("last"), header, {"actor": deployed, **snapshot})
         self.last_step = header.step
 
-    def save_if_best(self, header: Header, actor: Actor, score: float) -> None:
+    def save_if_best(self, header: Header, deployed: Deployed, score: float) -> None:
         if self.best_return is None or score >= self.best_return:
-            checkpoint.save(self.folder.checkpoint("best"), header, {"actor": actor})
+            checkpoint.save(self.folder.checkpoint("best"), header, {"actor": deployed})
             self.best_return = score
 
 
-def require_finite(actor: Actor, step: int) -> None:
-    if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(actor)):
+def require_finite(deployed: Deployed, step: int) -> None:
+    if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(deployed)):
         raise RunError(
             f"The loss's gradient made the parameters NaN or infinite by step {step}. "
             "A lower learner.lr may help."

@@ -17,10 +17,8 @@ from rlrun.data import sources
 from rlrun.data.recording import Recording
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.function_policy import FunctionRun
-from rlrun.inference.loading import LoadedRun, open_checkpoint, restore_actor
+from rlrun.inference.loading import LoadedRun, open_checkpoint, restore_agent
 from rlrun.inference.recording import Run, record_episode
-from rlrun.learners.bc import BCLearner
-from rlrun.protocols import UsesExpert
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.dataset import DatasetNote
 from rlrun.runs.folder import RunFolder
@@ -30,7 +28,7 @@ from rlrun.spaces.signature import Spaces
 def wants_expert(setup: Setup) -> bool:
     config = setup.config
     given = [key for key in ("model_path", "data_path", "policy") if getattr(config.expert, key)]
-    if not isinstance(setup.agent.buffer, UsesExpert):
+    if not hasattr(setup.agent.buffer, "expert"):
         if given:
             raise UsageError(
                 f"algo={config.algo} does not use expert.{given[0]}. Use bc, sqil, iql or rebrac."
@@ -42,11 +40,6 @@ def wants_expert(setup: Setup) -> bool:
             "expert.data_path (a dataset or a table) and expert.policy (a function)."
         )
     return True
-
-
-def with_expert(setup: Setup, expert: Ring) -> Setup:
-    buffer = dataclasses.replace(setup.agent.buffer, expert=expert)  # type: ignore[type-var]
-    return dataclasses.replace(setup, agent=dataclasses.replace(setup.agent, buffer=buffer))
 
 
 def with_data_found(config: Config, folder: RunFolder) -> Config:
@@ -61,7 +54,7 @@ def with_data_found(config: Config, folder: RunFolder) -> Config:
 def gather(setup: Setup) -> Ring:
     source, agent = setup.config.expert, setup.agent
     if location := source.data_path:
-        for_cloning = isinstance(agent.learner, BCLearner)
+        for_cloning = not getattr(agent.learner, "needs_rewards", True)
         steps = sources.read_steps(location, vars(source.columns), agent.spaces, for_cloning)
     elif source.policy:
         # With a seed of its own, so that every run gets the same data.
@@ -104,12 +97,12 @@ def reload(setup: Setup, path: Path) -> Ring:
 def _collect(setup: Setup, path: Path) -> Iterable[Recording]:
     """Run the expert greedily in this env, with its own seed, so every run gets the same data."""
     saved = open_checkpoint(path.expanduser(), "last", env=False)
-    (agent, actor), run_spaces = restore_actor(saved), setup.agent.spaces
+    (agent, deployed), run_spaces = restore_agent(saved), setup.agent.spaces
     agent.spaces.unshaped().require_fit(run_spaces.unshaped(), "expert")
     greedy = dataclasses.replace(setup.config.eval, deterministic=True)
     config = dataclasses.replace(setup.config, eval=greedy, seed=saved.header.config["seed"])
     run = LoadedRun(
-        dataclasses.replace(setup, config=config, agent=agent), actor, saved.header.step
+        dataclasses.replace(setup, config=config, agent=agent), deployed, saved.header.step
     )
     spaces = run_spaces.with_action(agent.spaces.action, run_spaces.masked)
     return _record(run, spaces)

@@ -2,11 +2,11 @@
 
 import dataclasses
 import math
+from typing import Any
 
 from rlrun.agent import Agent
 from rlrun.config.schema import Config
 from rlrun.core.text import number
-from rlrun.protocols import HasDiscount, HasTemperature
 from rlrun.runs.evidence import Evidence, Returns
 from rlrun.runs.result import RunWarning
 
@@ -59,7 +59,7 @@ class Health:
             return None
         # A soft value holds an entropy bonus too.
         reward += latest.get("alpha", 0) * (abs(latest.get("entropy", 0)) + 1)
-        if isinstance(learner, HasTemperature):
+        if hasattr(learner, "alpha"):
             reward += float(learner.alpha) * math.log(
                 max(self.agent.spaces.action.sizes, default=1)
             )
@@ -74,6 +74,8 @@ class Health:
     def support_too_narrow(self) -> str | None:
         learner, latest = self.config.learner, self.evidence.latest
         rescaled = self.config.env.normalize_reward or self.config.env.clip_reward
+        low: Any
+        high: Any
         low, high = learner.get("v_min"), learner.get("v_max")
         if (low, high) == (None, None) or "length" not in latest:
             return None
@@ -175,7 +177,7 @@ class Health:
 
     @property
     def _gamma(self) -> float:
-        return float(self.agent.learner.gamma) if isinstance(self.agent.learner, HasDiscount) else 1
+        return float(getattr(self.agent.learner, "gamma", 1))
 
     def _horizon(self) -> float:
         """The most rewards that can count towards one value."""
@@ -189,7 +191,7 @@ class Health:
         """The normalising that is turned off, as one thing to try."""
         spaces, config = self.agent.spaces, self.config
         has_numbers = any(self.agent.normalizer.is_vector(leaf) for leaf in spaces.leaves)
-        keys = ["env.normalize_obs=auto"] * (has_numbers and not config.env.normalize_obs)
+        keys = ["env.normalize_obs=auto"] if has_numbers and not config.env.normalize_obs else []
         if config.learner.get("normalize_value") is False and not config.env.normalize_reward:
             keys.append("learner.normalize_value=true")
         return [" ".join(keys)] if keys else []

@@ -1,5 +1,6 @@
 """Whether a config can train: every check short of training, before any folder is made."""
 
+import dataclasses
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rlrun.assembly import checks, hooks, resources, trust
-from rlrun.assembly.build import Builder, Setup
+from rlrun.assembly import checks, hooks, needs, resources, trust
+from rlrun.assembly.build import Builder, Setup, with_buffer_fields
 from rlrun.assembly.episode_steps import with_episode_steps
 from rlrun.assembly.free_memory import check_memory
-from rlrun.buffers.hindsight import HindsightReplay
 from rlrun.buffers.ring import Ring
 from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
@@ -73,14 +73,16 @@ class Preflight:
             process.keep_freed_memory()
         self.most_threads = max(self.most_threads, threads)
         checks.check_devices(setup, devices if runs_here else None)
-        checks.check_parts(setup)
+        needs.check_parts(config, setup.agent)
+        checks.warn_of_guessed_images(setup)
         if folder is None:
             setup = with_episode_steps(setup, self.shortest_episodes)
         hooks.check(config)
         if source and not (folder and folder.checkpoint("last").exists()):
             setup = warm_start.with_warm_start(setup, source, self.warm_start_notices)
         if expert.wants_expert(setup):
-            setup = expert.with_expert(setup, self._expert(setup, folder))
+            agent = with_buffer_fields(setup.agent, expert=self._expert(setup, folder))
+            setup = dataclasses.replace(setup, agent=agent)
         if (program := (program_of(setup), config.eval.episodes)) not in self.seen:
             if runs_here:
                 check_memory(setup, devices[0])
@@ -109,16 +111,8 @@ class Preflight:
         config = setup.config
         # With memory, the transitions are stored in a form that depends on the agent.
         form = setup.agent.recurrence and (config.model, setup.agent.window)
-        key = repr(
-            (
-                config.expert,
-                config.env,
-                config.eval.max_steps,
-                setup.agent.spaces,
-                config.algo,
-                form,
-            )
-        )
+        played = (config.env, config.eval.max_steps, setup.agent.spaces)
+        key = repr((config.expert, config.algo, played, form))
         if key not in self.experts:
             self.experts[key] = expert.gather(setup)
         if folder:
@@ -131,8 +125,8 @@ def _refusals(setup: Setup) -> Iterator[str]:
     for env in (setup.env, setup.eval_env):
         if isinstance(env, PythonEnv):
             yield from env.refusals
-    if isinstance(buffer := setup.agent.buffer, HindsightReplay) and buffer.goal_env.refusal:
-        yield buffer.goal_env.refusal
+    if (goal_env := getattr(setup.agent.buffer, "goal_env", None)) and goal_env.refusal:
+        yield goal_env.refusal
 
 
 def program_of(setup: Setup) -> Any:

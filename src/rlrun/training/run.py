@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from rlrun.agent import Actor
+from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
 from rlrun.assembly.hooks import callback_makers
 from rlrun.core.errors import RunError, user_code
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 class TrainingRun:
     """Its counters go into each checkpoint, so a resumed run neither repeats nor skips anything."""
 
-    actor: Callable[[], Actor]
+    deployed: Callable[[], Deployed]
     """Gives the present one. The trainer sets this."""
 
     def __init__(
@@ -123,10 +123,10 @@ class TrainingRun:
         self.callbacks.notify("on_log")
 
     def record_evaluation(
-        self, stats: EpisodeStats, actor: Actor, play: Callable[[Dims], EpisodeStats]
+        self, stats: EpisodeStats, deployed: Deployed, play: Callable[[Dims], EpisodeStats]
     ) -> None:
         """`play` evaluates again, with the flagged action dimensions drawn at random."""
-        require_finite(actor, self.step)
+        require_finite(deployed, self.step)
         when = f"in the evaluation at step {self.step}"
         raise_fault(stats.faults, self.setup.agent.spaces, when)
         found, counters = metrics.eval_metrics(stats, self.counters, self.config), self.counters
@@ -147,23 +147,23 @@ class TrainingRun:
         # Of equal scores the later wins, since it has trained for longer.
         if counters.best_eval_return is None or score >= counters.best_eval_return:
             counters.best_eval_return = score
-            self.checkpoints.save_if_best(self._header(), actor, score)
+            self.checkpoints.save_if_best(self._header(), deployed, score)
         self.callbacks.notify("on_evaluation")
 
-    def save(self, snapshot: dict[str, Any], actor: Actor) -> None:
-        require_finite(actor, self.step)
+    def save(self, snapshot: dict[str, Any], deployed: Deployed) -> None:
+        require_finite(deployed, self.step)
         self.log.json.sync()
-        self.checkpoints.save_last(self._header(), actor, snapshot)
+        self.checkpoints.save_last(self._header(), deployed, snapshot)
 
-    def checkpoint(self, snapshot: dict[str, Any], actor: Actor) -> None:
+    def checkpoint(self, snapshot: dict[str, Any], deployed: Deployed) -> None:
         """Save, and tell the callbacks."""
-        self.save(snapshot, actor)
+        self.save(snapshot, deployed)
         lines = self.log.json.lines
         self.callbacks.notify("on_checkpoint")
         if (
             self.log.json.lines > lines
         ):  # Resuming drops the lines that a checkpoint does not count.
-            self.save(snapshot, actor)
+            self.save(snapshot, deployed)
 
     # The status.
 

@@ -32,7 +32,9 @@ class RunLog:
             step=step,
         )
         trackers = [GuardedLogger(name, make) for name, make in logger_makers(config)]
-        loggers: list[Logger] = [self.json, *[TensorBoardLogger()] * config.log.tensorboard]
+        loggers: list[Logger] = [self.json]
+        if config.log.tensorboard:
+            loggers.append(TensorBoardLogger())
         for logger in (*loggers, *trackers):  # The others read their history from the first.
             logger.open(run)
             self.opened.append(logger)

@@ -9,12 +9,12 @@ from typing import Any
 
 import jax
 
-from rlrun.agent import Actor
+from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
 from rlrun.assembly.checks import state_shapes
 from rlrun.core.errors import Interrupted, RunError, UsageError, blame
-from rlrun.envs.jax.vector import JaxVectorEnv
-from rlrun.inference.evaluation import open_evaluator, run_spec
+from rlrun.envs.python.manager import PythonEnv
+from rlrun.inference.evaluation import open_evaluator
 from rlrun.loops.common import Loop
 from rlrun.loops.evaluation import Dims, EpisodeStats, Evaluator
 from rlrun.loops.jax_loop import JaxLoop
@@ -56,8 +56,8 @@ def train_batch(
         for run in runs.values():
             run.begin(runtime.describe(devices[0]))
         with jax.default_device(devices[0]), contextlib.ExitStack() as stack:
-            start_time, actor = time.perf_counter(), state_shapes(setups[0].agent).actor
-            evaluator = open_evaluator(setups, devices, actor, stop.check)
+            start_time, deployed = time.perf_counter(), state_shapes(setups[0].agent).deployed
+            evaluator = open_evaluator(setups, devices, deployed, stop.check)
             stack.callback(evaluator.close)
             for run in runs.values():
                 run.result.compile_s += time.perf_counter() - start_time
@@ -75,29 +75,29 @@ def train_batch(
 
 
 def _train(loop: Loop, evaluator: Evaluator, runs: Runs, stop: StopRequest) -> None:
-    actors = functools.lru_cache(maxsize=1)(lambda step: loop.actors())
+    deployed = functools.lru_cache(maxsize=1)(lambda step: loop.deployed())
     for index, run in runs.items():
-        run.actor = lambda index=index: actors(loop.step)[index]  # type: ignore[misc]
+        run.deployed = lambda index=index: deployed(loop.step)[index]  # type: ignore[misc]
         run.callbacks.notify("on_start")
     try:
         while True:
-            _log_evaluate_and_save(loop, evaluator, _running(runs), lambda: actors(loop.step))
+            _log_evaluate_and_save(loop, evaluator, _running(runs), lambda: deployed(loop.step))
             if not _running(runs):
                 return
             stop.check()
             # A callback may have stopped its run after the evaluation's turn.
             if not any(run.is_complete for run in _running(runs).values()):
-                actors.cache_clear()  # A view of the state would keep it from being donated.
+                deployed.cache_clear()  # A view of the state would keep it from being donated.
                 _advance(loop, _running(runs))
     except (Interrupted, RunError, UsageError) as error:
         # Safe to save: signals are handled between steps, and a failed step is not stored.
         for index, run in _running(runs).items():
             with _isolating_failure(run, cause=error):
                 if isinstance(error, Interrupted):
-                    run.checkpoint(loop.snapshot(index), run.actor())
+                    run.checkpoint(loop.snapshot(index), run.deployed())
                     run.set_status("interrupted")
                 else:
-                    run.save(loop.snapshot(index), run.actor())
+                    run.save(loop.snapshot(index), run.deployed())
         if not isinstance(error, Interrupted):
             raise
 
@@ -115,7 +115,7 @@ def _advance(loop: Loop, runs: Runs) -> None:
 
 
 def _log_evaluate_and_save(
-    loop: Loop, evaluator: Evaluator, runs: Runs, actors: Callable[[], list[Actor]]
+    loop: Loop, evaluator: Evaluator, runs: Runs, deployed: Callable[[], list[Deployed]]
 ) -> None:
     for run in runs.values():
         if run.log_is_due():
@@ -123,9 +123,9 @@ def _log_evaluate_and_save(
     evaluates = any(run.eval_is_due() for run in runs.values())
     if evaluates and all(run.step >= run.config.total_steps for run in runs.values()):
         loop.close_envs()  # Only one of this env may be able to exist.
-    stats = evaluator(actors(), loop.step) if evaluates else []
-    play_at_random = functools.cache(lambda number: evaluator(actors(), number, at_random=True))
-    play_partly = functools.cache(lambda dims: evaluator(actors(), loop.step, random_dims=dims))
+    stats = evaluator(deployed(), loop.step) if evaluates else []
+    play_at_random = functools.cache(lambda number: evaluator(deployed(), number, at_random=True))
+    play_partly = functools.cache(lambda dims: evaluator(deployed(), loop.step, random_dims=dims))
 
     def play_run(index: int, dims: Dims) -> EpisodeStats:
         return play_partly(dims)[index]
@@ -141,7 +141,9 @@ def _log_evaluate_and_save(
                     log.warning(f"The return of random play is not known. {error}")
                     evaluator.close()
             if run.eval_is_due():
-                run.record_evaluation(stats[index], run.actor(), functools.partial(play_run, index))
+                run.record_evaluation(
+                    stats[index], run.deployed(), functools.partial(play_run, index)
+                )
             if run.log_is_due():  # The evaluation has ended the run early.
                 run.write_log()
             run.check_health()
@@ -153,7 +155,7 @@ def _log_evaluate_and_save(
 
 def _save(run: TrainingRun, snapshot: dict[str, Any]) -> None:
     ends = run.is_complete and not run.eval_is_due()
-    run.checkpoint(snapshot, run.actor())
+    run.checkpoint(snapshot, run.deployed())
     if ends:
         run.callbacks.notify("on_end")
     if run.callbacks.error:
@@ -168,11 +170,10 @@ def _open_loop(
     checkpoints = [runs.get(index, any_run).saved for index in range(len(setups))]
     restores = [saved.fill for saved in checkpoints if saved]
     loop: Loop
-    if isinstance(first.env, JaxVectorEnv):
+    if not isinstance(first.env, PythonEnv):
         start_time = time.perf_counter()
-        loop = JaxLoop(
-            batch, [run_spec(setup, setup.env) for setup in setups], any_run.step, restores
-        )
+        specs = [setup.run_spec(setup.env) for setup in setups]
+        loop = JaxLoop(batch, specs, any_run.step, restores)
     else:
         envs = stack.enter_context(contextlib.closing(first.env.open(first.agent.num_envs)))
         start_time = time.perf_counter()

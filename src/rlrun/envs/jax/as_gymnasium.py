@@ -12,7 +12,7 @@ from rlrun.core.types import Key, PyTree
 from rlrun.envs.curriculum import float_fields
 from rlrun.envs.jax.team import joined
 from rlrun.envs.python.spaces import to_gymnasium
-from rlrun.protocols import HasActionMask, JaxEnv, Renderable
+from rlrun.protocols import JaxEnv
 from rlrun.spaces.signature import MASK_KEY, Spaces
 from rlrun.spaces.team import OUTCOMES_KEY
 
@@ -22,6 +22,7 @@ class AsGymnasium(gym.Env[Any, Any]):
 
     def __init__(self, env: JaxEnv, render_mode: str | None = None) -> None:
         self.env, self.spaces, self.render_mode = env, env.spaces, render_mode
+        self.is_team = bool(self.spaces.agents)
         self.observation_space = to_gymnasium(self.spaces.obs)
         self.action_space = to_gymnasium(self.spaces.action)
 
@@ -52,7 +53,7 @@ class AsGymnasium(gym.Env[Any, Any]):
 
     def render(self) -> Any:
         """The picture from the env's own `render(state)`, if it has one."""
-        if not isinstance(self.env, Renderable):
+        if not hasattr(self.env, "render"):
             return None
         picture = self.env.render(jax.device_get(self.state))
         return None if picture is None else np.asarray(picture, np.uint8)
@@ -82,6 +83,6 @@ def episode_key(seed: Any, age: Any) -> Key:
 
 
 def _info(env: JaxEnv, spaces: Spaces, state: PyTree) -> dict[str, Any]:
-    if spaces.masked and isinstance(env, HasActionMask):
+    if spaces.masked and hasattr(env, "action_mask"):
         return {MASK_KEY: joined(env, spaces).action_mask(state)}
     return {}

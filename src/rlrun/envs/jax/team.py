@@ -9,7 +9,7 @@ from jax import Array
 from rlrun.core.errors import UsageError
 from rlrun.core.info import AGENT_RETURN
 from rlrun.core.types import AgentOutcomes, Key, Outcome, PyTree
-from rlrun.protocols import HasActionMask, HasAlive, HasGlobalState, JaxEnv
+from rlrun.protocols import JaxEnv
 from rlrun.spaces.signature import AGENTS, ALIVE, STATE, Spaces
 from rlrun.spaces.team import Team
 
@@ -48,17 +48,15 @@ class JointEnv:
         )
 
     def action_mask(self, state: PyTree) -> PyTree:
-        if not isinstance(self.env, HasActionMask):
+        if not hasattr(self.env, "action_mask"):
             raise UsageError("The env's spaces are masked, but it has no action_mask(state).")
         return dict.fromkeys(self.team.names) | self.env.action_mask(state)
 
     def _observation(self, state: PyTree, observations: PyTree, left: Array) -> PyTree:
-        alive = (
-            self._by_agent(self.env.alive(state), bool) if isinstance(self.env, HasAlive) else True
-        )
+        alive = self._by_agent(self.env.alive(state), bool) if hasattr(self.env, "alive") else True
         observation = {AGENTS: {name: observations[name] for name in self.team.names}}
         if STATE in self.team.central:
-            if not isinstance(self.env, HasGlobalState):
+            if not hasattr(self.env, "global_state"):
                 raise UsageError(
                     "The env's spaces have a state, but it has no global_state(state)."
                 )

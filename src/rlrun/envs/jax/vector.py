@@ -16,7 +16,7 @@ from rlrun.core.metrics import OUTSIDE
 from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.jax.team import joined
-from rlrun.protocols import HasActionMask, JaxEnv
+from rlrun.protocols import JaxEnv
 from rlrun.spaces.signature import ALIVE, Leaf, Spaces
 from rlrun.spaces.team import Team
 from rlrun.system.cache import cached_shapes
@@ -143,7 +143,7 @@ class JaxVectorEnv:
         if not self.spaces.masked:
             return Obs(value)
         if (mask := self.spaces.mask_within(observation)) is None:
-            if not isinstance(env, HasActionMask):
+            if not hasattr(env, "action_mask"):
                 raise UsageError("The env's spaces are masked, but it has no action_mask(state).")
             mask = env.action_mask(inner)
         mask = self.spaces.encode_mask(mask, jnp)

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import functools
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlrun.core.errors import UsageError, unknown_name, user_code
 from rlrun.envs.curriculum import Curriculum
+from rlrun.envs.python import each_agent
 from rlrun.envs.python.pettingzoo import ParallelAsGymnasium, is_pettingzoo_class, make_as_gymnasium
 from rlrun.envs.python.watching import show_each_step
 from rlrun.system import isolation
@@ -36,7 +38,7 @@ EXTRA_FOR_PACKAGE = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "
 class EnvFactory:
     spec: EnvSpec
     kwargs: Mapping[str, Any]
-    wrappers: Sequence[Callable[[Env], Env]]
+    wrappers: Sequence[functools.partial[Env]]
     modules: tuple[str, ...] = ()
     """The modules that the config names."""
     curriculum: Curriculum = ()
@@ -81,25 +83,27 @@ class EnvFactory:
         if mode == "rgb_array":
             require_extra("video", "--render")
         shown = self.rendering(mode)
-        return dataclasses.replace(shown, wrappers=[*shown.wrappers, show_each_step])
-
-    @property
-    def has_own_wrappers(self) -> bool:
-        return any(wrapper is not show_each_step for wrapper in self.wrappers)
+        return dataclasses.replace(
+            shown, wrappers=[*shown.wrappers, functools.partial(show_each_step)]
+        )
 
     def make(self) -> Env:
         """Call it, and the env's methods, within an `Isolation` of its `modules`."""
         with user_code("Making the env"), isolation.keeping_signal_handlers():
             # A copy, since an env may change the lists that it is given.
+            inner = list(itertools.takewhile(_may_be_pettingzoos, self.wrappers))
             env = gym.make(
-                _for_any_env(self.spec), disable_env_checker=True, **copy.deepcopy(self.kwargs)
+                _for_any_env(self.spec, inner),
+                disable_env_checker=True,
+                **copy.deepcopy(self.kwargs),
             )
-            if self.has_own_wrappers and isinstance(env.unwrapped, ParallelAsGymnasium):
-                raise UsageError(
-                    "env.wrappers are Gymnasium's. Wrap a PettingZoo env in its own function."
-                )
-            for wrap in self.wrappers:
-                env = wrap(env)
+            outer = self.wrappers[
+                len(inner) if isinstance(env.unwrapped, ParallelAsGymnasium) else 0 :
+            ]
+            if getattr(env.unwrapped, "is_team", False):
+                env = each_agent.wrapped(env, outer)
+            else:
+                env = each_agent.within(env, outer)
             follow_curriculum(env, self.curriculum, None)
         for layer in layers_of(env):
             _check_signatures(layer)
@@ -127,6 +131,12 @@ def follow_curriculum(env: Env, curriculum: Curriculum, step: int | None) -> Non
 def layers_of(env: Env) -> list[Env]:
     """Its wrappers from the outermost, and then the env itself."""
     return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def agents_layers(env: Env) -> list[Env]:
+    """The wrappers that the agents of a team have to themselves."""
+    teams = [layer for layer in layers_of(env) if isinstance(layer, each_agent.EachAgent)]
+    return [layer for team in teams for agent in team.agents for layer in layers_of(agent)[:-1]]
 
 
 def is_env_or_wrapper(thing: Any) -> bool:
@@ -179,12 +189,19 @@ def _find(env_id: str) -> EnvSpec:
     raise unknown_name("env id", name, [*gym.registry, *(classes if module else [])])
 
 
-def _for_any_env(spec: EnvSpec) -> EnvSpec:
+def _may_be_pettingzoos(wrapper: functools.partial[Env]) -> bool:
+    is_gymnasiums = isinstance(wrapper.func, type) and issubclass(wrapper.func, gym.Env)
+    return not is_gymnasiums and wrapper.func is not show_each_step
+
+
+def _for_any_env(spec: EnvSpec, wrappers: Sequence[Callable[[Any], Any]]) -> EnvSpec:
     """Only what a function makes shows whether it is PettingZoo's."""
     creator = spec.entry_point
     if not callable(creator) or (isinstance(creator, type) and issubclass(creator, gym.Env)):
         return spec
-    return dataclasses.replace(spec, entry_point=functools.partial(make_as_gymnasium, creator))
+    return dataclasses.replace(
+        spec, entry_point=functools.partial(make_as_gymnasium, creator, wrappers)
+    )
 
 
 def _creator(spec: EnvSpec) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -25,10 +25,14 @@ def is_pettingzoo_class(cls: Any) -> bool:
     return bool(package) and issubclass(cls, (package.ParallelEnv, package.AECEnv))  # type: ignore[union-attr]
 
 
-def make_as_gymnasium(creator: Callable[..., Any], /, **kwargs: Any) -> Any:
+def make_as_gymnasium(
+    creator: Callable[..., Any], wrappers: Sequence[Any], /, **kwargs: Any
+) -> Any:
     env = creator(**kwargs)
     if not is_pettingzoo_class(type(env)):
         return env
+    for wrap in wrappers:
+        env = wrap(env)
     if isinstance(env, sys.modules["pettingzoo"].AECEnv):
         raise UsageError(
             "This PettingZoo env is turn-based (AEC), and rlrun needs agents that act at once. "
@@ -40,6 +44,8 @@ def make_as_gymnasium(creator: Callable[..., Any], /, **kwargs: Any) -> Any:
 
 class ParallelAsGymnasium(gym.Env[Any, Any]):
     """Its reward is the mean over all possible agents, and its episode ends when none is left."""
+
+    is_team = True
 
     def __init__(self, env: Any) -> None:
         self.env, self.render_mode = env, getattr(env, "render_mode", None)
@@ -55,7 +61,8 @@ class ParallelAsGymnasium(gym.Env[Any, Any]):
         }
         self.blanks = {name: blank_in(member.obs) for name, member in self.members.items()}
         self.action_space = gym.spaces.Dict(acted)
-        self.state_space, self.state = None, None
+        self.state_space: Any = None
+        self.state = None
         # Only what it gives shows whether it has masks and a global state.
         self.is_masked, masks, states = True, [], []
         for info in self._infos_of_arrivals():

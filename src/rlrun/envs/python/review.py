@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlrun.envs.python.factory import Env, layers_of
+from rlrun.envs.python.factory import Env, agents_layers, layers_of
 from rlrun.spaces.kinds import Box, Parts
 from rlrun.spaces.precision import erased_changes
 from rlrun.spaces.signature import MASK_KEY, Spaces
@@ -29,7 +29,7 @@ CARRIES_STATE = (
 
 
 def running_statistics(env: Env) -> Iterator[str]:
-    for layer in layers_of(env):
+    for layer in (*layers_of(env), *agents_layers(env)):
         for wrapper, key in (
             (gym.wrappers.NormalizeObservation, "env.normalize_obs"),
             (gym.wrappers.NormalizeReward, "env.normalize_reward"),

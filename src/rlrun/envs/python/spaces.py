@@ -72,7 +72,7 @@ def _obs_parts(space: gym.Dict | gym.Tuple) -> list[ObsSpace]:
     for key, reason in refused.items():
         kept = ",".join(map(str, parts))
         wrapper = f"env.wrappers='[{{_target_:FilterObservation,filter_keys:[{kept}]}}]'"
-        advice = f" To drop it, add {wrapper}." * bool(parts)
+        advice = f" To drop it, add {wrapper}." if parts else ""
         raise UsageError(f"In the observation's key {key!r}: {reason}{advice}")
     return list(parts.values())
 

@@ -14,7 +14,7 @@ from importlib.util import resolve_name
 from types import ModuleType
 
 from rlrun.core.errors import RunError
-from rlrun.envs.python.factory import Env, EnvFactory, layers_of
+from rlrun.envs.python.factory import Env, EnvFactory, agents_layers, layers_of
 
 BOUND_TO_A_THREAD = {
     *("asyncio", "ctypes", "dbm", "importlib", "pdb", "shelve", "signal", "sqlite3", "threading"),
@@ -51,7 +51,9 @@ def _obstacles(env: Env, factory: EnvFactory) -> Iterator[str]:
     """The modules that the env's code reaches, and that are bound to a thread or are not read."""
     makers = [factory.spec.entry_point, *factory.wrappers]
     functions = [f.func if isinstance(f, functools.partial) else f for f in makers if callable(f)]
-    classes = [cls for layer in layers_of(env) for cls in type(layer).__mro__]
+    classes = [
+        cls for layer in (*layers_of(env), *agents_layers(env)) for cls in type(layer).__mro__
+    ]
     names = {getattr(thing, "__module__", None) or "?" for thing in (*functions, *classes)}
     if isinstance(factory.spec.entry_point, str):
         names.add(factory.spec.entry_point.partition(":")[0])

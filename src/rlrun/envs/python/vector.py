@@ -77,8 +77,8 @@ class VectorEnv(Protocol):
 def record_type(spaces: Spaces) -> np.dtype[np.void]:
     """One env's last step: its outcome, and the observation to act on. Fit for shared memory."""
     fields = [(f"value{leaf.name}", leaf.space.blank()) for leaf in spaces.leaves]
-    fields += [("mask", spaces.choices)] * spaces.masked
+    fields += [("mask", spaces.choices)] if spaces.masked else []
     obs = np.dtype([(name, array.dtype, array.shape) for name, array in fields], align=True)
     flags = [("reward", np.float32), ("terminated", bool), ("truncated", bool)]
-    agents = [("agents", np.float32, (3, len(spaces.agents)))] * bool(spaces.agents)
+    agents = [("agents", np.float32, (3, len(spaces.agents)))] if spaces.agents else []
     return np.dtype([("obs", obs), ("next_obs", obs), *agents, *flags], align=True)

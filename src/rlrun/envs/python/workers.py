@@ -52,7 +52,7 @@ class SubprocessVectorEnv:
             descriptor = file.fileno() if shared else None
             for indices in self.worker_envs:
                 arguments = (factory, spaces, indices, descriptor)
-                files = [file.fileno()] * shared
+                files = [file.fileno()] if shared else []
                 self.children.append(
                     Child(_serve, *arguments, pass_fds=files, environ=WORKER_ENVIRON)
                 )
@@ -92,7 +92,9 @@ class SubprocessVectorEnv:
         deadline, info = time.monotonic() + timeout, list[Totals]()
         try:
             for child, indices in zip(self.children, self.worker_envs, strict=True):
-                who = f"The worker of env {indices[0]}" + f" to {indices[-1]}" * (len(indices) > 1)
+                who = f"The worker of env {indices[0]}"
+                if len(indices) > 1:
+                    who += f" to {indices[-1]}"
                 data, totals = receive(child, who, deadline)
                 info += totals
                 if data is not None:

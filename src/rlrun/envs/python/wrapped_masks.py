@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.errors import UsageError
-from rlrun.envs.python.factory import Env, layers_of
+from rlrun.envs.python.factory import Env, agents_layers, layers_of
 from rlrun.spaces.signature import MASK_KEY, Spaces
 
 REPEAT_ACTIONS = ("StickyAction", "RepeatAction", "MaxAndSkipObservation")
@@ -45,27 +45,32 @@ class MaskWatch:
 
     def refusals(self) -> list[str]:
         return [
-            f"The wrapper {type(self.layers[depth]).__name__} {fault}, so forbidden actions would "
+            f"The wrapper {type(layer).__name__} {fault}, so forbidden actions would "
             f"be played. {advice}. To train without the mask, set env.masks=false."
-            for depth, fault, advice in self._faults()
+            for layer, fault, advice in self._faults()
         ]
 
-    def _faults(self) -> Iterator[tuple[int, str, str]]:
+    def _faults(self) -> Iterator[tuple[Env, str, str]]:
+        for layer in agents_layers(self.layers[0]) if self.spaces.masked else ():
+            if isinstance(layer, gym.ActionWrapper) and not isinstance(
+                layer.env.action_space, gym.spaces.Box
+            ):
+                yield layer, "may change an agent's actions but not their mask", "Drop the wrapper"
         remapper = self._remapper() if self.spaces.masked else None
         for depth, layer in enumerate(self.layers[:-1]):
             was_observed = _observes_mask(self.layers[depth + 1])
             if not self.spaces.masked:
                 if was_observed and not _observes_mask(layer):
-                    yield depth, f"hides the observation's {MASK_KEY}", GIVE_IT_IN_INFO
+                    yield layer, f"hides the observation's {MASK_KEY}", GIVE_IT_IN_INFO
             elif _is_stock(layer) and type(layer).__name__ in REPEAT_ACTIONS:
-                yield depth, "repeats actions whatever the next mask is", "Drop the wrapper"
+                yield layer, "repeats actions whatever the next mask is", "Drop the wrapper"
             elif depth == remapper and not self._may_remake_mask(depth):
-                yield depth, "changes actions but not their mask", "Let it change the mask too"
+                yield layer, "changes actions but not their mask", "Let it change the mask too"
             elif was_observed and _observes_mask(self.layers[0]) and remapper is None:
                 only_observes = _is_stock(layer) or isinstance(layer, gym.ObservationWrapper)
                 is_late = isinstance(layer, gym.wrappers.DelayObservation) and layer.delay
                 if is_late or (only_observes and depth in self.widened):
-                    yield depth, f"changes the observation's {MASK_KEY}", GIVE_IT_IN_INFO
+                    yield layer, f"changes the observation's {MASK_KEY}", GIVE_IT_IN_INFO
 
     def _watched(self, depth: int, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         result = method(*args, **kwargs)

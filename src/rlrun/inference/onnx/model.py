@@ -5,18 +5,18 @@ import json
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import msgspec
 import numpy as np
 import onnx
-from jax import Array
+from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
 from onnx import helper
 
-from rlrun.agent import Actor, Agent
+from rlrun.actor import Deployed
+from rlrun.agent import Agent
 from rlrun.core.errors import UsageError, user_code
-from rlrun.core.types import Memory, Obs
+from rlrun.core.types import Obs
 from rlrun.inference.onnx.graph import Graph, Operand, Value, integers
 from rlrun.inference.onnx.operations import RULES
 from rlrun.spaces.kinds import Choices, Continuous, Factored, arrays_of, map_arrays, pick
@@ -55,12 +55,13 @@ def inputs_of(agent: Agent) -> list[Port]:
         ports.append(Port(_name("obs", path, bare=True), leaf.space.shape, dtype, leaf.space.names))
     if spaces.masked:
         ports.append(Port("mask", (sum(spaces.unshaped().action.sizes),), np.dtype(bool)))
-    if memory := agent.first_memory(1):
-        ports.append(Port("state", _as_state(memory).shape, np.dtype(np.float32)))
-        ports += [Port("reward", (), np.dtype(np.float32))] * (memory.reward is not None)
+    if carry := agent.initial_carry(1):
+        ports.append(Port("state", ravel_pytree(carry)[0].shape, np.dtype(np.float32)))
+    if agent.reads_reward:
+        ports.append(Port("reward", (), np.dtype(np.float32)))
     own = len(acting_leaves(spaces))
-    taken = ["action", *["next_state"] * bool(memory), *(port.name for port in ports[own:])]
-    ports[:own] = [p._replace(name="obs." * (p.name in taken) + p.name) for p in ports[:own]]
+    taken = ["action", *(["next_state"] if carry else []), *(port.name for port in ports[own:])]
+    ports[:own] = [p._replace(name=f"obs.{p.name}") if p.name in taken else p for p in ports[:own]]
     if len({port.name for port in ports}) < len(ports):
         raise UsageError(f"Two parts of {spaces.obs} would have the same name in the file.")
     return ports
@@ -81,9 +82,11 @@ def action_arrays(spaces: Spaces, action: Any) -> list[Any]:
     return [pick(action, path) for path, _ in arrays_of(spaces.action)]
 
 
-def build_model(agent: Agent, actor: Actor) -> onnx.ModelProto:
+def build_model(agent: Agent, deployed: Deployed) -> onnx.ModelProto:
     spaces, graph = agent.spaces, Graph(RULES)
     inputs, outputs = inputs_of(agent), outputs_of(agent)
+    # The file's state is the carry less the first one, so that zeros start an episode.
+    initial, as_carry = ravel_pytree(agent.initial_carry(1))
 
     def act(*arrays: Any) -> list[Any]:
         given = dict(zip(acting_leaves(spaces), arrays, strict=False))
@@ -91,14 +94,12 @@ def build_model(agent: Agent, actor: Actor) -> onnx.ModelProto:
         value = spaces.build(lambda leaf: encoded.get(leaf, leaf.space.blank()[None]))
         rest = list(arrays[len(given) :])
         mask = spaces.encode_mask(rest.pop(0)[None], jnp) if spaces.masked else None
-        blank = agent.first_memory(1)
-        obs = Obs(value, mask, memory=blank and _from_state(blank, *rest))
-        action = agent.predict(actor, obs)
-        results = action_arrays(
-            spaces, map_arrays(_from_zero, spaces.action).decode(action[0], jnp)
-        )
-        memory = agent.remember(actor, obs, action)
-        return [*results, _as_state(memory)] if memory else results
+        carry = as_carry(rest.pop(0) + initial) if rest else None
+        carry = agent.with_reward(carry, rest[0][None]) if rest else carry
+        action, carry = agent.step(deployed, carry, Obs(value, mask))
+        decoded = map_arrays(_from_zero, spaces.action).decode(action[0], jnp)
+        state = [ravel_pytree(carry)[0] - initial] if carry else []
+        return [*action_arrays(spaces, decoded), *state]
 
     observed = [leaf.space for leaf in acting_leaves(spaces)]
     operands = [_read(graph, *each) for each in itertools.zip_longest(inputs, observed)]
@@ -163,22 +164,6 @@ def _from_zero(space: Any) -> Any:
     if isinstance(space, Choices):
         return msgspec.structs.replace(space, starts=(0,) * len(space.starts))
     return space
-
-
-def _as_state(memory: Memory) -> Array:
-    """One episode's memory as a vector, in which all zeros mean that the episode starts."""
-    leaves = jax.tree.leaves((~memory.first, memory.carry, memory.action))
-    return jnp.concatenate([leaf.ravel().astype(jnp.float32) for leaf in leaves])
-
-
-def _from_state(blank: Memory, state: Array, reward: Array | None = None) -> Memory:
-    leaves, structure = jax.tree.flatten((blank.first, blank.carry, blank.action))
-    parts = jnp.split(state, np.cumsum([leaf.size for leaf in leaves])[:-1])
-    parts = [
-        x.reshape(like.shape).astype(like.dtype) for x, like in zip(parts, leaves, strict=True)
-    ]
-    started, carry, action = jax.tree.unflatten(structure, parts)
-    return Memory(carry, ~started, action, None if reward is None else reward[None])
 
 
 def _declared(port: Port) -> onnx.ValueInfoProto:

@@ -197,7 +197,9 @@ def _dot(graph: Graph, result: Any, x: Operand, y: Operand, **parameters: Any) -
         right[theirs] = left[ours]
     kept = [left[axis] for axis in shared[0]] + [n for n in left if n not in right]
     kept += [n for n in right if n not in left]
-    terms = ("a" * isinstance(z, Value) + "".join(axes) for z, axes in ((x, left), (y, right)))
+    terms = (
+        ("a" if isinstance(z, Value) else "") + "".join(axes) for z, axes in ((x, left), (y, right))
+    )
     return graph.node("Einsum", x, y, equation=f"{','.join(terms)}->a{''.join(kept)}")
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from rlrun.actor import Deployed
 from rlrun.addons.normalizer import ObsMoments
-from rlrun.agent import Actor, Agent
+from rlrun.agent import Agent
 from rlrun.core.errors import RunError
 from rlrun.inference.onnx.graph import cannot_export
 from rlrun.inference.onnx.model import acting_leaves, action_arrays, inputs_of
@@ -31,7 +32,7 @@ LARGEST = 2.0**64
 """No integer is larger, and the square of a larger float is infinite in float32."""
 
 
-def verify(model: bytes, trained: TrainedAgent, agent: Agent, actor: Actor) -> None:
+def verify(model: bytes, trained: TrainedAgent, agent: Agent, deployed: Deployed) -> None:
     spaces, random, episode = agent.spaces, np.random.default_rng(0), trained.episode()
     ports, options = inputs_of(agent), onnxruntime.SessionOptions()
     leaves = acting_leaves(spaces)
@@ -42,10 +43,10 @@ def verify(model: bytes, trained: TrainedAgent, agent: Agent, actor: Actor) -> N
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     feed = {port.name: np.zeros((SAMPLES, *port.shape), port.dtype) for port in ports}
     # With columns, the normaliser's entries are not the observation's.
-    statistics = actor.obs_moments if spaces.columns is None else {}
+    statistics = deployed.obs_moments if spaces.columns is None else {}
     for extreme in [False] * (STEPS_WITH_MEMORY if agent.recurrence else 1) + [True]:
         arrays = [_observations(leaf, statistics, random, extreme) for leaf in leaves]
-        mask = _masks(spaces.unshaped(), random) if spaces.masked else None
+        mask: Any = _masks(spaces.unshaped(), random) if spaces.masked else None
         feed |= zip(feed, arrays if mask is None else [*arrays, mask], strict=False)
         with _running():
             outputs = session.run(None, feed)
@@ -57,7 +58,7 @@ def verify(model: bytes, trained: TrainedAgent, agent: Agent, actor: Actor) -> N
         if agent.recurrence:
             feed["state"] = outputs.pop()
             episode.add_reward(reward := random.normal(size=SAMPLES).astype(np.float32))
-            feed |= {"reward": reward} if agent.recurrence.model.previous_reward else {}
+            feed |= {"reward": reward} if agent.reads_reward else {}
         _require_alike(outputs, action_arrays(spaces, action), spaces, extreme)
 
 
