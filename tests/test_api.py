@@ -57,6 +57,7 @@ def test_a_discrete_agent_takes_one_observation_or_a_batch():
             wrong()
 
 
+@pytest.mark.slow
 def test_multi_discrete_values_are_padded_with_minus_infinity():
     agent = rlrun.load(train(f"env=multimatch {TINY} model.dueling=true").run_dir)
     values = agent.q_values(np.zeros(18, int))
@@ -67,6 +68,7 @@ def test_multi_discrete_values_are_padded_with_minus_infinity():
     np.testing.assert_array_equal(agent.predict(np.zeros(18, int)), values.argmax(axis=1))
 
 
+@pytest.mark.slow
 def test_values_are_taken_as_they_are_and_every_command_gets_them_back():
     Path("shop.py").write_text(
         "from support.gym_envs import Count3\n"
@@ -101,6 +103,7 @@ assert not jax.config.values["jax_cpu_enable_async_dispatch"]
 """
 
 
+@pytest.mark.slow
 def test_a_callers_process_is_left_as_it_was_unless_it_asks(tmp_path):
     shutil.copy(REPO / "tests/support/gym_envs.py", "mine.py")
     environ = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_PYTHON"))}

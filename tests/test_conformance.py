@@ -22,6 +22,8 @@ ALWAYS = ("learns_the_probe", "resumes_exactly", "loads_and_plays", "exports_to_
 WITH_MEMORY = ("r2d2", "pqn", "offppo", "pg", "td3", "bc", "sqil", "qmix", "iql", "her_dqn")
 """With those in full, one recipe for each way in which a learner or a buffer reads sequences."""
 BATCHED = ("rainbow", "qsigma", "r2d2", "qmix", "iql", "her_dqn", "rnd_onppo")
+QUICK = dict.fromkeys(("onppo", "sac", "mappo", "r2d2", "bc"), "JAX") | {"dqn": "Python"}
+"""The set-ups that are tested without `--all`, each with its loop."""
 
 
 def is_run(algo, case):
@@ -36,13 +38,22 @@ def is_run(algo, case):
     return name in (*ALWAYS, "lowers_for_cuda_and_tpu") or (algo in BATCHED and "batch" in name)
 
 
+def is_quick(algo, case):
+    subject = SUBJECTS[algo]
+    usual = (subject.kinds[-1], QUICK.get(algo), subject.memories[0], subject.teams[0])
+    return case[1:] == usual and case.check.__name__ in ALWAYS
+
+
 # Tests of one algorithm go to one process, where they share its compiled programs.
 CASES = [
     pytest.param(
         algo,
         case,
         id=f"{algo}-{case}",
-        marks=pytest.mark.xdist_group(algo),
+        marks=[
+            pytest.mark.xdist_group(algo),
+            *([] if is_quick(algo, case) else [pytest.mark.slow]),
+        ],
     )
     for algo, subject in SUBJECTS.items()
     for case in cases(subject)

@@ -52,6 +52,7 @@ def cut_short(words):
     return re.sub(r"train.steps=\de\d", "train.steps=1200", line)
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_a_page_runs_from_top_to_bottom(page):
@@ -88,6 +89,7 @@ def test_the_architecture_page_leads_to_each_algorithms_file(algo):
     assert any(f"`{algo}`" in row[1] and link in row[2] for row in rows if len(row) > 3)
 
 
+@pytest.mark.slow
 def test_the_config_reference_is_up_to_date():
     reference = runpy.run_path(str(REPO / "scripts/reference.py"))
     assert reference["PAGE"].read_text("utf-8") == reference["page"](), "Run scripts/reference.py"

@@ -12,6 +12,8 @@ import pytest
 import rlrun
 from rlrun import parts
 from rlrun.assembly.build import Builder
+from rlrun.conformance.fixture import Subject
+from rlrun.conformance.suite import conform
 from support.batches import batch_of
 from support.helpers import (
     REPO,
@@ -59,6 +61,7 @@ def test_the_policy_explores_only_the_runner_up():
     np.testing.assert_allclose(shares, [0, 0.9, 0.1, 0], atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_buffer_puts_the_newest_step_in_every_batch():
     agent = agent_of("buffer=combined buffer.capacity=400")
     blank, add = agent.blank_transitions(), jax.jit(agent.buffer.add)
@@ -69,6 +72,7 @@ def test_the_buffer_puts_the_newest_step_in_every_batch():
     assert rewards[0] == 149 and 50 <= rewards.min() < 70
 
 
+@pytest.mark.slow
 def test_all_the_parts_together_learn_sweep_and_resume_from_another_folder(tmp_path):
     line = "train --config-dir conf env=catch algo=mine policy.eps=0.5 eval.every=0 log.every=1000"
     finish(start(f"{line} -m learner.omega=10,20 train.steps=8000 run_dir=sweep"))
@@ -113,10 +117,15 @@ def test_check_finds_a_mistake_in_a_loss_and_shows_its_line():
     assert "mine.py" in result.stderr and "no_such_thing" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_list_in_a_users_part_works_in_a_sweep():
     write_part("parts.EpsGreedy", "levels: list[int] = None")
     result = cli(f"train -m {TINY} policy._target_=mine:Mine policy.levels=[1,2] seed=0,1")
     assert "2 of 2 runs finished" in result.stdout
+
+
+def first_failure(override):
+    return next(str(case) for case, error in conform(Subject([override])) if error)
 
 
 def failures(line):
@@ -125,19 +134,22 @@ def failures(line):
     return [line for line in result.stdout.splitlines() if line.startswith("FAILED")]
 
 
+@pytest.mark.slow
 def test_conform_catches_a_loss_with_the_wrong_sign():
     write_part("parts.DQNLearner", "def td_target(self, step, *_): return -step.reward[:, None]")
-    assert "learns the probe (discrete" in failures("learner._target_=mine:Mine")[0]
+    assert "learns the probe (discrete" in first_failure("learner._target_=mine:Mine")
 
 
+@pytest.mark.slow
 def test_conform_catches_a_policy_that_ignores_the_mask():
     body = (
         "def sample(self, output, mask, *more): return super().sample(output, mask | True, *more)"
     )
     write_part("parts.EpsGreedy", body)
-    assert "learns the probe (masked" in failures("policy._target_=mine:Mine")[0]
+    assert "learns the probe (masked" in first_failure("policy._target_=mine:Mine")
 
 
+@pytest.mark.slow
 def test_conform_catches_state_outside_the_checkpoint_and_calls_to_the_host():
     body = """def eps(self, step):
         jax.debug.callback(lambda: None)
@@ -153,6 +165,7 @@ def test_conform_refuses_another_env():
     assert (result.exit_code, "Drop env" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_kl_penalty_joins_ppos_loss_and_its_metrics():
     line = "env=cue algo=ppo model.hidden=[] learner.clip=null learner.value_coef=0"
     learner = agent_of(f"{line} learner=kl_penalty learner.kl_coef=3").learner

@@ -4,6 +4,5 @@ lr: 3e-3
 lr_decay_steps: ${train.steps}
 clip: null
 normalize_advantage: false
-gae_lambda: 0.8
 epochs: 1
 minibatches: 1

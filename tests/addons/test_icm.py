@@ -15,6 +15,8 @@ from support.helpers import (
     train_until,
 )
 
+pytestmark = pytest.mark.slow
+
 SMALL = "model.hidden=[16] env.num_envs=2 train.steps=400 log.every=100 log.tensorboard=false"
 
 

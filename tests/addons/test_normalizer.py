@@ -19,6 +19,7 @@ from support.helpers import (
 )
 
 
+@pytest.mark.slow
 def test_statistics_are_saved_with_the_agent_and_frozen_after_training():
     line = (
         f"{jax_env('Count3')} {TINY} train.steps=360 env.normalize_obs=true "

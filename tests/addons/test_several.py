@@ -20,6 +20,7 @@ def two_addons(empty_folder):
     Path("conf/addon/shift.yaml").write_text("_target_: support.parts.Affine\nplus: 1\n")
 
 
+@pytest.mark.slow
 def test_they_apply_in_order_keep_their_own_state_and_overwrite_no_metric():
     line = (
         f"{jax_env('Count3')} {TINY} addon=[double,shift] addon.shift.plus=3 "
@@ -63,6 +64,7 @@ def test_a_list_of_one_is_that_add_on(line, same):
     assert config_of(line) == config_of(same)
 
 
+@pytest.mark.slow
 def test_a_list_survives_being_stored_and_swapped():
     line = "addon=[shift,icm] addon.icm.scale=2"
     config = config_of(line, **DIRS)

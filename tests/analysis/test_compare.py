@@ -117,6 +117,7 @@ def test_the_table_fits_the_screen_and_names_each_groups_best_run(monkeypatch):
 RISING, TO_FIVE = "env.schedule.g=[[0,2],[99,10]]", "env.schedule.g=[[0,2],[99,5.0]]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "is_one_task"),
     [

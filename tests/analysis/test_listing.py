@@ -66,6 +66,7 @@ def test_a_mistake_is_no_empty_answer(runs, line, message):
     assert result.exit_code == 2 and message in result.stderr
 
 
+@pytest.mark.slow
 def test_a_real_run_shows_what_it_overrode():
     result = train(f"{TINY} learner.lr=0.25")
     row = cli("runs").stdout.splitlines()[1].split()

@@ -121,6 +121,7 @@ def test_a_step_that_reached_its_old_goal_is_bootstrapped_under_another():
     assert (step.reward, step.terminated, step.truncated) == (0, False, True)
 
 
+@pytest.mark.slow
 def test_it_learns_a_python_goal_env_and_resumes_exactly():
     line = (
         f"{LINE} model.hidden=[32] learner.lr=0.01 learner.gamma=0.8 learner.target_every=40 "
@@ -131,6 +132,7 @@ def test_it_learns_a_python_goal_env_and_resumes_exactly():
     assert_same_state(whole.run_dir, half.run_dir)
 
 
+@pytest.mark.slow
 def test_a_jax_goal_env_trains_in_a_batched_sweep():
     assert "2 of 2 runs finished" in cli(f"train -m env=bitflip buffer=her {TINY} seed=0,1").output
 

@@ -44,6 +44,7 @@ def relabelled(line, rules, scale=float):
     return steps, reached
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "rules"),
     [
@@ -92,6 +93,7 @@ def test_a_goal_whose_worth_is_in_info_is_refused(line, reads):
     assert result.exit_code == 2 and "what a goal is worth" in result.stderr
 
 
+@pytest.mark.slow
 def test_six_bits_are_always_matched_and_no_value_is_above_the_one_reward():
     run = train(
         f"{JAX} model.hidden=[128] train.steps=20000 eval.every=0 eval.episodes=100 "

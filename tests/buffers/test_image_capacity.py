@@ -10,6 +10,7 @@ from support.flash import FLASH
 from support.helpers import TINY, agent_and_state, history, setup_of, train
 
 
+@pytest.mark.slow
 def test_a_replay_of_one_step_episodes_holds_its_capacity_and_resumes():
     run = train(f"{FLASH} {TINY} env.num_envs=2 train.steps=200").run_dir
     rlrun.resume(run, "train.steps=700")

@@ -12,6 +12,8 @@ from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.run_batch import RunBatch
 from support.helpers import TINY, setup_of
 
+pytestmark = pytest.mark.slow
+
 CAPACITY = 400_000
 IMAGES = "env=gym env.id=support.gym_envs:images +env.kwargs={shape:[5,5,1],dtype:uint8}"
 

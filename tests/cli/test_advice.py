@@ -67,6 +67,7 @@ def test_a_run_with_no_env_is_not_told_to_evaluate():
     assert follow_next(cli(f"train {line} train.steps=40")) == ["train"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("episodes", "suggested"), [(3, ["compare"]), (0, [])])
 def test_a_sweep_is_only_plotted_if_it_has_scores(episodes, suggested):
     result = cli(f"train -m {SHORT} seed=0,1 eval.episodes={episodes} hydra/launcher=basic")
@@ -82,6 +83,7 @@ def test_tensorboard_is_named_by_its_path_if_the_shell_would_not_find_it(monkeyp
     assert "eval/return" in subprocess.run(inspect, capture_output=True, text=True).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "pattern"),
     [

@@ -57,6 +57,7 @@ def suggestions(summary):
     return [line.strip().removeprefix("rlrun ") for line in lines]
 
 
+@pytest.mark.slow
 def test_a_users_module_trains_in_plain_text_and_the_suggested_commands_work(tmp_path):
     shutil.copy(REPO / "tests/support/gym_envs.py", "my_env.py")
     with Path("my_env.py").open("a") as module:
@@ -78,6 +79,7 @@ def test_a_users_module_trains_in_plain_text_and_the_suggested_commands_work(tmp
     finish(start(f"resume {tmp_path}/runs/gym_dqn_seed0 train.steps=440", cwd=tmp_path / "runs"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -104,6 +106,7 @@ def test_a_terminal_gets_a_live_table(line, words):
     assert [word for word in words if word not in shown.decode()] == []
 
 
+@pytest.mark.slow
 def test_a_second_run_with_another_seed_rate_and_length_compiles_nothing(tmp_path):
     environ = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")} | {
         "XDG_CACHE_HOME": str(tmp_path)
@@ -115,6 +118,7 @@ def test_a_second_run_with_another_seed_rate_and_length_compiles_nothing(tmp_pat
     assert compiled and set(Path("rlrun/compiled").iterdir()) == compiled
 
 
+@pytest.mark.slow
 def test_the_wheel_carries_the_configs_and_works_from_any_folder():
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()],

@@ -8,6 +8,7 @@ from support.helpers import cli
 TO_FLATTEN = "model.images=flatten env.normalize_obs=true"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "dtype", "line", "says"),
     [

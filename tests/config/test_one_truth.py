@@ -45,6 +45,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(VALUES)
 def test_an_envs_argument_comes_back_from_each_file_with_its_types(tmp_path_factory, value):
@@ -55,6 +56,7 @@ def test_an_envs_argument_comes_back_from_each_file_with_its_types(tmp_path_fact
     assert {repr(each.env.kwargs["x"]) for each in from_files} == {repr(value)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2])
 def test_eval_builds_the_env_that_training_built(version):
     from safetensors import safe_open
@@ -137,6 +139,7 @@ def test_names_stay_text():
     assert cli(shlex.join(shlex.split(command)[1:])).exit_code == 0
 
 
+@pytest.mark.slow
 def test_other_tasks_are_ranked_apart_and_a_method_keeps_its_colour():
     for algo, steps in (("dqn", 9), ("mddqn", 9), ("dqn", 99), ("mddqn", 99)):
         run = train(f"{TINY} algo={algo} run_dir=runs/{algo}{steps}").run_dir

@@ -1,3 +1,5 @@
+import pytest
+
 from support.helpers import TINY, cli, train
 
 TUNED = f"{TINY} preset=cartpole_dqn train.steps=48"
@@ -19,6 +21,7 @@ def test_on_a_changed_env_it_is_a_warning_also_in_python(caplog):
     assert "tuned without this env.kwargs.max_episode_steps" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_sweep_says_it_once():
     result = cli(f"train -m {TUNED} seed=0,1 hydra/launcher=basic")
     assert result.stderr.count("Preset cartpole_dqn sets ") == 1

@@ -54,6 +54,7 @@ def test_an_option_composes_says_what_it_is_and_sets_no_seed(group, option):
     assert not re.search(r"^ *seed:", catalog.options(group)[option].read_text("utf-8"), re.M)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_preset_applies_by_its_name_and_holds_only_what_differs(name):
     selection, values = selection_of(name), values_of(name)
@@ -77,6 +78,7 @@ def test_a_preset_sets_no_key_that_another_makes_idle(name):
         assert config.policy["eps_start"] != config.policy["eps_end"]
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_parts_fit_its_env(name):
@@ -85,6 +87,7 @@ def test_a_presets_parts_fit_its_env(name):
     assert setup.config.train.warmup < setup.config.train.steps
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 @pytest.mark.parametrize("name", UNTRAINED)
 def test_a_preset_that_is_too_costly_to_train_runs_briefly(name):
@@ -116,7 +119,7 @@ def test_a_default_is_in_its_class_and_no_option_repeats_it(group, option):
 @pytest.mark.parametrize("algo", sorted(catalog.options("algo").keys() - OTHER_USES_OF_A_CLASS))
 def test_a_learner_that_is_made_in_python_is_that_of_its_algorithm(algo):
     """But for its schedule, which follows the length of a run."""
-    section = config_of(f"algo={algo} preset=none").learner
+    section = config_of(f"algo={algo} preset=none").to_dict()["learner"]
     changed = nested.differences(section, defaults_of(part_class("learner", section)))
     assert changed.keys() <= {"name", "_target_", "lr_decay_steps"}
 
@@ -128,7 +131,7 @@ def test_a_field_with_no_default_takes_that_of_the_option_that_its_class_builds_
     Path("conf/learner").mkdir(parents=True)
     Path("conf/learner/mine.yaml").write_text("defaults: [sac, _self_]\n_target_: mine.Mine\n")
     for line in ("learner=mine", "algo=sac learner._target_=mine.Mine"):
-        learner = config_of(line, config_dirs=[Path("conf")]).learner
+        learner = config_of(f"preset=none {line}", config_dirs=[Path("conf")]).learner
         assert (learner["tau"], learner["gamma"]) == (0.005, 0.5)
 
 

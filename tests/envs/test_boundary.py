@@ -50,17 +50,20 @@ def test_an_integer_is_stored_as_it_is_or_is_refused(space, dtype, values):
         assert adapter.record["next_obs"]["value"].item() == value - first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [270, -1])
 def test_a_byte_that_would_wrap_late_in_an_episode_stops_the_run(value):
     with pytest.raises(rlrun.RunError, match=rf"holds {value} at \[1\].*uint8"):
         train(f"{odd('late', value=value)} {BRIEF}")
 
 
+@pytest.mark.slow
 def test_a_byte_that_would_wrap_in_a_jax_env_stops_the_run():
     with pytest.raises(rlrun.RunError, match=r"at step 12 that lies outside.*uint8"):
         train(f"{jax_env('Overflowing')} {BRIEF}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env", [*(odd("ends_with", last=x) for x in ("none", "past", "text")), odd("ends_with_nan")]
 )
@@ -112,6 +115,7 @@ def test_what_cannot_give_a_true_result_is_refused_before_a_folder_is_made(line,
     assert message in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -183,6 +187,7 @@ def test_an_env_that_fails_in_another_folder_names_the_runs_own(tmp_path, monkey
         assert f"was started in {tmp_path}." in cli(command).stderr
 
 
+@pytest.mark.slow
 def test_a_loaded_agent_warns_once_if_it_gets_no_mask():
     agent = rlrun.load(train(f"{gym_env('Masked')} +env.kwargs.way=info {BRIEF}").run_dir)
     with warnings.catch_warnings(record=True) as caught:
@@ -221,6 +226,7 @@ def test_a_mask_that_could_mean_something_else_is_refused(mask):
         Spaces(Box((1,)), ONE).encode_mask(mask)
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 @pytest.mark.parametrize("name", ["odd_keys", "wrapped_by_hand"])
 def test_an_env_that_trains_can_be_recorded_and_cloned(name):

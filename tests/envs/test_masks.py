@@ -9,6 +9,7 @@ from support.gym_envs import Masked
 from support.helpers import TINY, agent_and_state, gym_env, history, train
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joined", [True, False])
 @pytest.mark.parametrize("way", ["info", "observation", "method"])
 def test_each_form_of_mask_is_obeyed(way, joined):

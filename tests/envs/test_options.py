@@ -12,6 +12,8 @@ from rlrun.envs.python.vector import Episode, Start
 from rlrun.loops.records import read_obs
 from support.helpers import TINY, agent_and_state, assert_same_state, cli, history, setup_of, train
 
+pytestmark = pytest.mark.slow
+
 BRIEF = (
     f"{TINY} env.num_envs=2 train.steps=80 train.warmup=60 "
     "eval.episodes=2 policy.eps_decay_steps=50"

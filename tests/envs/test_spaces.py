@@ -69,6 +69,7 @@ def nests_of(leaves):
     return st.recursive(leaves, nest, max_leaves=4)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*precision lowered")
 @settings(max_examples=300)
 @given(nests_of(integer_spaces() | float_boxes), nests_of(integer_spaces()) | float_boxes)
@@ -178,6 +179,7 @@ def test_bounds_can_be_waived():
     )
 
 
+@pytest.mark.slow
 def test_nested_spaces_train_and_load():
     agent, env = (
         rlrun.load(train(f"{gym_env('nested')} {TINY} env.normalize_obs=true").run_dir),
@@ -191,6 +193,7 @@ def test_nested_spaces_train_and_load():
     assert agent.predict(observations)["move"].tolist() == [action["move"] for action in actions]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "dtype"), [("[4,96,96]", "uint8"), ("[96,96,4]", "float32")])
 def test_images_train_and_keep_their_dtype_in_the_buffer(shape, dtype):
     line = (

@@ -26,6 +26,7 @@ def play(env, action, steps):
     return jax.device_get(jax.jit(run)(jax.random.key(0)))
 
 
+@pytest.mark.slow
 def test_playground_starts_each_episode_anew_and_shows_its_last_observation():
     env = setup_of("env=playground algo=sac +env.kwargs.episode_length=5").env
     before, outcome = play(env, np.float32([1]), 15)
@@ -38,6 +39,7 @@ def test_playground_starts_each_episode_anew_and_shows_its_last_observation():
     assert gains.mean() > 0.05 > np.abs(before[::5, 3]).max()
 
 
+@pytest.mark.slow
 def test_xland_starts_each_episode_anew_and_tells_a_time_limit_from_the_goal():
     env = setup_of("env=xland +env.kwargs.max_steps=4").env
     before, outcome = play(env, np.int32([1]), 40)  # Four turns lead back to the first view.
@@ -51,6 +53,7 @@ def test_xland_starts_each_episode_anew_and_tells_a_time_limit_from_the_goal():
     np.testing.assert_array_equal(outcome.terminated, outcome.reward > 0)
 
 
+@pytest.mark.slow
 def test_a_suites_env_trains_and_resumes_exactly():
     line = f"env=xland {TINY} {FIXED_SCHEDULES}"
     run = train(f"{line} train.steps=200").run_dir

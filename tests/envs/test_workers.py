@@ -25,6 +25,7 @@ from support.helpers import (
 WALK = f"{gym_env('Trouble')} {TINY} env.num_envs=3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["env.num_workers=2", "env.num_workers=3 env.shared_memory=false"])
 def test_workers_give_the_same_run_as_one_process(line):
     assert_same_run(train(WALK).run_dir, train(f"{WALK} env.manager=subprocess {line}").run_dir)
@@ -32,6 +33,7 @@ def test_workers_give_the_same_run_as_one_process(line):
     assert not env_processes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("what", "message"),
     [("raise", "KeyError: 'the wheel came off'"), ("hang", "hangs"), ("die", "killed by SIGKILL")],

@@ -39,6 +39,7 @@ def samples(kind, count=60):
     return list(zip(*(Noise(kind).reset(seed=seed) for seed in range(count)), strict=True))
 
 
+@pytest.mark.slow
 def test_it_goes_from_the_raw_observation_to_the_envs_action_with_only_onnxruntime():
     run = trained("parts", "train.steps=44 learner.normalize_value=false model.dueling=true")
     result = cli(f"export {run} --out agent.onnx")
@@ -56,6 +57,7 @@ def test_it_goes_from_the_raw_observation_to_the_envs_action_with_only_onnxrunti
     assert (batch["action"] == expected).all() and (single["action"] == expected[:1]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "line"),
     [
@@ -91,6 +93,7 @@ def test_it_acts_as_the_agent_does_on_the_envs_own_observations(kind, line):
         assert all((space[key] if key else space).contains(action) for action in found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("network", "status", "message"),
     [("Sorting", 2, "uses JAX's operation 'sort'"), ("Mixing", 1, "the agent differ on")],
@@ -115,6 +118,7 @@ def test_its_own_check_finds_a_file_that_is_wrong_only_for_large_numbers(monkeyp
         rlrun.export(run, "agent.onnx")
 
 
+@pytest.mark.slow
 def test_a_team_with_masks_in_its_observations_exports_and_obeys_them():
     import onnxruntime
 
@@ -130,6 +134,7 @@ def test_a_team_with_masks_in_its_observations_exports_and_obeys_them():
     assert np.array(actions).tolist() == [[4, 0], [1, 3], [2, 0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["sac", "dqn env.action_bins=4"])
 def test_the_file_gives_an_error_and_no_action_for_what_is_not_a_number(algo):
     import onnxruntime

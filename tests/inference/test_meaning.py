@@ -27,6 +27,7 @@ def clone():
     return train(f"algo=bc {OFFLINE}").run_dir
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 @pytest.mark.parametrize(("algo", "named"), [("bc", True), ("iql", False)])
 def test_a_warm_start_in_a_wider_env_gives_the_same_actions(algo, named):

@@ -41,6 +41,7 @@ def returns(arguments):
     return json.loads(cli(f"eval {arguments} --json").stdout)["returns"]
 
 
+@pytest.mark.slow
 def test_every_policy_plays_the_same_episodes(lottery):
     first = train(f"{lottery} {TINY}").run_dir
     second = train(f"{lottery} {TINY} seed=1 train.steps=200").run_dir

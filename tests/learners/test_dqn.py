@@ -140,7 +140,7 @@ def test_a_huber_loss_is_linear_beyond_its_delta():
 
 
 def test_noisy_layers_are_noisy_only_when_given_a_key():
-    learner = learner_of("algo=rainbow model.hidden=[8]")
+    learner = learner_of("algo=rainbow model.hidden=[8] learner.v_min=-1 learner.v_max=1")
     params, obs = learner.init(KEY).params, jax.tree.map(lambda leaf: leaf[:, 0], BATCH.window.obs)
     plain, again, noisy, other = (
         learner.forward(params, obs, key) for key in (None, None, KEY, jax.random.key(1))

@@ -40,6 +40,7 @@ def test_sacs_entropy_targets_follow_the_legal_choices():
     assert target.tolist() == approx([0.2 * np.log(3 * 2), -2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "algo"),
     [("hybrid", "sac"), ("hybrid", "dqn env.action_bins=3"), ("two_boxes", "td3")],

@@ -55,6 +55,7 @@ def gradient_by_hand(gamma, ends):
     return gradient
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [1, 5, 12])
 def test_the_gradient_is_that_of_whole_episodes_for_any_window(window):
     found = weights_after(f"learner.window={window} learner.gamma=0.9", ends=[9, 11])
@@ -71,6 +72,7 @@ def test_an_episode_that_never_ends_is_learnt_from_once_later_rewards_have_faded
     assert np.abs(weights_after("learner.window=3 learner.gamma=0.1", ends=[99, 99])).max() > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "best"),
     [

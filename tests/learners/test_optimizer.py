@@ -96,6 +96,7 @@ def test_a_named_optimizer_shares_a_program_and_a_users_own_is_never_cached():
     assert not is_own_code(setup_of("learner.optimizer=own_optimizer:make").agent)
 
 
+@pytest.mark.slow
 def test_a_run_with_another_optimizer_and_target_unit_resumes_exactly():
     line = f"{TINY} learner.optimizer=optax.lion learner.target_unit=updates learner.target_every=7"
     stopped = train_until(f"{line} log.every=100", 200)

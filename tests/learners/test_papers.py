@@ -59,6 +59,7 @@ def test_each_dueling_stream_has_its_own_hidden_layer():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distinct", [True, False])
 def test_an_add_on_does_not_start_as_the_critic_does(distinct):
     agent = agent_of(f"algo=onppo addon=icm train.distinct_keys={distinct}")
@@ -68,6 +69,7 @@ def test_an_add_on_does_not_start_as_the_critic_does(distinct):
     assert (len(set(first_layers)) == len(first_layers) == 3) == distinct
 
 
+@pytest.mark.slow
 def test_a_prioritised_buffer_in_host_memory_gets_its_priorities():
     Path("hosted.py").write_text(
         "import rlrun\nfrom rlrun.buffers.prioritized import PrioritizedReplay\n"

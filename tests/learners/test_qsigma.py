@@ -59,6 +59,7 @@ def eps_greedy_value(values):
     return 0.9 * values.max(axis=-1) + 0.1 * values.mean(axis=-1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sigma", [0, 0.5, 1, "random"])
 def test_the_maze_gets_the_values_of_dynamic_programming(sigma):
     after = setup_of("env=maze").env.env.successors()

@@ -8,6 +8,8 @@ import pytest
 import rlrun
 from support.helpers import metrics, train
 
+pytestmark = pytest.mark.slow
+
 LINE = (
     "algo=rebrac expert.data_path=logs.csv model.hidden=[32] learner.lr=0.01 train.steps=600 "
     "buffer.batch_size=64 log.every=100 log.tensorboard=false"

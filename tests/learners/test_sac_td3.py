@@ -41,6 +41,7 @@ def test_td3_smooths_its_target_within_the_limits():
     assert (values.min(), values.max()) == approx((0.3, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["td3", "sac learner.tune_alpha=false learner.initial_alpha=1e-6"])
 def test_critics_bootstrap_through_a_time_limit_but_not_a_termination(algo):
     for terminates, value in [(0, 2), (1, 1)]:
@@ -55,6 +56,7 @@ def test_critics_bootstrap_through_a_time_limit_but_not_a_termination(algo):
     )
 
 
+@pytest.mark.slow
 def test_sac_tunes_its_temperature_to_the_entropy_and_stores_its_own_actions():
     run = train(
         f"{jax_env('Cue')} +env.kwargs.kind=continuous algo=sac {SMALL} "

@@ -31,6 +31,7 @@ def test_the_range_holds_a_rare_target_and_leaves_out_thin_tails():
     assert categorical_range(values, probs, 0.02) == (0, 50)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("base", "bonus"), [(1000.0, 1000.0), (-3e6, 1e6), (-1e-7, 3e-7)])
 def test_the_values_are_right_for_returns_of_any_size_and_sign(base, bonus):
     expected = base + bonus * np.arange(2) + (base + bonus) * np.array([[2], [1], [0]])
@@ -48,6 +49,7 @@ def test_an_end_that_is_given_stays():
     assert q_values(run)[2] == approx([100, 200], abs=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ends", ["", "learner.v_min=0 learner.v_max=900"])
 def test_a_warm_start_keeps_the_support(ends):
     line = f"{paying(100.0, 100.0)} train.steps=200"

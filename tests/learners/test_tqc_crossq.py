@@ -62,6 +62,7 @@ def test_wide_critics_and_residual_blocks_get_every_core():
     assert [threads_for(setup, 8) for setup in setups] == [1, 8, 8]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "actor_updates"), [("crossq", 400), ("tqc learner.tau=0.05", 1200)]
 )

@@ -27,6 +27,7 @@ LINES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", LINES)
 def test_the_probe_is_solved_and_valued_in_any_units(algo):
     for obs_unit, unit in ((1e3, 1e-3), (1e-6, 1e3)):

@@ -38,6 +38,7 @@ def waits_for_the_host(program):
     return branches + [text for text in conditions if not re.search(counted, text)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -69,12 +70,14 @@ def products(line):
     return {"HIGHEST" if "precision = [HIGHEST, HIGHEST]" in each else "DEFAULT" for each in found}
 
 
+@pytest.mark.slow
 def test_precision_reaches_every_product_and_table_lookups_are_exact_without_it():
     assert products(f"algo=onppo {SMALL}") == {"DEFAULT"}
     assert products(f"algo=onppo {SMALL} precision=highest addon=icm") == {"HIGHEST"}
     assert products("algo=qsigma env=maze") == {"HIGHEST"}
 
 
+@pytest.mark.slow
 def test_deterministic_reaches_the_compiler(monkeypatch):
     assert_same_state(train(f"{TINY} deterministic=true").run_dir, train(TINY).run_dir)
     monkeypatch.setattr(run_batch, "DETERMINISTIC", {"xla_no_such_option": True})
@@ -95,6 +98,7 @@ def on_stand_in(tmp_path):
     return lambda line, status=0: finish(start(line, env=environ), status)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_programs_of_fixed_length_train_as_the_cpus_and_resume_exactly(on_stand_in, manager):
     line = f"{TINY} env.manager={manager} {FIXED_SCHEDULES} train.updates=2"
@@ -108,6 +112,7 @@ def test_programs_of_fixed_length_train_as_the_cpus_and_resume_exactly(on_stand_
         np.testing.assert_allclose(tensors("whole")[name], tensor, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.slow
 def test_a_sweep_with_a_large_buffer_runs_and_resumes_there(on_stand_in):
     line = f"{TINY} seed=0,1 train.warmup=0 train.rollout=32 train.steps=128 buffer.capacity=1.5e6"
     on_stand_in(f"train -m {line} run_dir=sweep")
@@ -116,6 +121,7 @@ def test_a_sweep_with_a_large_buffer_runs_and_resumes_there(on_stand_in):
     assert result_of("sweep/1_seed=1")["steps"] == 256
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_a_search_runs_there(on_stand_in):
     line = f"{TINY} train.warmup=0 train.rollout=32 learner.lr=interval(0.001,0.01)"

@@ -17,6 +17,7 @@ def steps_with(run, name):
     return [row["step"] for row in metrics(run) if name in row]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_sizes_that_divide_nothing(manager):
     run = train(
@@ -38,6 +39,7 @@ def test_updates_share_an_iterations_steps_evenly():
     assert [(int(clock.low), int(clock.span)) for clock in clocks] == [(10, 3), (12, 2), (14, 2)]
 
 
+@pytest.mark.slow
 def test_a_learning_rate_of_zero_freezes_the_model():
     short, long = (train(f"{TINY} {FROZEN} train.steps={steps}").run_dir for steps in (4, 400))
     np.testing.assert_equal(tensors(short, prefix="actor"), tensors(long, prefix="actor"))
@@ -54,7 +56,7 @@ def test_stop_return_ends_the_run_at_that_evaluation():
 def test_a_run_goes_on_past_2_to_the_32_steps(manager):
     line = (
         f"{TINY} env.manager={manager} log.every=100 policy.eps_end=0 "
-        f"policy.eps_decay_steps={2**33}"
+        f"policy.eps_decay_steps={2**33} learner.lr_decay_steps=null"
     )
     path = Path(train(line).run_dir, "checkpoints/last.safetensors")
     header = Checkpoint(path).header

@@ -22,6 +22,7 @@ def on_four_devices(code):
     ).stdout.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -46,6 +47,7 @@ def test_it_learns_as_one_device_does_and_resumes_exactly(line):
     assert cli("resume whole devices=1 train.steps=256").exit_code == 0
 
 
+@pytest.mark.slow
 def test_each_device_computes_only_its_part_of_the_envs_and_the_batch():
     program = on_four_devices(
         "import jax, numpy as np\n"

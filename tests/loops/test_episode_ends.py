@@ -8,6 +8,8 @@ import rlrun
 from support.batches import with_methods
 from support.helpers import TINY, agent_and_state, gym_env, history, jax_env, metrics, train
 
+pytestmark = pytest.mark.slow
+
 ENVS = {
     "jax": (jax_env("Count3"), "max_episode_steps"),
     "python": (gym_env("Count3"), "max_steps"),

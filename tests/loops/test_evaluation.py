@@ -20,6 +20,7 @@ def lottery(tmp_path_factory):
     ).run_dir
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["", "env.manager=base eval.num_envs=7"])
 def test_short_episodes_are_not_favoured(lottery, line):
     played = evaluate(lottery, f"--episodes 400 {line}")
@@ -37,10 +38,12 @@ def test_the_episodes_do_not_depend_on_how_many_envs_play_them(lottery):
     assert evaluate(lottery, "--episodes 11 env.manager=base seed=1") != results[0]
 
 
+@pytest.mark.slow
 def test_a_state_that_holds_a_random_key_resumes(lottery):
     assert rlrun.resume(lottery, ["train.steps=440"]).steps == 440
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_an_endless_episode_is_cut_and_reported(manager, caplog):
     run = train(f"{jax_env('Spoiled')} +env.kwargs.what=nothing env.manager={manager} {TINY}")
@@ -50,6 +53,7 @@ def test_an_endless_episode_is_cut_and_reported(manager, caplog):
     assert "cut at eval.max_steps=30" in cli(f"eval {run.run_dir}").stderr
 
 
+@pytest.mark.slow
 def test_eval_repeats_the_runs_own_evaluations_and_both_models_are_kept():
     line = f"{TINY} eval.every=40 eval.max_steps=500 learner.lr=0.1"
     runs = (train(f"{line} seed={seed}") for seed in range(20))

@@ -8,6 +8,7 @@ from support.helpers import TINY, metrics, train
 from support.jax_envs import Count3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_a_policys_extras_reach_the_learner_with_their_own_step(manager):
     run = train(

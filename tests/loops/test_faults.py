@@ -12,6 +12,7 @@ def last_step(folder):
     return Checkpoint(folder / "checkpoints/last.safetensors").header.step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["jax", "base"])
 @pytest.mark.parametrize("source", ["observation", "reward"])
 def test_a_bad_number_from_the_env(tmp_path, manager, source):
@@ -37,6 +38,7 @@ def test_a_loss_that_diverges(tmp_path, manager):
 VANISHING = f"env=gym env.manager=jax env._target_=support.nan_ends:Vanishing {TINY}"
 
 
+@pytest.mark.slow
 def test_a_nan_that_ends_a_compiled_envs_episode_is_stored_as_the_observation_before():
     run = train(VANISHING)
     assert run.eval_return == 3
@@ -60,6 +62,7 @@ def test_a_bad_number_in_an_evaluation():
         train(line)
 
 
+@pytest.mark.slow
 def test_an_empty_mask_in_a_compiled_env():
     with pytest.raises(
         rlrun.RunError, match=r"mask of env \d leaves no legal choice in dimension 1"

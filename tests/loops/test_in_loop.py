@@ -36,6 +36,7 @@ def served(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -77,6 +78,7 @@ def test_an_envs_error_is_shown_and_the_steps_before_it_are_saved(served, what, 
     assert_same_state("run", train(line).run_dir)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["sleep", "spin"])
 def test_a_second_ctrl_c_ends_a_run_whose_env_hangs(what):
     process = start(f"train {WALK} +env.kwargs.what={what} run_dir=run")
@@ -125,6 +127,7 @@ MULTIPLY = "(jnp.ones((64, 64)) @ jnp.ones((64, 64))).tolist()"
 HIDDEN_JAX = "jnp = __import__('jax').numpy"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "at"), [("import jax.numpy as jnp", 50), (HIDDEN_JAX, 2)], ids=["late", "hidden"]
 )

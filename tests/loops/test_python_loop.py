@@ -28,6 +28,7 @@ def opened(line):
     return PythonLoop(batch, setup.agent, 0, envs, 0, None, setup.env.in_loop), closing(envs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "expected"),
     [

@@ -32,6 +32,7 @@ ROLLOUT = (
 EPISODE = [[10.0], [11.0], [12.0], [13.0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [jax_env("Count3"), gym_env("Count3")], ids=["JAX", "Python"])
 @pytest.mark.parametrize("terminates", [False, True])
 def test_the_carry_never_outlives_an_episode(env, terminates):
@@ -47,6 +48,7 @@ def test_the_carry_never_outlives_an_episode(env, terminates):
         np.testing.assert_allclose(carries, np.broadcast_to(carries[0], carries.shape), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_step", [1, 3])
 def test_a_replay_bootstraps_with_the_episodes_own_carry_which_the_burn_in_restores(n_step):
     run = train(f"{jax_env('Count3')} {REPLAY} learner.n_step={n_step}").run_dir
@@ -72,6 +74,7 @@ def test_a_replay_bootstraps_with_the_episodes_own_carry_which_the_burn_in_resto
         np.testing.assert_allclose(q, true_q[np.int32(shown) - 10], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_ppo_bootstraps_a_time_limit_with_the_episodes_own_carry():
     run = train(f"{jax_env('Count3')} {ROLLOUT} {FROZEN} learner.gae_lambda=0 train.steps=64")
     (agent, state), loaded = agent_and_state(run.run_dir), rlrun.load(run.run_dir)
@@ -90,6 +93,7 @@ def test_ppo_bootstraps_a_time_limit_with_the_episodes_own_carry():
     np.testing.assert_allclose(returns, 1 + 0.99 * values[np.int32(shown) - 9], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", ["gru", "lstm", "flax.linen:SimpleCell"])
 def test_ppos_first_ratio_is_1_across_episode_ends(memory):
     line = f"{jax_env('Lottery')} {ROLLOUT} model.memory={memory} model.previous_action=true"

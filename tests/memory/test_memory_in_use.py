@@ -24,11 +24,13 @@ def run(tmp_path_factory):
     return train(f"{CHAIN} model.memory=gru run_dir={tmp_path_factory.mktemp('chain')}")
 
 
+@pytest.mark.slow
 def test_it_recalls_a_cue_and_its_control_guesses(run):
     assert run.eval_return == 1 == rlrun.evaluate(run.run_dir, "env.manager=base").mean
     assert train(CHAIN).eval_return < 0.3
 
 
+@pytest.mark.slow
 def test_an_episode_carries_the_memory_and_the_plain_agent_points_to_it(run):
     agent = rlrun.load(run.run_dir)
     with pytest.raises(rlrun.UsageError, match=r"agent\.episode\(\)"):
@@ -58,6 +60,7 @@ def test_the_exported_file_and_a_collected_dataset_remember_too(run):
     assert "mean return 1)" in cli(f"collect {run.run_dir} --episodes 12 --out data").stdout
 
 
+@pytest.mark.slow
 def test_an_agent_that_reads_the_reward_asks_for_it():
     agent = rlrun.load(train(f"{REMEMBERS} model.previous_reward=true").run_dir)
     values = []
@@ -71,6 +74,7 @@ def test_an_agent_that_reads_the_reward_asks_for_it():
     assert (values[0] != values[1]).all()
 
 
+@pytest.mark.slow
 def test_it_crosses_with_images_dicts_add_ons_and_workers_and_resumes_within_an_episode():
     line = (
         f"{REMEMBERS} {gym_env('nested')} model.conv=[[2,3,2]] addon=icm train.rollout=1 "
@@ -82,6 +86,7 @@ def test_it_crosses_with_images_dicts_add_ons_and_workers_and_resumes_within_an_
     assert_same_state(whole.run_dir, half.run_dir)
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_it_is_filmed():
     run = train(f"{REMEMBERS} env=maze train.steps=16").run_dir

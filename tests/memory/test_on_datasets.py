@@ -2,11 +2,14 @@
 
 import jax
 import numpy as np
+import pytest
 
 from rlrun.agent import UpdateKeys
 from rlrun.core.clock import Step
 from rlrun.training.preflight import Preflight
 from support.helpers import agent_and_state, config_of, jax_env, train
+
+pytestmark = pytest.mark.slow
 
 CLONE = "preset=none algo=bc model.memory=gru log.tensorboard=false"
 

@@ -21,6 +21,7 @@ def named(tree, name):
     return [leaf for path, leaf in leaves if jax.tree_util.keystr(path).endswith(f"['{name}']")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "networks"),
     [
@@ -69,6 +70,7 @@ def test_the_state_of_curiositys_own_torso_is_kept_too():
     np.testing.assert_allclose(named(state, "mean"), [SHARES])
 
 
+@pytest.mark.slow
 def test_it_is_saved_resumed_and_loaded_and_no_evaluation_moves_it():
     line = f"{TINY.replace('model.hidden=[16]', MODEL)} log.every=100"
     whole, stopped = train(line).run_dir, train_until(f"{line} eval.every=40", 200)

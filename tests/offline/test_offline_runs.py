@@ -28,6 +28,7 @@ def test_the_formulas_of_iql():
     assert weights.tolist() == approx([np.exp(-1), 1, np.e, 100], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_iql_joins_pieces_of_episodes_where_the_clone_follows_the_habit():
     # From each cell of S..G, the logs go left twice as often as right, and no row follows another.
     left = [(cell, 3, 0, 0, max(cell - 1, 0)) for cell in (0, 2, 1)]
@@ -51,6 +52,7 @@ def test_rebrac_pays_for_leaving_the_datas_actions():
         assert target[0] == approx(4 + 0.5 * (8 - 3 * 4 * distance))
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_env_keeps_no_copy_and_notices_a_changed_dataset(monkeypatch):
     rows = [(100 + n % 7, n % 3, n % 3 == 1, 1, 0) for n in range(2100)]
     write_log(rows)
@@ -74,6 +76,7 @@ def test_a_run_needs_no_env_keeps_no_copy_and_notices_a_changed_dataset(monkeypa
     assert_same_state(*folders)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("offline", "online"), [("iql", "sac"), ("rebrac", "td3")])
 def test_an_offline_run_goes_on_online(offline, online):
     write_log([(0, action, -abs(action - 0.5), 1, 0) for action in np.linspace(-1, 1, 41)])

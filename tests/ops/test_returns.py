@@ -20,7 +20,7 @@ from rlrun.ops.moments import Moments
 def test_n_step_by_hand(terminated, truncated, stored, expected):
     flags = (jnp.array([row], bool) for row in (terminated, truncated, stored))
     folded = returns.n_step(jnp.array([[1.0, 2, 4]]), *flags, 0.5)
-    assert tuple(part.item() for part in folded) == expected
+    assert tuple(part.item() for part in folded[:3]) == expected
 
 
 def test_n_step_agrees_with_rlax():

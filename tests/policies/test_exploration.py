@@ -49,7 +49,9 @@ def with_exploration(preferred):
 
 def test_eps_greedy_has_the_right_rates_and_independent_coins():
     policy = policy_of()
-    actions, log_probs = draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0)))
+    actions, log_probs = jax.tree.leaves(
+        draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0)))
+    )
     assert actions.shape == (DRAWS, ENVS, 18)
     np.testing.assert_allclose(
         (actions != BEST).mean(axis=(0, 1)), EPS * (1 - 1 / SIZES), atol=0.01
@@ -79,14 +81,16 @@ def test_a_shared_coin_has_the_same_rates_but_fails_the_test_of_independence(coi
 @pytest.mark.parametrize("eps", [0, 1])
 def test_the_ends_of_eps(eps):
     policy = policy_of(eps=eps)
-    actions, _ = draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0)))
+    actions = draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0))).action
     assert_rates(actions, np.asarray(LEGAL) / SIZES[:, None] if eps else np.eye(11)[BEST])
 
 
 @pytest.mark.parametrize("eps", [0, EPS])
 def test_eps_softmax_has_the_right_rates_and_independent_draws(eps):
     policy = policy_of("algo=sql learner.alpha=0.7", eps)
-    actions, log_probs = draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0)))
+    actions, log_probs = jax.tree.leaves(
+        draw(lambda key: policy.sample(VALUES, LEGAL, key, Step.at(0)))
+    )
     assert actions.shape == (DRAWS, ENVS, 18)
     softmax = np.asarray(jax.nn.softmax(VALUES / 0.7, where=LEGAL))
     expected = with_exploration(softmax) if eps else softmax
@@ -99,7 +103,7 @@ def test_eps_softmax_has_the_right_rates_and_independent_draws(eps):
 
 def test_ties_are_broken_at_random():
     policy = policy_of(eps=0)
-    actions, _ = draw(lambda key: policy.sample(0 * VALUES, LEGAL, key, Step.at(0)))
+    actions = draw(lambda key: policy.sample(0 * VALUES, LEGAL, key, Step.at(0))).action
     assert_rates(actions, np.asarray(LEGAL) / SIZES[:, None])
 
 

@@ -119,6 +119,7 @@ def test_each_earlier_format_has_a_fixture():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", sorted(FIXTURES.glob("*/run_*")), ids=lambda path: path.name)
 def test_a_stored_run_loads_and_resumes(stored, caplog):
     run = Path(shutil.copytree(stored, "run"))
@@ -135,6 +136,7 @@ def test_a_stored_run_loads_and_resumes(stored, caplog):
     assert rlrun.train(config=stored / "config.yaml").steps == 400
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stored", sorted(FIXTURES.glob("*/sweep")), ids=lambda path: path.parent.name
 )

@@ -87,6 +87,7 @@ def test_a_run_can_go_on_without_the_lines_that_it_lost(run):
     assert metrics(run)[6:] == metrics(whole)[5:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -117,6 +118,7 @@ def test_a_broken_line_of_metrics_is_named_and_kept(run):
     assert (run / "metrics.jsonl").read_bytes().splitlines()[1] == b'{"st\xff'
 
 
+@pytest.mark.slow
 def test_a_sweep_names_the_runs_that_it_has_lost_and_goes_on_with_the_rest():
     assert cli(f"train -m {LINE} train.steps=200 seed=0,1,2 run_dir=sweep").exit_code == 0
     shutil.move("sweep/0_seed=0", "sweep/renamed")

@@ -26,6 +26,7 @@ def users_folder(empty_folder):
     shutil.copytree(RELEASE / "extend", ".", dirs_exist_ok=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_released_run_resumes_and_repeats_as_that_release_did(name):
     stored = RELEASE / "algorithms" / name

@@ -34,7 +34,7 @@ def test_the_files_of_a_run_and_a_command_that_runs_again():
     provenance = json.loads((run.run_dir / "provenance.json").read_text())
     assert provenance["git"]["dirty"] and len(provenance["git"]["commit"]) == 40
     assert provenance["overrides"]["model.hidden"] == [16]
-    assert provenance["format_version"] == 2
+    assert provenance["format_version"] == 3
     assert cli(shlex.join(shlex.split(provenance["command"])[1:])).exit_code == 0
     assert_same_run(run.run_dir, f"{run.run_dir}-2")
 

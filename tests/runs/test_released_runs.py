@@ -11,6 +11,8 @@ import pytest
 from support.helpers import REPO, cli
 from support.stored_runs import answers
 
+pytestmark = pytest.mark.slow
+
 STORED = sorted(file.parent for file in REPO.glob("tests/fixtures/*/release/*/known.json"))
 
 

@@ -39,6 +39,7 @@ def leaks():
     return [file for file in files if SECRET.encode() in file.read_bytes()]
 
 
+@pytest.mark.slow
 def test_the_env_gets_it_and_no_file_does(monkeypatch):
     Path("spy.py").write_text(SPY)
     run = train(SHOP + " 'log.to=[{_target_:spy.Spy,key:${env.kwargs.token}}]'").run_dir
@@ -81,6 +82,7 @@ def test_numbers_and_names_from_the_environment_are_stored(monkeypatch):
     assert (stored["seed"], stored["exp_name"], stored["env"]["kwargs"]) == (7, "job7", {"size": 7})
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_no_dataset_and_no_search_stores_it():
     line = "env=gym env.id=FrozenLake-v1 +env.kwargs.is_slippery=${oc.env:TOKEN}"

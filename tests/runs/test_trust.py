@@ -101,6 +101,7 @@ def test_code_that_came_with_a_run_is_imported_only_once_it_is_trusted(
     assert cli(f"eval {run} --trust").exit_code == cli(f"eval {run}").exit_code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known_by", ["list", "times"])
 def test_ones_own_run_opens_from_another_folder(tmp_path, monkeypatch, known_by):
     Path("project").mkdir()

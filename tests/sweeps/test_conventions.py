@@ -83,6 +83,7 @@ def test_an_experiment_sets_up_a_search_as_for_hydras_optuna_sweeper():
     assert sweep.overrides[0].interval.log
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_a_search_is_kept_in_optunas_storage():
     import optuna
@@ -95,6 +96,7 @@ def test_a_search_is_kept_in_optunas_storage():
     assert [trial.value for trial in trials] == [result["eval_return"] for result in results]
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_a_search_with_other_ranges_gets_its_own_study_in_the_same_storage():
     import optuna
@@ -118,6 +120,7 @@ def test_a_search_with_other_ranges_gets_its_own_study_in_the_same_storage():
     assert trials == {"search": 2, "search-2": 3, "search-3": 1, "search-4": 1, "search-5": 1}
 
 
+@pytest.mark.slow
 def test_a_job_for_another_machine_is_judged_by_that_machine():
     def planned(line):
         given = Request.of(f"{TINY} {line}".split())

@@ -20,7 +20,7 @@ from support.helpers import (
     wait_for,
 )
 
-pytestmark = pytest.mark.extras
+pytestmark = [pytest.mark.extras, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -30,6 +30,8 @@ from support.helpers import (
     wait_for,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def runs_of(sweep):
     return sorted(path.parent for path in Path(sweep).glob("**/result.json"))

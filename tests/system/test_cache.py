@@ -98,6 +98,7 @@ def test_gymnaxs_code_counts_as_a_users():
     assert not cache.is_own_code(setup_of("env=gymnax").env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["jax", "base"])
 def test_a_run_from_kept_programs_equals_one_that_keeps_none(traced, monkeypatch, manager):
     line = f"{TINY} model.init=orthogonal env.manager={manager}"
@@ -111,6 +112,7 @@ def test_a_run_from_kept_programs_equals_one_that_keeps_none(traced, monkeypatch
     assert_same_run(recalled, train(line).run_dir)
 
 
+@pytest.mark.slow
 def test_a_users_jax_env_is_kept_until_its_code_or_its_data_changes(traced, monkeypatch):
     line = f"{jax_env('Priced')} {TINY}"
     assert train(line).eval_return == 3
@@ -121,11 +123,13 @@ def test_a_users_jax_env_is_kept_until_its_code_or_its_data_changes(traced, monk
     assert train(line).eval_return == 60
 
 
+@pytest.mark.slow
 def test_an_env_that_cannot_be_kept_still_trains(traced, capfd):
     assert train(f"{jax_env('Chatty')} {TINY}").eval_return == 3
     assert "at [12.]" in capfd.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_new_process_runs_kept_programs_that_call_lapack_and_compiles_nothing():
     code = f"import rlrun; print(rlrun.train('{TINY} model.init=orthogonal').eval_return)"
     environ = os.environ | {"JAX_COMPILATION_CACHE_DIR": "kept"}
@@ -159,6 +163,7 @@ def test_the_entries_that_were_used_longest_ago_go_when_the_cache_is_full(traced
     assert sorted(file.name for file in Path("kept").iterdir()) == ["a", "d"]
 
 
+@pytest.mark.slow
 def test_every_damaged_entry_is_replaced_also_among_jaxs_own():
     environ = os.environ | {
         "JAX_COMPILATION_CACHE_DIR": "kept",

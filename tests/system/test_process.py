@@ -22,6 +22,7 @@ print(held - psutil.Process().memory_info().rss > 2**26)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not TAKES_LARGE_THRESHOLDS, reason="needs a recent glibc")
 @pytest.mark.parametrize(
     ("theirs", "allowed", "gives_back"),
@@ -55,6 +56,7 @@ for width in (3, 4, 5):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory maps")
 def test_the_code_of_earlier_runs_does_not_pile_up_in_a_process():
     environ = os.environ | {"MALLOC_ARENA_MAX": "1"}  # Or each new thread may map its own.

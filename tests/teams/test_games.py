@@ -28,6 +28,7 @@ def stats_of(a, b):
     return EpisodeStats((a + b) / 2, None, None, dict.fromkeys(FAULTS, 0), totals)
 
 
+@pytest.mark.slow
 def test_two_sides_that_learn_alike_still_tie_and_get_no_warning():
     result = cli(f"train {QUIZ} run_dir=run")
     stored = result_of("run")
@@ -52,6 +53,7 @@ def test_the_best_model_is_the_best_among_random_others(monkeypatch):
     assert Checkpoint(result.run_dir / "checkpoints/best.safetensors").header.step == 1024
 
 
+@pytest.mark.slow
 def test_a_jax_game_is_judged_alike():
     result = train(f"env=gym env.manager=jax env._target_=support.shift_envs:JaxQuiz {QUICK}")
     assert (result.eval_return, result.warnings) == (0, [])

@@ -12,12 +12,14 @@ pytestmark = pytest.mark.extras
 LATE = f"env=pettingzoo env.manager=base env.id=support.shift_envs:Latecomer {TINY} train.steps=80"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("masks", ["info", "undeclared", "declared"])
 def test_only_an_agent_that_joins_late_has_a_mask(masks):
     run = train(f"{LATE} algo=vdn +env.kwargs.masks={masks}")  # An illegal action raises.
     assert run.eval_return == (9 + 2) / 2
 
 
+@pytest.mark.slow
 def test_a_state_that_is_a_dict_needs_no_state_space():
     run = train(f"{LATE} algo=qmix +env.kwargs.state=dict")
     team, state = rlrun.load(run.run_dir), {"at": {"temp": [1, 2], "staff": [1, 2]}}

@@ -13,7 +13,7 @@ from rlrun.spaces.team import Team
 from rlrun.training.preflight import Preflight
 from support.helpers import approx, cli, config_of, train
 
-pytestmark = pytest.mark.extras
+pytestmark = [pytest.mark.extras, pytest.mark.slow]
 
 RELAY = "env=pettingzoo env.id=support.team_envs:Relay env.manager=base"
 RULE = "support.team_envs:answer"

@@ -29,6 +29,7 @@ VALUES = f"{QUICK} learner.gamma=0.5 learner.target_every=20 train.warmup=100 tr
 BEST = {"early": 2, "late": 6, "always": 12}
 
 
+@pytest.mark.slow
 def test_each_agent_bootstraps_from_a_time_limit_but_not_once_it_has_left():
     run = train(f"{VALUES} algo=idqn learner.n_step=2").run_dir
     assert rlrun.evaluate(run).agent_returns == BEST
@@ -48,6 +49,7 @@ def test_each_agent_bootstraps_from_a_time_limit_but_not_once_it_has_left():
         agent.predict({"lte": 2})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("masks", "line"),
     [
@@ -60,6 +62,7 @@ def test_a_team_learns_with_masks_in_either_convention(masks, line):
     assert train(f"{line} +env.kwargs.masks={masks}").eval_return == approx(20 / 3)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_team_which_is_filmed_and_compared():
     line = f"{RELAY} +env.kwargs.masks=info algo=vdn {TINY} train.steps=80"
     here, apart = (train(f"{line} env.manager={m}").run_dir for m in ("base", "subprocess"))
@@ -79,6 +82,7 @@ def test_a_turn_based_env_is_refused_with_advice():
     assert result.exit_code == 2 and "aec_to_parallel" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "terminates"), [(2, False), (100, True)])
 def test_smax_tells_its_time_limit_from_a_lost_battle(limit, terminates):
     env, key = smax_env("3m", max_steps=limit), jax.random.key(0)

@@ -24,6 +24,7 @@ def joint_values(run, state):
     return [agent.team_value(obs, dict(zip(NAMES, pair, strict=True))) for pair in actions]
 
 
+@pytest.mark.slow
 def test_qmix_learns_the_true_values_of_the_two_step_game_and_vdn_cannot():
     qmix, vdn = (train(f"{TWO_STEP} algo={algo}") for algo in ("qmix", "vdn"))
     for state, true in enumerate([[6.93, 6.93, 7.92, 7.92], [7, 7, 7, 7], [0, 1, 1, 8]]):
@@ -46,6 +47,7 @@ def test_the_mixer_is_monotonic_and_ignores_an_absent_agent():
     assert (slopes[~alive] == 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 @pytest.mark.parametrize(
     ("team", "single", "line"),

@@ -15,6 +15,7 @@ WAGES = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

@@ -134,7 +134,11 @@ def test_a_soft_return_earns_entropy_only_where_its_agent_acts():
     assert between.discount[0].T.tolist() == [[0, 1 / 4], [1 / 2, 1 / 4]]
     assert values(between.obs)[:, 1].tolist() == [8, 16]
     q = {"q_outputs": lambda _, params, obs, key: jnp.zeros((len(values(obs)), 2, 2))}
-    bonus = with_methods(learner, **q).bonus_between({}, learner.n_step_transition(batch), KEY)
+    bonus = (
+        with_methods(learner, **q)
+        .soft_policy({}, KEY)
+        .bonus_between(learner.n_step_transition(batch))
+    )
     assert (bonus[0] / bonus[0, 0]).tolist() == approx([1, 3])
 
 
@@ -167,6 +171,7 @@ def test_vdn_has_a_value_while_no_agent_acts():
     assert learner.mix({}, nobody, jnp.array([[2.0, 4.0]])).tolist() == [3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", ["none", "gru model.memory_size=8 model.previous_action=true"])
 def test_idqn_learns_which_action_pays_after_the_agent_has_terminated(memory):
     run = train(

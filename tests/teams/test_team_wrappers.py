@@ -59,6 +59,7 @@ def test_an_action_passes_through_the_agents_own_wrapper():
     assert env.step(actions)[-1][OUTCOMES_KEY][0, 2] == 3
 
 
+@pytest.mark.slow
 def test_a_wrapped_team_trains_and_a_time_limit_cuts_all_its_agents():
     wrappers = "env.wrappers=[FlattenObservation,{_target_:TimeLimit,max_episode_steps:2}]"
     run = train(f"{RELAY} +env.kwargs.masks=observation algo=idqn {TINY} {wrappers}").run_dir

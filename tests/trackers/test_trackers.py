@@ -75,6 +75,7 @@ def mlflow(monkeypatch, tmp_path):
     return MlflowClient
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_mlflow_has_one_run_for_each_and_a_resumed_one_continues(mlflow):
     assert cli(f"train -m {LINE} log.to=[mlflow] seed=0,1 run_dir=study").exit_code == 0
@@ -118,6 +119,7 @@ def wandb_records(file):
             pending = b""
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_wandb_has_one_run_for_each_and_a_resumed_one_continues(monkeypatch, tmp_path):
     for name in ("CACHE", "CONFIG", "DATA"):
@@ -149,6 +151,7 @@ def test_wandb_has_one_run_for_each_and_a_resumed_one_continues(monkeypatch, tmp
             assert [(row["_step"], row[name]) for row in rows if name in row] == curve(folder, name)
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_names_that_differ_only_in_their_signs_stay_apart_in_each_tracker(mlflow, monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator

@@ -30,6 +30,7 @@ class Recorder:
         run.log({f"own/{event}": run.step})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [JAX, PYTHON])
 def test_it_hears_of_each_event_uses_the_agent_and_changes_no_number(env):
     watched = train(env, callbacks=[recorder := Recorder()]).run_dir
@@ -46,6 +47,7 @@ def test_it_hears_of_each_event_uses_the_agent_and_changes_no_number(env):
     assert (last == rlrun.load(plain).q_values(OBS)).all() and (first != last).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("event", "step"), [("log", 100), ("evaluation", 200), ("checkpoint", 300)]
 )
@@ -86,6 +88,7 @@ class Count:
 """
 
 
+@pytest.mark.slow
 def test_from_the_shell_each_run_of_a_batch_has_its_own():
     Path("watchers.py").write_text(WATCHERS)
     named = "'callbacks=[watchers:stop_seed_1,{_target_:watchers.Count,by:2}]'"
@@ -128,6 +131,7 @@ def test_what_could_never_be_called_is_refused_at_once(callback, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "more"),
     [

@@ -10,6 +10,7 @@ RAMP = "env.schedule.level=[[80,2.0],[240,12.0],[1000,50.0]]"
 LINE = f"{TINY} {RAMP} env.num_envs=2 log.every=8 train.steps=240"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", MANAGERS.values(), ids=MANAGERS)
 def test_an_episode_keeps_the_value_of_the_step_at_which_it_began(env):
     *rows, evaluation = metrics(train(f"{env} {LINE}").run_dir)
@@ -21,6 +22,7 @@ def test_an_episode_keeps_the_value_of_the_step_at_which_it_began(env):
     assert evaluation["eval/info/level"] == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [JAX, PYTHON, MANAGERS["workers"]])
 def test_it_resumes_exactly_from_within_an_episode(env, caplog):
     line = f"{env} {LINE} log.every=50"
@@ -37,6 +39,7 @@ def test_an_integer_stays_one_and_an_evaluation_can_choose_its_value():
     assert (found["level"], found["size"]) == (3, 4)
 
 
+@pytest.mark.slow
 def test_a_sweep_over_seeds_follows_it_in_one_batch():
     assert cli(f"train -m {JAX} {LINE} seed=0,1 run_dir=sweep").exit_code == 0
     for run in json.loads(cli("runs sweep --json").stdout):

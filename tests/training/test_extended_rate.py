@@ -35,6 +35,7 @@ def test_each_restart_decays_anew_and_leaves_the_steps_before_it_alone():
     )
 
 
+@pytest.mark.slow
 def test_added_steps_learn_and_an_interruption_changes_nothing():
     run = train(LINE).run_dir
     stopped = shutil.copytree(run, run.with_name("stopped"))
@@ -60,6 +61,7 @@ def test_a_decay_whose_length_the_user_gave_stays_and_the_run_says_so():
     assert rates(run)[600] == approx(0.0002)
 
 
+@pytest.mark.slow
 def test_each_run_of_a_sweep_restarts_at_its_own_rate():
     line = f"-m {LINE} learner.lr=0.01,0.02 hydra.launcher.workers=1 run_dir=sweep"
     assert cli(f"train {line}").exit_code == cli("resume sweep train.steps=800").exit_code == 0

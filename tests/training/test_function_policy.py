@@ -26,6 +26,7 @@ def test_a_function_gets_the_envs_own_observation_and_mask():
     assert all(a + b <= 1000 for a, b in zip(last, second, strict=True))  # The same episodes.
 
 
+@pytest.mark.slow
 def test_random_play_is_uniform_over_the_legal_actions():
     assert scored("random", f"{SHOP} --episodes 900")["mean"] == approx(333, abs=50)
     assert scored("random", "env=multimatch +env.kwargs.sizes=[2,4] --episodes 100")[
@@ -34,6 +35,7 @@ def test_random_play_is_uniform_over_the_legal_actions():
     assert scored("random", "env=pendulum") != scored("random", "env=pendulum seed=1")
 
 
+@pytest.mark.slow
 def test_after_a_run_it_plays_that_runs_env():
     run = train(f"{TINY} {SHOP} run_dir=a=b").run_dir
     assert scored("support.units:meet_demand", str(run))["returns"] == [1000] * 3
@@ -61,6 +63,7 @@ def test_eval_needs_a_run_or_a_policy():
     assert result.exit_code == 2 and "--policy" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 @pytest.mark.parametrize("source", ["policy=support.units:meet_demand", "data_path=shop-v0"])
 def test_a_function_is_recorded_and_imitated(source):

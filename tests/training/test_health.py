@@ -70,6 +70,7 @@ def test_what_the_evidence_shows(changes, expected):
     assert judged(**changes) == expected
 
 
+@pytest.mark.slow
 def test_a_run_that_is_never_paid_says_so_while_it_runs_and_at_its_end():
     result = cli(f"train {TINY} {jax_env('Unpaid')} eval.every=100 run_dir=run")
     assert "Warning at step 300: The agent does no better" in result.stderr
@@ -89,6 +90,7 @@ def test_a_frozen_learner_is_named(caplog):
     assert "policy_not_moving" not in codes(train(TINY))
 
 
+@pytest.mark.slow
 def test_values_that_run_away_are_named():
     # With γ = 1 and a time limit, each target adds a reward for ever.
     line = f"{TINY} {jax_env('Constant')} learner.target_every=1 learner.lr=0.05 train.steps=2000"
@@ -121,6 +123,7 @@ def test_an_env_that_breaks_under_random_play_does_not_fail_its_run(monkeypatch,
     assert "too rough" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_sweep_sums_up_its_warnings():
     result = cli(f"train -m {TINY} {jax_env('Unpaid')} seed=0,1")
     assert "Warning for 0_seed=0 and 1 more: Every reward" in result.stdout

@@ -62,6 +62,7 @@ def test_a_collected_dataset_opens_in_minari_and_equals_what_the_model_gives(mon
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
     [
@@ -109,6 +110,7 @@ def test_a_dataset_from_minaris_own_collector_fills_half_of_each_sqil_batch(monk
     assert batch.reward.ravel().tolist() == batch.action.ravel().tolist() == [1] * 4 + [0] * 4
 
 
+@pytest.mark.slow
 def test_sqil_learns_the_same_without_the_envs_reward_and_resumes_without_its_expert(tmp_path):
     fixture = Fixture(Subject(["algo=sqil"]), tmp_path, "discrete", "JAX")
     line = shlex.join(fixture.request().texts)

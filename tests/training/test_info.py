@@ -23,6 +23,7 @@ def under(row, prefix):
     return {name.removeprefix(prefix): x for name, x in row.items() if name.startswith(prefix)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", MANAGERS.values(), ids=MANAGERS)
 def test_the_figures_of_a_probe_come_out_exactly(env):
     run = train(f"{env} {SHORT}").run_dir
@@ -50,6 +51,7 @@ def test_envpool_reads_an_array_of_one_entry_as_a_number():
     assert pool.ended_info == [{f"{prefix}is_success": 1 for prefix in info.PREFIXES}]
 
 
+@pytest.mark.slow
 @pytest.mark.extras
 def test_envpool_gives_its_envs_figures_and_not_its_own():
     line = "env=gym env.id=HalfCheetah-v4 env.manager=envpool env.kwargs.max_episode_steps=10"

@@ -44,6 +44,7 @@ rlrun.resume(sys.argv[1])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("manager", "steps"), [("jax", 40_000), ("base", 8000)])
 def test_a_run_killed_at_random_moments_ends_as_one_left_alone(monkeypatch, manager, steps):
     line = (
@@ -69,6 +70,7 @@ def test_a_run_killed_at_random_moments_ends_as_one_left_alone(monkeypatch, mana
     assert len(list(Path("run/checkpoints").iterdir())) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_prints_the_command_to_resume(number):
     process = start(f"train {TINY} train.steps=1e9 log.every=400 'run_dir=my run'")
@@ -102,6 +104,7 @@ def test_a_run_killed_when_it_had_only_its_config_starts_from_that():
     assert_same_run("run", train(TINY).run_dir)
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_left_alone_or_extended_with_its_own_settings():
     run = train(f"{TINY} learner.lr=0.01 log.every=40 policy.eps_end=0.3").run_dir
     before = {file: file.stat().st_mtime_ns for file in run.rglob("[!.]*.*")}
@@ -122,6 +125,7 @@ def test_a_run_cannot_be_cut_shorter_than_it_is():
         rlrun.resume(train_until(TINY, 200), ["train.steps=100"])
 
 
+@pytest.mark.slow
 def test_an_envs_exception_shows_its_traceback_and_the_run_resumes_from_within_an_iteration():
     line = f"{gym_env('Trouble')} +env.kwargs.what=raise +env.kwargs.at=53 {TINY} train.rollout=5"
     result = cli(f"train {line} run_dir=run")
@@ -142,6 +146,7 @@ def test_an_evaluation_that_failed_is_made_up_for():
     assert_same_run("run", train(line).run_dir)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("buffer", ["uniform", "deque"])
 def test_envs_that_do_not_replay_start_anew_and_no_window_joins_two_episodes(caplog, buffer):
     run = train_until(f"{gym_env('Trouble')} +env.kwargs.what=unseeded {TINY} buffer={buffer}", 200)
@@ -153,6 +158,7 @@ def test_envs_that_do_not_replay_start_anew_and_no_window_joins_two_episodes(cap
     assert {row["train/length"] for row in metrics(run) if "train/length" in row} == {23}
 
 
+@pytest.mark.slow
 def test_a_buffer_in_host_memory_stays_there_and_trains_as_one_on_the_device():
     line = f"env.manager=base {TINY} train.rollout=2 train.updates=3"
     run = train_until(f"{line} buffer=deque", 200)

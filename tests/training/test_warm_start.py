@@ -8,6 +8,8 @@ import pytest
 import rlrun
 from support.helpers import REPO, TINY, assert_same_run, cli, config_of, tensors, train, train_until
 
+pytestmark = pytest.mark.slow
+
 FROZEN = "train.steps=40 train.warmup=40 eval.episodes=1 seed=5"
 """Only the warm-up, so the run ends as it began."""
 

@@ -336,10 +336,9 @@ class PythonEvaluator:
         count, series, rounds = self.settings.episodes, step if at_random else 0, []
         for first in range(0, count, self.num_envs):
             episodes = [eval_episode(self.seed, series, first + n) for n in range(self.num_envs)]
-            random = random_policy(envs.spaces, episodes)
-            act = without_carry(random) if at_random else policy.act
+            act = without_carry(random_policy(envs.spaces, episodes)) if at_random else policy.act
             if random_dims:
-                act = partly_random(act, random, random_dims)
+                act = partly_random(act, random_policy(envs.spaces, episodes), random_dims)
             rounds.append(
                 play_python_envs(self.settings, act, envs, episodes, lambda _: self.heartbeat())
             )
