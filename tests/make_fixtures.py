@@ -28,6 +28,7 @@ REPLAY = "env.num_envs=2 train.warmup=16 buffer.capacity=40 buffer.batch_size=4"
 ROLLOUT = "env.num_envs=2 train.rollout=8 learner.epochs=2 learner.minibatches=2"
 CRITICS = "learner.critic_hidden=[4]"
 OFFLINE = "buffer.batch_size=4 eval.episodes=0"
+MEMORY = "model.memory=gru model.memory_size=4 buffer.sequence_length=4 buffer.burn_in=2"
 RUNS = {
     "ppo": f"env=moving algo=ppo env.normalize_reward=true {ROLLOUT}",
     "ppo_memory": f"env=cartpolenovel algo=ppo model.memory=gru model.memory_size=4 {ROLLOUT}",
@@ -53,6 +54,10 @@ RUNS = {
     "iql": f"algo=iql expert.data_path=logs.csv {OFFLINE} {CRITICS}",
     "rebrac": f"algo=rebrac expert.data_path=logs.csv {OFFLINE} {CRITICS}",
     "bc": f"env=pendulum algo=bc expert.data_path=swings-v0 {OFFLINE}",
+    "bc_memory": f"algo=bc env=none expert.data_path=logs.csv {OFFLINE} {MEMORY}",
+    "sqil_memory": f"env=cartpole algo=sqil expert.policy=random expert.episodes=2 {REPLAY} {MEMORY}",
+    "idqn": f"env=twostep algo=idqn {REPLAY}",
+    "own_goals": f"env=gym env.manager=jax env._target_=reaching:Reaching buffer=her {REPLAY}",
 }
 SWEPT = (
     f"-m env=cartpole algo=dqn {SMALL} {REPLAY} train.steps=48 policy.eps_decay_steps=20 "
@@ -65,29 +70,6 @@ SWEEPS = {
         "hydra.sweeper.n_trials=2",
     ),
 }
-
-BLINKING = '''import gymnasium as gym
-import numpy as np
-
-
-class Blinking(gym.Env):
-    """Random pictures, in episodes of 30 steps."""
-
-    observation_space = gym.spaces.Box(0, 255, (5, 5, 1), np.uint8)
-    action_space = gym.spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.steps = 0
-        return self.picture(), {}
-
-    def step(self, action):
-        self.steps += 1
-        return self.picture(), float(action), False, self.steps == 30, {}
-
-    def picture(self):
-        return self.np_random.integers(256, size=(5, 5, 1), dtype=np.uint8)
-'''
 
 
 def write_table():
@@ -145,7 +127,8 @@ def main():
     os.chdir(tempfile.mkdtemp())
     sys.path.insert(0, os.getcwd())
     write_table()
-    Path("blinking.py").write_text(BLINKING)
+    for env in ("blinking.py", "reaching.py"):
+        shutil.copy(REPO / "tests/fixtures/format_2/release" / env, ".")
     collect = "collect --policy random env=pendulum eval.max_steps=12 --episodes 2 --out swings-v0"
     assert cli(collect).exit_code == 0
     for name, line in RUNS.items():

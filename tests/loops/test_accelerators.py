@@ -78,13 +78,13 @@ def test_precision_reaches_every_product_and_table_lookups_are_exact_without_it(
 
 
 @pytest.mark.slow
-def test_deterministic_reaches_the_compiler(monkeypatch):
-    assert_same_state(train(f"{TINY} deterministic=true").run_dir, train(TINY).run_dir)
+def test_the_compiler_is_told_to_be_deterministic_by_default(monkeypatch):
+    assert_same_state(train(f"{TINY} deterministic=false").run_dir, train(TINY).run_dir)
     monkeypatch.setattr(run_batch, "DETERMINISTIC", {"xla_no_such_option": True})
     uncached = run_batch.RunBatch._jit.__wrapped__
     monkeypatch.setattr(run_batch.RunBatch, "_jit", uncached)
     with pytest.raises(RuntimeError, match="xla_no_such_option"):
-        train(f"{TINY} deterministic=true")
+        train(TINY)
 
 
 @pytest.fixture

@@ -8,12 +8,15 @@ import jax
 import numpy as np
 import pytest
 
-from support.helpers import REPO, cli
+from support.helpers import REPO, cli, result_of
 from support.stored_runs import answers
 
 pytestmark = pytest.mark.slow
 
 STORED = sorted(file.parent for file in REPO.glob("tests/fixtures/*/release/*/known.json"))
+
+CORRECTED = ("format_2/release/bc_memory", "format_2/release/sqil_memory")
+"""Their sequences began with blank carries, so they now resume to another end."""
 
 
 def assert_answers(folder, known, which, **tolerance):
@@ -31,5 +34,8 @@ def test_it_answers_and_resumes_as_in_its_release(stored):
     assert_answers(folder, known, "stored", rtol=1e-4, atol=1e-5)
     result = cli(f"resume {folder} {known['changes']} --trust")
     assert result.exit_code == 0, result.stderr
+    if any(map(stored.match, CORRECTED)):
+        assert result_of(folder)["steps"] == 96
+        return
     # Another CPU rounds differently, and Adam makes more of that.
     assert_answers(folder, known, "resumed", rtol=2e-3, atol=2e-3)

@@ -181,6 +181,7 @@ ONE_FOR_ALL_AGENTS = r"/normalizer/(returns/(mean|variance)|discounted)$|/value_
 ADDED_TENSORS = {
     r"/buffer/goal_ends/(terminated|went_on)$": math.inf,
     r"/buffer/goal_ends/largest$": 0.0,
+    r"^training/agent/readers/": 0.0,
     r"^info/info(_sum|_count)?/": 0.0,  # A JAX env's one-entry arrays were not counted.
 }
 """Tensors that a file before format 3 may lack, each with its value at the start of a run."""
