@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from rlrun.config import catalog, yaml_files
+from rlrun.config.groups import compose_groups
 from rlrun.config.overrides import as_text
 from rlrun.config.schema import INIT_KEYS, Config
 from rlrun.config.validate import defaults_of, describe, part_class, settable, types_of
@@ -59,9 +60,12 @@ def part_keys(group: str) -> list[tuple[str, str, str, str]]:
     """One row for each meaning of a key, with the default of every option that has it."""
     users = defaultdict(lambda: defaultdict(list))
     options = catalog.options(group)
-    for option, file in options.items():
-        cls = part_class(group, section := yaml_files.read(file))
-        section = defaults_of(cls) | section
+    for option in options:
+        # This recipe sets no value.
+        section = compose_groups({"algo": "sqil", "preset": "none", group: option}, ()).values[
+            group
+        ]
+        section = defaults_of(cls := part_class(group, section)) | section
         for key, hint in settable(cls).items():
             row = (f"{group}.{key}", describe(hint), attributes(cls)[key])
             users[row][literal(section[key])].append(option)

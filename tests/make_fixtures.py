@@ -55,7 +55,7 @@ RUNS = {
     "rebrac": f"algo=rebrac expert.data_path=logs.csv {OFFLINE} {CRITICS}",
     "bc": f"env=pendulum algo=bc expert.data_path=swings-v0 {OFFLINE}",
     "bc_memory": f"algo=bc env=none expert.data_path=logs.csv {OFFLINE} {MEMORY}",
-    "sqil_memory": f"env=cartpole algo=sqil expert.policy=random expert.episodes=2 {REPLAY} {MEMORY}",
+    "sqil_memory": f"algo=sqil expert.policy=random expert.episodes=2 {REPLAY} {MEMORY}",
     "idqn": f"env=twostep algo=idqn {REPLAY}",
     "own_goals": f"env=gym env.manager=jax env._target_=reaching:Reaching buffer=her {REPLAY}",
 }

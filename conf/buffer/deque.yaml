@@ -1,3 +1,3 @@
 # Uniform replay in host memory, for when the device is too small.
+defaults: [uniform, _self_]
 _target_: rlrun.buffers.uniform.HostReplay
-batch_size: ${with_memory:16,64}

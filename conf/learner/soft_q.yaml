@@ -1,2 +1,3 @@
 # Soft Q-learning.
+defaults: [q, _self_]
 _target_: rlrun.learners.sql.SoftQLearner

@@ -11,7 +11,7 @@ from rlrun.config.groups import compose_groups
 from rlrun.config.part_defaults import with_class_defaults
 from rlrun.config.validate import defaults_of, part_class, settable
 from rlrun.core import nested
-from support.helpers import config_of, setup_of, train
+from support.helpers import cli, config_of, setup_of, train
 
 PRESETS = {name: file for name, file in catalog.options("preset").items() if name != "none"}
 UNTRAINED = [
@@ -133,6 +133,37 @@ def test_a_field_with_no_default_takes_that_of_the_option_that_its_class_builds_
     for line in ("learner=mine", "algo=sac learner._target_=mine.Mine"):
         learner = config_of(f"preset=none {line}", config_dirs=[Path("conf")]).learner
         assert (learner["tau"], learner["gamma"]) == (0.005, 0.5)
+
+
+def test_a_users_class_starts_from_the_option_that_it_replaces():
+    Path("mine.py").write_text(
+        "import rlrun\nfrom rlrun import parts\n"
+        "@rlrun.component\nclass Mine(parts.DQNLearner):\n    target_every: int = 7\n"
+    )
+    learner = config_of("preset=none algo=sql learner._target_=mine.Mine").learner
+    assert (learner["double"], learner["target_every"]) == (False, 7)
+
+
+def test_a_replaced_option_reaches_those_that_build_on_it():
+    Path("conf/buffer").mkdir(parents=True)
+    Path("conf/buffer/uniform.yaml").write_text(
+        "_target_: rlrun.parts.UniformReplay\ncapacity: 777"
+    )
+    assert (
+        config_of("preset=none algo=rainbow", config_dirs=[Path("conf")]).buffer["capacity"] == 777
+    )
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("learner: {atoms: 3}", "Unknown key 'learner.atoms'"), ("model: {noisy: true}", "a replay")],
+)
+def test_what_a_users_recipe_sets_for_its_own_learner_is_never_dropped(setting, message):
+    Path("conf/algo").mkdir(parents=True)
+    Path("conf/algo/mine.yaml").write_text(
+        f"# @package _global_\ndefaults: [pqn, _self_]\n{setting}"
+    )
+    assert message in cli("check --config-dir conf algo=mine").stderr
 
 
 def test_another_learner_under_the_default_recipe_keeps_its_own_target_period():

@@ -90,6 +90,23 @@ class Backwards(gym.ActionWrapper):
         return action if np.ndim(action) else -action
 
 
+class Toll(gym.Wrapper):
+    """Charges for each step, forbids the last action, and says in its info what it charged."""
+
+    toll = 1.0
+
+    def reset(self, **options):
+        obs, info = self.env.reset(**options)
+        return obs, self.with_mask(info)
+
+    def step(self, action):
+        obs, reward, *ends, info = self.env.step(action)
+        return obs, reward - self.toll, *ends, self.with_mask(info) | {"charged": info["time"]}
+
+    def with_mask(self, info):
+        return info | {"action_mask": np.arange(self.action_space.n) < self.action_space.n - 1}
+
+
 def turn_based():
     return parallel_to_aec(Relay())
 

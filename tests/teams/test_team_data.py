@@ -9,6 +9,7 @@ import pytest
 
 import rlrun
 from rlrun.core.clock import Step
+from rlrun.data.teams import outcome_columns
 from rlrun.spaces.team import Team
 from rlrun.training.preflight import Preflight
 from support.helpers import approx, cli, config_of, train
@@ -53,6 +54,13 @@ def test_masks_come_back_and_do_not_bind_an_agent_that_is_out(out, masks):
     ).expert.steps()
     assert (steps.obs.mask.sum(axis=-1)[1::4] == [4, 3, 3]).all()
     assert np.take_along_axis(steps.obs.mask, steps.action[..., None], axis=-1).all()
+
+
+def test_a_table_is_refused_where_it_would_mix_up_numbered_agents():
+    member = rlrun.Spaces(rlrun.Choices.of(2), rlrun.Choices.of(2))
+    assert outcome_columns(rlrun.Spaces.of_team({0: member, 1: member}))[1] == "agent_1_reward"
+    with pytest.raises(rlrun.UsageError, match="use a Minari dataset"):
+        outcome_columns(rlrun.Spaces.of_team({1: member, 0: member}))
 
 
 def test_a_clone_needs_no_env_and_acts_for_each_agent_alone():

@@ -51,6 +51,19 @@ def test_a_changed_reward_is_each_agents_own_and_the_teams(wrappers, wages):
     assert info[OUTCOMES_KEY][0].tolist() == wages and reward == approx(np.mean(wages))
 
 
+def test_a_wrapper_charges_only_those_that_act_and_its_mask_and_info_count():
+    from support.team_envs import answer
+
+    env = made(f"{RELAY} env.schedule.toll=[[0,0.5]]", f"{HERE}:Toll")
+    (obs, info), wages = env.reset(seed=0), []
+    assert info["action_mask"]["early"].tolist() == [True] * 4 + [False]
+    for time in (1, 2, 3):
+        obs, *_, info = env.step(answer(obs["agents"]))
+        wages.append(info[OUTCOMES_KEY][0].tolist())
+        assert info["charged"] == time
+    assert wages == [[0.5, 0, 2.5], [0.5, 1.5, 2.5], [0, 1.5, 2.5]]
+
+
 def test_an_action_passes_through_the_agents_own_wrapper():
     env = made(f"{TEAM_CUE} env.kwargs.kind=masked", f"{HERE}:Backwards")
     assert env.action_space["guest"] == gym.spaces.Discrete(3, start=-1)

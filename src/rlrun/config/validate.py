@@ -99,6 +99,7 @@ def fields_of(group: str, section: Mapping[str, Any]) -> dict[str, Any]:
     return settable(part_class(group, section))
 
 
+@functools.cache
 def defaults_of(cls: type | None) -> Section:
     """Those of a class that a config can hold. Any other, such as a function, stays there."""
     defaults = {}

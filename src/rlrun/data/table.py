@@ -49,7 +49,7 @@ def read_table(
     path: Path, columns: Mapping[str, Any], spaces: Spaces, for_cloning: bool
 ) -> Transition:
     """A clone needs no rewards, no next observations and no reason for an episode's end."""
-    declared = spaces.unshaped().action
+    declared, of_agents = spaces.unshaped().action, teams.outcome_columns(spaces)
     keys = {"obs": keys_of(spaces.obs), "action": keys_of(declared)}
     table = Table(path, columns, keys, for_cloning)
     terminated, is_last = sort_into_episodes(table, for_cloning)
@@ -80,7 +80,7 @@ def read_table(
         table.require("reward")
     outcome: Any = (table.single("reward").astype(np.float32), terminated, is_last)
     steps = Transition(obs, action, None, next_obs, *outcome)
-    steps = teams.with_agent_outcomes(spaces, steps, _agent_outcomes(table, spaces))
+    steps = teams.with_agent_outcomes(spaces, steps, _agent_outcomes(table, of_agents))
     _report(table, entries, spaces)
     if table.roles["next_obs"] or for_cloning:
         return steps
@@ -92,16 +92,15 @@ def read_table(
     return trees.each(lambda leaf: leaf[~is_open], steps)
 
 
-def _agent_outcomes(table: Table, spaces: Spaces) -> Any:
+def _agent_outcomes(table: Table, names: list[str]) -> Any:
     """`[row, field, agent]`, or None if the table has no such columns."""
-    names = teams.outcome_columns(spaces)
     if not any(name in table.columns for name in names):
         return None
     if missing := [name for name in names if name not in table.columns]:
         raise table.error(f"it has some of the agents' own outcomes, but no column {missing[0]!r}")
     table.roles["agents"] = names
     values = np.stack([table.numbers(name)[:, 0] for name in names], axis=1)
-    return values.reshape(len(values), -1, len(spaces.agents))
+    return values.reshape(len(values), len(teams.OUTCOME_FIELDS), -1)
 
 
 def _report(table: Table, obs: list[Entry], spaces: Spaces) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.errors import UsageError
 from rlrun.core.types import AgentOutcomes, Obs, Transition
 from rlrun.spaces.signature import Spaces
 from rlrun.spaces.team import Team
@@ -13,6 +14,11 @@ OUTCOME_FIELDS = ("reward", "terminated", "truncated")
 
 def outcome_columns(spaces: Spaces) -> list[str]:
     """A table's names for each agent's outcomes, in the order of an array `[field, agent]`."""
+    if any(isinstance(name, int) and name != place for place, name in enumerate(spaces.agents)):
+        raise UsageError(
+            f"A table takes numbered agents in the order 0, 1, 2, and these are {spaces.agents}. "
+            "Name them with text, or use a Minari dataset."
+        )
     return [f"agent_{name}_{field}" for field in OUTCOME_FIELDS for name in spaces.agents]
 
 

@@ -12,6 +12,7 @@ from rlrun.config.schema import Config
 from rlrun.core.errors import UsageError, user_code, warn_once
 from rlrun.core.types import Obs
 from rlrun.data.recording import encode_actions, stack
+from rlrun.data.teams import without_idle_actions
 from rlrun.envs.python.adapter import find_mask
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
@@ -61,7 +62,9 @@ class FunctionRun(NamedTuple):
         if encoded is None or not np.isfinite(encoded).all():
             space = spaces.unshaped().action
             raise UsageError(f"{self.name} returned {action!r}, which is no action of {space}.")
-        if spaces.masked and not spaces.allows(obs.mask, encoded):
+        if spaces.masked and not spaces.allows(
+            obs.mask, without_idle_actions(spaces, obs, encoded)
+        ):
             warn_once(f"{self.name} chose an action that the env's mask forbids.")
         return encoded
 

@@ -123,7 +123,8 @@ class GoalCue(Cue):
 class TeamCue:
     """Three agents, each with a `Cue` of its own and a best return of 3.
 
-    Two are alike. The third has the `discrete` actions, and leaves after its first answer.
+    Two are alike. The third leaves after its first answer, and has `discrete` actions unless those
+    of the others are `continuous`.
     """
 
     kind: Kind = "discrete"
@@ -132,7 +133,8 @@ class TeamCue:
 
     @property
     def probes(self) -> dict[str, Cue]:
-        return dict.fromkeys(("left", "right"), Cue(self.kind, self.hidden)) | {"guest": Cue()}
+        guest = Cue("continuous" if self.kind == "continuous" else "discrete")
+        return dict.fromkeys(("left", "right"), Cue(self.kind, self.hidden)) | {"guest": guest}
 
     @property
     def spaces(self) -> Spaces:

@@ -120,7 +120,7 @@ def follow_curriculum(env: Env, curriculum: Curriculum, step: int | None) -> Non
         if not env.set_wrapper_attr(name, value, force=False):
             numbers = (
                 key
-                for layer in layers_of(env)
+                for layer in (*layers_of(env), *agents_layers(env))
                 for key in dir(layer)
                 if isinstance(inspect.getattr_static(layer, key, None), int | float | np.number)
             )
@@ -136,7 +136,9 @@ def layers_of(env: Env) -> list[Env]:
 def agents_layers(env: Env) -> list[Env]:
     """The wrappers that the agents of a team have to themselves."""
     teams = [layer for layer in layers_of(env) if isinstance(layer, each_agent.EachAgent)]
-    return [layer for team in teams for agent in team.agents for layer in layers_of(agent)[:-1]]
+    return [
+        layer for team in teams for agent in team.agents.values() for layer in layers_of(agent)[:-1]
+    ]
 
 
 def is_env_or_wrapper(thing: Any) -> bool:
