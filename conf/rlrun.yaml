@@ -66,6 +66,14 @@ init:
   checkpoint: last # which of that run's checkpoints
   fix_normalizer: true # observations stay in the units that the taken weights know; false: their statistics go on
 
+limits: {} # limits.KEY=V: an episode's sum of info[KEY] is at most V on average; limits.KEY={max:V,share:P}: it passes V in at most that share of episodes
+
+lagrangian: # how the price of each cost in limits is found
+  updates: 50 # how often in a run the greedy policy's costs are measured, and the prices moved
+  episodes: 20 # the episodes of one such measurement
+  gain: 1.0 # scales how far the prices move
+  margin: 0.02 # aim below a limit by this share of it, and by the standard error of the final check
+
 train:
   steps: 100_000 # rounded up to a whole iteration
   rollout: ${with_memory:4,1} # steps per env in one iteration
@@ -78,10 +86,13 @@ train:
 eval:
   every: ${share_of_steps:0.1,5000} # steps between evaluations, rounded to the end of an iteration; 0: only at the end
   episodes: 10 # episodes in one evaluation; 0: never evaluate
+  choice_episodes: 30 # the most on which the last, the best and the averaged weights each play for the choice; 0: hand over the last
+  limit_episodes: 400 # with limits, the most for that choice, and those on which the chosen model is reported
   max_steps: 27_000 # cuts an episode that does not end; as long as an Atari game can last
   deterministic: true # false: act as in training
   num_envs: 16 # the most Python envs at once; up to that, each episode has its own
   random_play: true # at the first evaluation, also measure what random legal actions earn
+  from_logs: true # an offline run with no env estimates its return from its data
   env: {} # what differs from env, as in eval.env.kwargs.size=9; eval.env.name selects an option
 
 log:

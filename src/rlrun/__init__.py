@@ -8,13 +8,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlrun.api import evaluate, export, load, resume, train
+    from rlrun.api import evaluate, export, load, report, resume, train
     from rlrun.core.component import component
     from rlrun.core.errors import Interrupted, RunError, UsageError
     from rlrun.core.types import Outcome
+    from rlrun.inference.scores import Evaluation
     from rlrun.inference.trained_agent import AgentEpisode, TrainedAgent
-    from rlrun.pipelines.evaluate import Evaluation
-    from rlrun.runs.result import Result
+    from rlrun.runs.result import Estimate, Result
     from rlrun.spaces.kinds import Box, Choices, Continuous, Parts
     from rlrun.spaces.signature import Spaces
     from rlrun.training.callbacks import Run
@@ -24,6 +24,7 @@ __all__ = [
     "Box",
     "Choices",
     "Continuous",
+    "Estimate",
     "Evaluation",
     "Interrupted",
     "Outcome",
@@ -38,6 +39,7 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "report",
     "resume",
     "train",
 ]
@@ -48,10 +50,10 @@ _NAMES_BY_MODULE = {
     "spaces.signature": ("Spaces",),
     "spaces.kinds": ("Box", "Choices", "Continuous", "Parts"),
     "core.types": ("Outcome",),
-    "api": ("evaluate", "export", "load", "resume", "train"),
+    "api": ("evaluate", "export", "load", "report", "resume", "train"),
     "inference.trained_agent": ("AgentEpisode", "TrainedAgent"),
-    "pipelines.evaluate": ("Evaluation",),
-    "runs.result": ("Result",),
+    "inference.scores": ("Evaluation",),
+    "runs.result": ("Estimate", "Result"),
     "training.callbacks": ("Run",),
 }
 

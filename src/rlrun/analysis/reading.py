@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Metric(NamedTuple):
-    """What runs are ranked by: a logged metric's last value, or else the final return."""
+    """What runs are ranked by: a metric's final value, or else the final return."""
 
     name: str | None = None
     minimize: bool = False
@@ -64,6 +64,7 @@ def _scored_by(name: str, runs: list[Run]) -> list[Run]:
             for row in read_metrics(RunFolder(r.result.run_dir).metrics_file)
             for key, x in row.items()
         }
+        | r.result.eval_metrics
         for r in runs
     ]
     if name not in (known := {key for final in finals for key in final} - {"step"}):
@@ -111,6 +112,9 @@ def _unused_keys(config: nested.Tree) -> Iterator[str]:
         yield "env.fire_on_reset"
     if not env.get("normalize_obs"):
         yield "env.clip_obs"
+    yield "eval.from_logs"
+    if not config.get("limits"):
+        yield from ("limits", "lagrangian", "eval.limit_episodes")
     if not config["init"]["from"]:
         yield "init.fix_normalizer"
     if not model.get("noisy") and config.get("addon", {}).get("name") == "none":

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from msgspec import structs
 
 from rlrun.addons.normalizer import Normalizer
 from rlrun.agent import Agent
@@ -80,6 +81,9 @@ class Builder:
             evaluation = as_learnt(
                 self.env(eval_env(config)), spaces, "The training env", not learnt
             )
+        if env and config.limits:
+            spaces = structs.replace(spaces, costs=tuple(config.limits_by_key))
+            env = dataclasses.replace(env, spaces=spaces)
         agent = build_agent(config, spaces)
         if hasattr(agent.buffer, "goal_env"):
             agent = with_buffer_fields(agent, goal_env=goal_env(config.env, spaces))
@@ -171,6 +175,7 @@ def build_agent(config: Config, spaces: Spaces) -> Agent:
         rollout=train.rollout,
         updates=train.updates,
         warmup=train.warmup,
+        multipliers=np.zeros(len(spaces.costs)) if spaces.costs else None,
         precision=config.precision,
         distinct_keys=train.distinct_keys,
         recurrence=_recurrence(spaces.seen, model, learner, buffer),

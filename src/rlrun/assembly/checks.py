@@ -8,7 +8,9 @@ from typing import Any
 import jax
 
 from rlrun.agent import Agent, AgentState
-from rlrun.assembly.build import Setup
+from rlrun.assembly.build import Env, Setup
+from rlrun.assembly.random_play import info_keys
+from rlrun.config.schema import Config
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError, user_code
@@ -19,6 +21,9 @@ from rlrun.system import runtime
 from rlrun.system.cache import cached_shapes
 
 log = logging.getLogger(__name__)
+
+STEPS = 5000
+"""Within so many steps of random play, a Python env must give each key that has a limit."""
 
 
 def check_devices(setup: Setup, devices: Sequence[Any] | None) -> None:
@@ -32,6 +37,25 @@ def check_devices(setup: Setup, devices: Sequence[Any] | None) -> None:
         raise UsageError(found + advice if runtime.is_cpu(devices[0]) else found)
     if envs % wanted:
         raise UsageError(f"env.num_envs ({envs}) must be a multiple of devices ({wanted}).")
+
+
+def check_limits(config: Config, env: Env | None) -> None:
+    """A cost that the env never gives would look like a limit that is kept."""
+    if not (env and (wanted := list(config.limits_by_key))):
+        return
+    if isinstance(env, JaxVectorEnv):
+        given, advice = env.info_keys(), "."
+    else:
+        given = sorted(info_keys(env, wanted, STEPS))
+        advice = (
+            f" in {STEPS:,} steps of random play. If the key is only rare, give it as 0 at the "
+            "other steps."
+        )
+    if missing := [key for key in wanted if key not in given]:
+        raise UsageError(
+            f"limits.{missing[0]} needs a number in the env's info[{missing[0]!r}], and that has "
+            f"{', '.join(given) or 'no numbers'}{advice}"
+        )
 
 
 def check_shapes(setup: Setup) -> None:

@@ -96,6 +96,11 @@ def _check_buffer(config: Config, agent: Agent) -> None:
         raise UsageError(
             "train.offline needs buffer=expert. To learn online, set train.offline=false."
         )
+    if config.limits and gives in ("expert", "mixture"):
+        raise UsageError(
+            f"limits need the cost of every step, and algo={config.algo} learns from an expert's "
+            "data, which has none. Train it with no limits, and go on with init.from and algo=ppo."
+        )
     if config.env.normalize_reward and gives == "mixture":
         raise UsageError(
             "env.normalize_reward does not apply to buffer=mixture, which sets its own rewards."

@@ -1,10 +1,12 @@
 """A little random play in a setup's env, to measure it."""
 
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from contextlib import closing
 
 from rlrun.assembly.build import Setup
 from rlrun.assembly.envs import gymnasium_factory
+from rlrun.core import info
+from rlrun.core.streams import Stream
 from rlrun.core.types import Obs
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.sync import SyncVectorEnv
@@ -28,3 +30,18 @@ def random_steps(
             obs = read_obs(spaces, records)
             records = envs.step(act(obs))
             yield obs, records["reward"][0], records["terminated"][0] or records["truncated"][0]
+
+
+def info_keys(env: PythonEnv, wanted: Collection[str], most: int) -> set[str]:
+    """Those of the numbers in `info`, from play that ends once it has met the `wanted` ones."""
+    episode, found = Episode(0, Stream.ENV, 0, 0), set[str]()
+    act = random_policy(env.spaces, [episode])
+    with closing(env.open(1)) as envs:
+        records = envs.start({0: Start(episode)})
+        for _ in range(most):
+            records = envs.step(act(read_obs(env.spaces, records)))
+            for totals in (*envs.ended_info, *envs.episode_info()):
+                found.update(info.keys_in(totals))
+            if found.issuperset(wanted):
+                break
+    return found

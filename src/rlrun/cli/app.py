@@ -15,6 +15,7 @@ app = typer.Typer(
 app.command()(train.train)
 app.command()(train.resume)
 app.command("eval")(evaluate.evaluate)
+app.command()(evaluate.report)
 app.command()(evaluate.collect)
 app.command()(evaluate.export)
 app.command()(runs.runs)

@@ -1,7 +1,8 @@
-"""`rlrun eval`, `rlrun collect` and `rlrun export`."""
+"""`rlrun eval`, `rlrun report`, `rlrun collect` and `rlrun export`."""
 
 import dataclasses
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,10 +11,10 @@ import typer
 from rlrun.cli import completion
 from rlrun.cli.console import reporting
 from rlrun.cli.options import AsJson, ConfigDirs, Trust
-from rlrun.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from rlrun.inference.recording import Run
+    from rlrun.config.overrides import Job
+    from rlrun.inference.policies import PolicySource
 
 Folder = Annotated[
     str | None,
@@ -31,16 +32,36 @@ EvalOverrides = Annotated[
         autocompletion=completion.overrides,
     ),
 ]
-Which = Annotated[Literal["last", "best"], typer.Option(help="Which checkpoint to use.")]
-Episodes = Annotated[int | None, typer.Option(help="By default the run's eval.episodes.")]
+Which = Annotated[Literal["chosen", "last", "best"], typer.Option(help="Which model to use.")]
+Episodes = Annotated[
+    int | None, typer.Option(help="By default the run's own, and at least 100 for a comparison.")
+]
+Against = Annotated[
+    str | None,
+    typer.Option(
+        metavar="OTHER", help="A run, random or module:function, which plays the same episodes."
+    ),
+]
+Vary = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=A,B", help="Also evaluate at these values. Several make a grid."),
+]
 
 
 def evaluate(
     folder: Folder = None,
     overrides: EvalOverrides = None,
     policy: Policy = None,
-    checkpoint: Which = "last",
+    checkpoint: Which = "chosen",
     episodes: Episodes = None,
+    against: Against = None,
+    vary: Vary = None,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each step to a .csv file.")
+    ] = None,
+    data: Annotated[
+        str | None, typer.Option(help="Estimate the return from these logs, with no env.")
+    ] = None,
     video: Annotated[
         Path | None, typer.Option(help="Also record a video of an episode, as .gif or .mp4.")
     ] = None,
@@ -49,37 +70,52 @@ def evaluate(
     config_dir: ConfigDirs = None,
     trust: Trust = False,
 ) -> None:
-    """Evaluate a checkpoint, or a function."""
+    """Evaluate a trained agent or a function, alone or against another."""
     with reporting() as streams:
-        from rlrun.core.text import number
-        from rlrun.inference.evaluation import draw_policy
-        from rlrun.inference.loading import LoadedRun
-        from rlrun.inference.video import check_video_path, record_video
-        from rlrun.pipelines.evaluate import evaluate
+        from rlrun.cli import scores
+        from rlrun.config.overrides import parse
+        from rlrun.pipelines.evaluate import Options, estimate, evaluate
 
-        if video:
-            check_video_path(video)
-        run = _load(folder, overrides, policy, checkpoint, episodes, config_dir, trust)
-        if video:
-            record_video(run, video)
-            streams.tell(f"Wrote {video}")
-        result = evaluate(run, render)
-        if as_json:
-            streams.write(json.dumps(dataclasses.asdict(result)) + "\n")
+        source, job = _source(folder, overrides, policy, checkpoint, episodes, config_dir, trust)
+        options = Options(against, parse(vary or []), trace, video, render)
+        if data is not None:
+            estimated = estimate(source, job, data, options)
+            found, lines = dataclasses.asdict(estimated), scores.estimate_lines(estimated)
         else:
-            player = f"the policy {policy}" if policy else f"the model of step {result.step:,}"
-            streams.say(
-                f"Return {number(result.mean)} (standard deviation {number(result.std)}, from "
-                f"{number(min(result.returns))} to {number(max(result.returns))}) over "
-                f"{len(result.returns)} episodes, with {player}."
-            )
-            if result.success_rate is not None:
-                streams.say(f"Success rate {result.success_rate:.1%}.")
-            for key, last in result.info.items():
-                total = number(result.info_sum[key])
-                streams.say(f"  {key}: {number(last)} at an episode's end, {total} summed over it")
-            if isinstance(run, LoadedRun) and (picture := draw_policy(run)):
-                streams.say(f"\nGreedy policy:\n{picture}")
+            result, run = evaluate(source, job, options)
+            found, lines = dataclasses.asdict(result), scores.evaluation_lines(result, run)
+        for written in filter(None, (video, trace)):
+            streams.tell(f"Wrote {written}")
+        if as_json:
+            streams.write(json.dumps(found) + "\n")
+        else:
+            streams.say("\n".join(lines))
+
+
+def report(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="The folder of a run.")],
+    overrides: EvalOverrides = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="By default report.html in the run's folder."),
+    ] = None,
+    against: Against = "random",
+    vary: Vary = None,
+    checkpoint: Which = "chosen",
+    episodes: Episodes = None,
+    config_dir: ConfigDirs = None,
+    trust: Trust = False,
+) -> None:
+    """Write one HTML page on a run, for a reader who does not know RL."""
+    with reporting() as streams:
+        from rlrun.config.overrides import parse
+        from rlrun.pipelines.evaluate import Options
+        from rlrun.pipelines.report import report
+
+        source, job = _source(folder, overrides, None, checkpoint, episodes, config_dir, trust)
+        out = out or Path(folder, "report.html")
+        streams.say(report(source, job, Options(against, parse(vary or [])), out).verdict, "bold")
+        streams.say(f"Wrote {out}")
 
 
 def collect(
@@ -89,7 +125,7 @@ def collect(
     folder: Folder = None,
     overrides: EvalOverrides = None,
     policy: Policy = None,
-    checkpoint: Which = "last",
+    checkpoint: Which = "chosen",
     episodes: Episodes = None,
     config_dir: ConfigDirs = None,
     trust: Trust = False,
@@ -99,8 +135,8 @@ def collect(
         from rlrun.core.text import number
         from rlrun.pipelines.collect import collect
 
-        run = _load(folder, overrides, policy, checkpoint, episodes, config_dir, trust)
-        collected = collect(run, out)
+        source, job = _source(folder, overrides, policy, checkpoint, episodes, config_dir, trust)
+        collected = collect(source.load(job), out)
         returns, lengths = collected.returns, collected.lengths
         streams.say(
             f"Wrote {len(returns)} episodes ({sum(lengths):,} steps, mean return "
@@ -111,7 +147,7 @@ def collect(
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .onnx file to write.")],
-    checkpoint: Which = "last",
+    checkpoint: Which = "chosen",
     trust: Trust = False,
 ) -> None:
     """Write a trained agent as an ONNX file, from the env's observation to its action."""
@@ -124,7 +160,7 @@ def export(
             streams.say(f"  {kind}: {'; '.join(each)}")
 
 
-def _load(
+def _source(
     folder: str | None,
     overrides: list[str] | None,
     policy: str | None,
@@ -132,13 +168,14 @@ def _load(
     episodes: int | None,
     config_dirs: list[Path] | None,
     trust: bool,
-) -> "Run":
-    from rlrun.inference.loading import load_function, load_run
+) -> tuple["PolicySource", "Job"]:
+    from rlrun.config.overrides import parse, single_job
+    from rlrun.inference.policies import PolicySource
 
     texts = [*(overrides or []), *([f"eval.episodes={episodes}"] if episodes is not None else [])]
-    if policy:
-        arguments = [folder, *texts] if folder else texts
-        return load_function(policy, arguments, checkpoint, config_dirs or [], trust)
-    if not folder:
-        raise UsageError("Name the folder of a run, or a policy with --policy.")
-    return load_run(Path(folder), checkpoint, texts, config_dirs or [], trust)
+    if policy and folder and "=" in folder and not os.path.exists(folder):
+        texts, folder = [folder, *texts], None
+    source = PolicySource(
+        Path(folder) if folder else None, policy, checkpoint, config_dirs or [], trust
+    )
+    return source, single_job(parse(texts, config_dirs or []))

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING
 import plotille
 
 from rlrun.cli.console import Streams, argument, command
+from rlrun.cli.scores import estimate_lines, info_line, limit_lines
 from rlrun.config import yaml_files
 from rlrun.config.evaluated_env import evaluated_env
 from rlrun.core.errors import NotExportable, RunError
+from rlrun.core.info import LAST, SUM
 from rlrun.core.text import number
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import curve, read_metrics
@@ -26,6 +28,10 @@ if TYPE_CHECKING:
     from rlrun.sweeps.grid import SweepResult
 
 CURVE_HEIGHT = 8
+
+MOST_INFO_KEYS = 8
+
+CHOSEN = {"average": "an average of the recent weights", "best": "the best weights seen"}
 
 
 def show_run(streams: Streams, result: Result, quiet: bool) -> None:
@@ -41,6 +47,8 @@ def show_run(streams: Streams, result: Result, quiet: bool) -> None:
         f"{result.compile_s:.1f} s compiling) on {result.device}."
     )
     streams.say(_of_sides(result) if result.sides else _of_evaluation(result), "bold")
+    for line in _details(result):
+        streams.say(f"  {line}")
     for warning in result.warnings:
         streams.say(f"Warning: {warning['message']}", "yellow")
     streams.say(f"Run folder: {folder}", "bold")
@@ -64,10 +72,31 @@ def _next_after_run(result: Result) -> Iterator[str]:
 
 
 def _of_evaluation(result: Result) -> str:
-    scores = f"{number(result.eval_return)} (best {number(result.best_eval_return)})"
+    if result.estimate:
+        return "".join(estimate_lines(result.estimate))
+    scores = number(result.eval_return)
+    if not result.eval_metrics:
+        scores += f" (best {number(result.best_eval_return)})"
     if result.random_return is not None:
         scores += f", against {number(result.random_return)} for random play"
     return f"Evaluation return: {'none' if result.eval_return is None else scores}"
+
+
+def _details(result: Result) -> Iterator[str]:
+    if result.estimate and result.estimate.supported:
+        yield "The agent has learnt from these logs, which flatters it. eval --data takes others."
+    if result.chosen in CHOSEN:
+        last = number(result.last_eval_return)
+        yield f"Chosen: {CHOSEN[result.chosen]}. The last weights earn {last}."
+    figures = {name.removeprefix("eval/"): x for name, x in result.eval_metrics.items()}
+    if "success_rate" in figures:
+        yield f"Success rate {figures['success_rate']:.1%}."
+    keys = [name.removeprefix(LAST) for name in figures if name.startswith(LAST)]
+    for key in keys[:MOST_INFO_KEYS]:
+        yield info_line(key, figures[LAST + key], figures[SUM + key])
+    if len(keys) > MOST_INFO_KEYS:
+        yield f"result.json has {len(keys) - MOST_INFO_KEYS} more figures from the env's info."
+    yield from limit_lines(result.limits)
 
 
 def _of_sides(result: Result) -> str:

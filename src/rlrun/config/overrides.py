@@ -90,12 +90,12 @@ def as_text(key: str, value: Any) -> str:
 def _of_value(key: str, value: Any) -> Override:
     key = key.lstrip("+")
     return Override(
-        key, (str(value) if key in WHOLE_TEXT_KEYS and value is not None else _plain(value),)
+        key, (str(value) if key in WHOLE_TEXT_KEYS and value is not None else plain(value),)
     )
 
 
 def _literal(value: Any) -> str:
-    value = _plain(value)
+    value = plain(value)
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{_literal(entry)}" for key, entry in value.items()) + "}"
     if isinstance(value, list):
@@ -152,13 +152,13 @@ def _parse_one(text: str, config_dirs: Sequence[Path]) -> Override:
     if parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:
         values = tuple(sweep.filter(list(catalog.options(key, config_dirs))))
     else:
-        values = tuple(map(_plain, parsed.sweep_iterator(Transformer.identity)))
+        values = tuple(map(plain, parsed.sweep_iterator(Transformer.identity)))
     if not values:
         raise UsageError(f"'{text}' has no values.")
     return Override(key, values, is_sweep=True)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As the built-in types that a config can hold."""
     if hasattr(value, "tolist"):  # From NumPy.
         value = value.tolist()
@@ -167,9 +167,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, str | Path):
         return str(value)
     if isinstance(value, Mapping):
-        return {_plain(key): _plain(entry) for key, entry in value.items()}
+        return {plain(key): plain(entry) for key, entry in value.items()}
     if isinstance(value, Sequence):
-        return [_plain(entry) for entry in value]
+        return [plain(entry) for entry in value]
     if value is None or isinstance(value, int | float):
         return value
     raise UsageError(f"A config holds numbers, text, lists and dicts, but not {value!r}.")

@@ -12,8 +12,9 @@ import msgspec
 from msgspec import Meta
 
 from rlrun.core.escaping import Unresolved
-from rlrun.core.fields import Count, Positive, PositiveSteps, Precision, Steps
+from rlrun.core.fields import Count, Fraction, Positive, PositiveSteps, Precision, Steps
 from rlrun.runs.files import FORMAT_VERSION
+from rlrun.runs.limits import Limit
 from rlrun.runs.migrations import VERSION_KEY
 from rlrun.spaces.kinds import pick
 
@@ -90,7 +91,24 @@ class EvalConfig:
     deterministic: bool
     num_envs: Count
     env: Section
+    choice_episodes: Annotated[int, Meta(ge=0, le=10**6)]
+    from_logs: bool
     random_play: bool = True
+    limit_episodes: Annotated[int, Meta(ge=2, le=10**6)] = 400
+
+
+@dataclasses.dataclass(frozen=True)
+class LagrangianConfig:
+    updates: Count = 50
+    episodes: Annotated[int, Meta(ge=2, le=10**6)] = 20
+    gain: Positive = 1.0
+    margin: Fraction = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class LimitConfig:
+    max: float
+    share: Annotated[float, Meta(ge=0, lt=1)] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +151,7 @@ class ExpertConfig:
 
 INIT_KEYS: dict[str, Any] = {
     "from": Text | None,
-    "checkpoint": Literal["last", "best"],
+    "checkpoint": Literal["chosen", "last", "best"],
     "fix_normalizer": bool,
 }
 """The types in `init`, which is no dataclass because `from` is a word of Python's."""
@@ -167,6 +185,8 @@ class Config:
     addon: Section
     expert: ExpertConfig
     init: Section = dataclasses.field(default_factory=dict, kw_only=True)
+    limits: Section = dataclasses.field(default_factory=dict, kw_only=True)
+    lagrangian: LagrangianConfig = dataclasses.field(default=LagrangianConfig(), kw_only=True)
     train: TrainConfig
     eval: EvalConfig
     log: LogConfig
@@ -182,6 +202,24 @@ class Config:
     @property
     def total_steps(self) -> int:
         return self.round_up(self.train.steps)
+
+    @property
+    def limits_by_key(self) -> dict[str, Limit]:
+        """In the order of their keys, which is that of a step's costs."""
+        return {
+            key: Limit(**given) if isinstance(given, dict) else Limit(given)
+            for key, given in sorted(flat_limits(self.limits).items())
+        }
+
+    @property
+    def chooses(self) -> bool:
+        """Whether the run ends by choosing its model, and does not simply hand over the last."""
+        return bool(self.eval.episodes and (self.eval.choice_episodes or self.limits))
+
+    @property
+    def report_episodes(self) -> int:
+        """Those of the final result, and by default of `rlrun eval`."""
+        return max(self.eval.episodes, self.eval.limit_episodes if self.limits else 0)
 
     def round_up(self, steps: int) -> int:
         """To a whole number of iterations."""
@@ -201,6 +239,17 @@ class Config:
                 if value := os.environ.get(name):
                     message = message.replace(value, f"${name}")
         return message
+
+
+def flat_limits(section: Section, prefix: str = "") -> Section:
+    """By the key of `info`, which may hold dots."""
+    flat: Section = {}
+    for name, given in section.items():
+        if isinstance(given, dict) and not given.keys() & set(Limit._fields):
+            flat |= flat_limits(given, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = given
+    return flat
 
 
 def as_dict(section: Any) -> Section:

@@ -19,7 +19,16 @@ from rlrun.config import addons
 from rlrun.config.catalog import GROUPS, PARTS, PROVIDED
 from rlrun.config.evaluated_env import evaluated_env
 from rlrun.config.other_names import our_name
-from rlrun.config.schema import INIT_KEYS, Config, EnvConfig, Points, Section, as_dict
+from rlrun.config.schema import (
+    INIT_KEYS,
+    Config,
+    EnvConfig,
+    LimitConfig,
+    Points,
+    Section,
+    as_dict,
+    flat_limits,
+)
 from rlrun.core import nested
 from rlrun.core.errors import UsageError, refuse_unknown, unknown_name
 from rlrun.core.fields import Built, Required
@@ -44,6 +53,7 @@ def validate(values: Mapping[str, Any]) -> Config:
             checked[group] = _check_part(group, checked[group], everything)
     checked["init"] = _check_init(checked.get("init", {}))
     checked["env"] = _with_checked_schedule(checked["env"], "env.")
+    checked["limits"] = _check_limits(checked.get("limits", {}))
     config = Config(**checked)
     for key in ("num_envs", "action_bins", "action_factors", *NORMALIZING):
         if key in config.eval.env:
@@ -51,6 +61,8 @@ def validate(values: Mapping[str, Any]) -> Config:
     eval_env(config)
     if config.train.stop_return is not None and not config.eval.episodes:
         raise UsageError("train.stop_return needs evaluations, but eval.episodes is 0.")
+    if config.limits and not config.eval.episodes:
+        raise UsageError("limits are checked by evaluations, but eval.episodes is 0.")
     if config.iteration_steps > 2**24:
         raise UsageError("env.num_envs times train.rollout must be at most 16,777,216.")
     if (config.env.num_workers or 1) > config.env.num_envs:
@@ -209,6 +221,17 @@ def _check_init(section: Section) -> Section:
     refuse_unknown("key", section, INIT_KEYS, "init.")
     values = {"from": None, "checkpoint": "last", "fix_normalizer": True} | section
     return {key: _convert(values[key], hint, f"init.{key}") for key, hint in INIT_KEYS.items()}
+
+
+def _check_limits(section: Section) -> Section:
+    """A limit set to null is dropped, so that an override can turn a stored one off."""
+    checked = {}
+    for key, given in flat_limits(section).items():
+        if isinstance(given, dict):
+            checked[key] = check_fields(LimitConfig, given, f"limits.{key}.")
+        elif given is not None:
+            checked[key] = _convert(given, float, f"limits.{key}")
+    return nested.nest(checked)
 
 
 def _with_checked_schedule(env: EnvConfig, prefix: str) -> EnvConfig:

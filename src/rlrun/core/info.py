@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rlrun.core.errors import warn_once
+from rlrun.core.errors import UsageError, warn_once
 
 LAST, SUM, COUNT = PREFIXES = ("info/", "info_sum/", "info_count/")
 SUCCESS_KEYS = ("is_success", "success")
@@ -49,16 +49,30 @@ def numbers_in(info: Mapping[Any, Any]) -> Iterator[tuple[Any, float]]:
             yield key, float(number)
 
 
+def cost_in(info: Mapping[Any, Any], key: str) -> float:
+    """A step without the key, or with NaN or None, costs nothing."""
+    value: Any = info.get(key)
+    if math.isfinite(cost := _as_number(0 if value is None else value)):
+        return cost
+    if np.size(value) == 1 and value != value:
+        return 0
+    raise UsageError(f"info[{key!r}] has a limit, and so must be one finite number, not {value!r}.")
+
+
 def columns(rows: Sequence[Totals]) -> dict[str, Any]:
     """For each name in any of the rows, an array with 0 where a row lacks it."""
     names = sorted({name for row in rows for name in row})
     return {name: np.array([row.get(name, 0.0) for row in rows]) for name in names}
 
 
+def keys_in(totals: Totals) -> list[str]:
+    counts = (name for name in totals if name.startswith(COUNT) and totals[name])
+    return sorted(name.removeprefix(COUNT) for name in counts)
+
+
 def keys_to_log(known: Iterable[str], totals: Totals, wanted: Wanted) -> list[str]:
     """The `known` keys and those in `totals`, as far as `log.info` wants them."""
-    given = (name.removeprefix(COUNT) for name in totals if name.startswith(COUNT) and totals[name])
-    found = dict.fromkeys([*known, *sorted(given)])
+    found = dict.fromkeys([*known, *keys_in(totals)])
     returns = [key for key in found if key.startswith(AGENT_RETURN)]
     others = (key for key in found if not key.startswith(AGENT_RETURN))
     keys = [k for k in others if wanted == "auto" or k in wanted or (wanted and k in SUCCESS_KEYS)]

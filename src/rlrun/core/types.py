@@ -102,6 +102,7 @@ class Outcome(Record):
         truncated: Whether it was cut short, as by a time limit. Its value is still bootstrapped.
         info: Named arrays. Those with no axes are logged, and a NaN leaves this step out.
         agents: For a team, each agent's own outcome. rlrun fills it in.
+        costs: `[limit]`: the entries of `info` that have `limits`. rlrun fills it in.
     """
 
     next_obs: PyTree
@@ -111,6 +112,7 @@ class Outcome(Record):
     _: KW_ONLY
     info: Metrics | None = None
     agents: AgentOutcomes | None = None
+    costs: Array | None = None
 
 
 class Transition(Record):
@@ -129,6 +131,7 @@ class Transition(Record):
     _: KW_ONLY
     extras: PyTree = None
     agents: AgentOutcomes | None = None
+    costs: Array | None = None
 
     @staticmethod
     def of(obs: Obs, decision: Decision, outcome: Outcome) -> "Transition":
@@ -143,14 +146,14 @@ class Transition(Record):
             truncated=outcome.truncated,
             extras=decision.extras,
             agents=outcome.agents,
+            costs=outcome.costs,
         )
 
     @property
     def outcome(self) -> Outcome:
         """The next observation, the reward and the two end flags, as an `Outcome`."""
-        return Outcome(
-            self.next_obs, self.reward, self.terminated, self.truncated, agents=self.agents
-        )
+        ends = self.terminated, self.truncated
+        return Outcome(self.next_obs, self.reward, *ends, agents=self.agents, costs=self.costs)
 
 
 class Sequences(Record):

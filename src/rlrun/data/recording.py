@@ -1,6 +1,7 @@
 """One recorded episode, and its transitions in the agent's form."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -26,6 +27,8 @@ class Recording(NamedTuple):
     seed: int | None = None
     agents: Any = None
     """For a team, `[step, field, agent]`: each one's reward, `terminated` and `truncated`."""
+    infos: Sequence[dict[Any, float]] = ()
+    """The numbers in each step's `info`."""
 
     def transitions(self, spaces: Spaces) -> Transition:
         """Raises `UsageError` for what does not fit the spaces, or the episode's own length."""

@@ -36,10 +36,15 @@ def spaces_of(location: str, columns: Mapping[str, Any]) -> Spaces:
 
 
 def read_steps(
-    location: str, columns: Mapping[str, Any], spaces: Spaces, for_cloning: bool
+    location: str,
+    columns: Mapping[str, Any],
+    spaces: Spaces,
+    for_cloning: bool,
+    whole_episodes: bool = False,
 ) -> Transition:
     if is_table(location):
-        return table.read_table(Path(location).expanduser(), columns, spaces, for_cloning)
+        path = Path(location).expanduser()
+        return table.read_table(path, columns, spaces, for_cloning, whole_episodes)
     data_spaces, episodes = minari.read_dataset(location, spaces)
     try:
         data_spaces.require_fit(spaces.unshaped(), "dataset", any_key_order=True)

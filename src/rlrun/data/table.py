@@ -46,9 +46,16 @@ def table_spaces(path: Path, columns: Mapping[str, Any]) -> Spaces:
 
 
 def read_table(
-    path: Path, columns: Mapping[str, Any], spaces: Spaces, for_cloning: bool
+    path: Path,
+    columns: Mapping[str, Any],
+    spaces: Spaces,
+    for_cloning: bool,
+    whole_episodes: bool = False,
 ) -> Transition:
-    """A clone needs no rewards, no next observations and no reason for an episode's end."""
+    """A clone needs no rewards, no next observations and no reason for an episode's end.
+
+    With `whole_episodes` no row is dropped, and `extras` says which have a next observation.
+    """
     declared, of_agents = spaces.unshaped().action, teams.outcome_columns(spaces)
     keys = {"obs": keys_of(spaces.obs), "action": keys_of(declared)}
     table = Table(path, columns, keys, for_cloning)
@@ -65,7 +72,11 @@ def read_table(
         # Rows may be single transitions in any order, and no window may run across a gap.
         leaves = (trees.by_name(value).values() for value in (given, next_obs.value))
         for ours, theirs in zip(*leaves, strict=True):
-            is_last |= (ours != theirs).reshape(len(ours), -1).any(axis=1)
+            is_gap = (ours != theirs).reshape(len(ours), -1).any(axis=1) & ~is_last
+            if whole_episodes:
+                reason = "is not the next row's observation, and an estimate needs whole episodes"
+                table.refuse_where(is_gap, table.roles["next_obs"][0], reason)
+            is_last |= is_gap
         mask = _masks(table, "next_mask", spaces, seen, needed=is_last & ~terminated)
         if mask is not None:
             mask = np.where(is_last[:, None, None], spaces.never_empty(mask), next_obs.mask)
@@ -86,6 +97,8 @@ def read_table(
         return steps
     # The last row of an episode that was cut short only shows where the step before it led.
     is_open = is_last & ~terminated
+    if whole_episodes:
+        return steps._replace(extras=~is_open)
     if is_open.all():
         raise table.error("no row has a next observation. Add next_obs columns")
     steps = steps._replace(truncated=is_last | is_open[following])

@@ -13,7 +13,8 @@ from rlrun.core.types import Obs
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.inference.loading import LoadedRun
-from rlrun.loops.evaluation import EvalSettings, Evaluator, JaxEvaluator, PythonEvaluator
+from rlrun.loops.evaluation import EvalSettings
+from rlrun.loops.evaluators import Evaluator, JaxEvaluator, PythonEvaluator
 from rlrun.loops.run_batch import RunBatch
 from rlrun.spaces.kinds import Choices
 

@@ -1,5 +1,6 @@
 """A policy that needs no training: a user's function, or uniformly random legal actions."""
 
+import contextlib
 import copy
 import inspect
 import itertools
@@ -16,33 +17,45 @@ from rlrun.data.teams import without_idle_actions
 from rlrun.envs.python.adapter import find_mask
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
-from rlrun.loops.evaluation import Act, random_policy, without_carry
-from rlrun.spaces.signature import AGENTS, ALIVE, Spaces
+from rlrun.loops.evaluation import Act, random_actions, random_policy, without_carry
+from rlrun.spaces.kinds import Choices, nest
+from rlrun.spaces.signature import AGENTS, ALIVE, Leaf, Spaces
 from rlrun.spaces.team import blank_in
 from rlrun.system.importing import import_object
+from rlrun.system.isolation import Isolation
 
 RANDOM = "random"
+
+Function = str | Callable[..., Any]
+"""`random`, a name such as `module:function`, or a function that is passed from Python."""
+
+MISFITS = (ValueError, TypeError, KeyError, IndexError)
+"""What encoding raises for a value of another form than its space."""
 
 
 class FunctionRun(NamedTuple):
     """A named policy, and the config of the env to run it in. It stands in for a `LoadedRun`."""
 
-    name: str
+    function: Function
     config: Config
     spaces: Spaces
     step: int = 0
     """Of the run whose env it plays, if there is one."""
 
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", str(self.function))
+
     def policy(self, envs: SyncVectorEnv, episode: Episode) -> Act:
-        if self.name == RANDOM:
+        if self.function == RANDOM:
             return without_carry(random_policy(envs.spaces, [episode]))
-        function, takes_mask = find_function(self.name)
+        function, takes_mask = find_function(self.function)
         adapter, spaces = envs.adapters[0], envs.spaces
 
         def mask() -> Any:
             if spaces.masked:
                 return find_mask(adapter.env, spaces, adapter.observation, adapter.info)
-            return np.ones(sum(sizes), bool) if (sizes := spaces.action.sizes) else None
+            return _all_legal(spaces)
 
         def act(obs: Obs) -> Any:
             with user_code(self.name), envs.isolation:
@@ -54,19 +67,63 @@ class FunctionRun(NamedTuple):
 
         return without_carry(act)
 
+    def actions_on(self, obs: Obs) -> Any:
+        """`[row, dim]` for logged observations. NaN stands for an action that the space lacks."""
+        spaces = self.spaces
+        if self.function == RANDOM:
+            return random_actions(spaces, obs, np.random.default_rng(self.config.seed))
+        (function, takes_mask), actions = find_function(self.function), []
+        arrays = {
+            leaf.path: _as_given(leaf, spaces.array(obs.value, leaf)) for leaf in spaces.leaves
+        }
+        with user_code(self.name), Isolation():
+            for row in range(obs.count):
+                given = [nest(spaces.obs, lambda path, _, row=row: arrays[path][row])]  # type: ignore[misc]
+                if takes_mask:
+                    given += [
+                        obs.mask[row][spaces.choices] if spaces.masked else _all_legal(spaces)
+                    ]
+                actions.append(function(*given))
+        with contextlib.suppress(UsageError, *MISFITS):
+            return encode_actions(stack(actions), len(actions), spaces)
+        return np.array([self._encoded_or_nan(action) for action in actions])
+
+    def _encoded_or_nan(self, action: Any) -> Any:
+        """Logs may know only some of the env's choices."""
+        try:
+            self.spaces.action.encode(stack([action]))
+        except MISFITS:
+            raise self._no_action(action) from None
+        try:
+            return encode_actions(stack([action]), 1, self.spaces)[0]
+        except UsageError:
+            return np.full(self.spaces.action_dims, np.nan)
+
+    def _no_action(self, action: Any) -> UsageError:
+        space = self.spaces.unshaped().action
+        return UsageError(f"{self.name} returned {action!r}, which is no action of {space}.")
+
     def _encoded(self, action: Any, obs: Obs, spaces: Spaces) -> Any:
         try:
             encoded = encode_actions(stack([action]), 1, spaces)
-        except (ValueError, TypeError, KeyError, IndexError):
+        except MISFITS:
             encoded = None
         if encoded is None or not np.isfinite(encoded).all():
-            space = spaces.unshaped().action
-            raise UsageError(f"{self.name} returned {action!r}, which is no action of {space}.")
+            raise self._no_action(action)
         if spaces.masked and not spaces.allows(
             obs.mask, without_idle_actions(spaces, obs, encoded)
         ):
             warn_once(f"{self.name} chose an action that the env's mask forbids.")
         return encoded
+
+
+def _all_legal(spaces: Spaces) -> Any:
+    return np.ones(sum(sizes), bool) if (sizes := spaces.action.sizes) else None
+
+
+def _as_given(leaf: Leaf, stored: Any) -> Any:
+    space = leaf.space
+    return space.decode(stored) if isinstance(space, Choices) else stored.astype(space.dtype)
 
 
 def _for_team(function: Callable[..., Any], spaces: Spaces, observation: Any, *masks: Any) -> Any:
@@ -79,8 +136,7 @@ def _for_team(function: Callable[..., Any], spaces: Spaces, observation: Any, *m
     return blank_in(spaces.unshaped().action) | {name: actions[name] for name in acting}
 
 
-def find_function(name: str) -> tuple[Callable[..., Any], bool]:
-    """The function, and whether it takes a mask."""
+def _import_function(name: str) -> Any:
     if ":" not in name and "." not in name:
         raise UsageError(f"A policy is {RANDOM} or module:function, and '{name}' is neither.")
     module, colon, path = name.rpartition(":")
@@ -88,6 +144,12 @@ def find_function(name: str) -> tuple[Callable[..., Any], bool]:
     function = import_object(module + colon + first)
     for attribute in attributes:
         function = getattr(function, attribute, None)
+    return function
+
+
+def find_function(name: Any) -> tuple[Callable[..., Any], bool]:
+    """The function, and whether it takes a mask."""
+    function = _import_function(name) if isinstance(name, str) else name
     if isinstance(function, type) or not callable(function):
         raise UsageError(f"The policy {name} must be a function.")
     signature = inspect.signature(function)

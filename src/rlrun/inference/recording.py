@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlrun.core.info import numbers_in
 from rlrun.core.streams import Stream
 from rlrun.data.recording import Recording, stack
 from rlrun.envs.python.sync import SyncVectorEnv
@@ -13,8 +14,8 @@ from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun
 from rlrun.loops.evaluation import (
     EpisodeStats,
-    EvalSettings,
     OnStep,
+    Series,
     eval_episode,
     play_python_envs,
 )
@@ -24,22 +25,24 @@ Run = LoadedRun | FunctionRun
 
 def play_episode(run: Run, envs: SyncVectorEnv, number: int, on_step: OnStep) -> EpisodeStats:
     """Play the evaluation's episode of this number in a single env."""
-    return _play(run, envs, eval_episode(run.config.seed, 0, number), on_step)
+    return _play(run, envs, eval_episode(run.config.seed, Series.REPORT, number), on_step)
 
 
 def _play(run: Run, envs: SyncVectorEnv, episode: Episode, on_step: OnStep) -> EpisodeStats:
-    # A large episode count, so that this episode is never ignored as padding.
-    settings = EvalSettings(2**31, run.config.eval.max_steps, run.config.eval.deterministic)
-    return play_python_envs(settings, run.policy(envs, episode), envs, [episode], on_step)
+    act = run.policy(envs, episode)
+    return play_python_envs(act, envs, [episode], run.config.eval.max_steps, on_step)
 
 
 def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
     """No evaluation has this episode, so an imitator is not scored on what it was shown."""
-    episode = Episode(run.config.seed, Stream.RECORD, 0, number)
-    adapter, spaces = envs.adapters[0], envs.spaces
-    observations, masks, steps, agents = [], [], [], []
+    return record(run, envs, Episode(run.config.seed, Stream.RECORD, 0, number))[0]
 
-    def record(actions: NDArray[Any] | None) -> None:
+
+def record(run: Run, envs: SyncVectorEnv, episode: Episode) -> tuple[Recording, EpisodeStats]:
+    adapter, spaces = envs.adapters[0], envs.spaces
+    observations, masks, steps, agents, infos = [], [], [], [], []
+
+    def on_step(actions: NDArray[Any] | None) -> None:
         observations.append(spaces.as_declared(adapter.observation))
         if spaces.masked:
             mask = adapter.record["obs" if actions is None else "next_obs"]["mask"]
@@ -49,13 +52,14 @@ def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
         if actions is not None:
             action = spaces.action.decode(actions[0])
             steps.append((action, *adapter.record[["reward", "terminated", "truncated"]].item()))
+            infos.append(dict(numbers_in(adapter.info)))
             if spaces.agents:
                 agents.append(adapter.record["agents"].copy())
 
-    _play(run, envs, episode, record)
+    stats = _play(run, envs, episode, on_step)
     actions, rewards, terminations, truncations = stack(steps)
     truncations[-1] |= not terminations[-1]  # Where eval.max_steps cut it.
-    return Recording(
+    recording = Recording(
         observations=stack(observations),
         actions=actions,
         rewards=rewards,
@@ -64,4 +68,6 @@ def record_episode(run: Run, envs: SyncVectorEnv, number: int) -> Recording:
         masks=stack(masks) if masks else None,
         seed=episode.seed,
         agents=stack(agents) if agents else None,
+        infos=infos,
     )
+    return recording, stats

@@ -1,10 +1,12 @@
 """What the loops for JAX envs and for Python envs share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from rlrun.actor import Deployed
 from rlrun.agent import Agent, AgentState
@@ -33,6 +35,9 @@ class Loop(Protocol):
         """For each run, what happened since the last call, also if `advance` raised."""
 
     def deployed(self) -> list[Deployed]: ...
+
+    def set_multipliers(self, by_run: Sequence[NDArray[np.float32]]) -> None:
+        """Each run's `Agent.multipliers`, from now on."""
 
     def snapshot(self, run: int) -> dict[str, Any]:
         """One run's whole state. Its arrays are only valid until the next `advance`."""

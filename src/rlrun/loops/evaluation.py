@@ -4,9 +4,10 @@ Taking the first episodes to finish among envs that reset themselves would favou
 """
 
 import dataclasses
+import enum
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,19 +19,16 @@ from rlrun.actor import Carry, Deployed
 from rlrun.agent import Agent
 from rlrun.core import info, trees
 from rlrun.core.clock import Step
-from rlrun.core.errors import RunError
 from rlrun.core.metrics import FAULTS
 from rlrun.core.streams import Stream
 from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
-from rlrun.envs.jax.as_gymnasium import episode_key, episode_seed
+from rlrun.envs.jax.as_gymnasium import episode_key
 from rlrun.envs.jax.vector import EnvState
-from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.vector import Episode, Start, VectorEnv
 from rlrun.loops import jax_info
 from rlrun.loops.jax_loop import RunSpec
 from rlrun.loops.records import read_obs, read_outcome
 from rlrun.loops.reports import find_faults
-from rlrun.loops.run_batch import RunBatch
 from rlrun.loops.sources import EnvSource
 from rlrun.ops import control
 from rlrun.spaces.signature import Spaces
@@ -46,6 +44,20 @@ OnStep = Callable[[NDArray[Any] | None], None]
 """Called after the envs' reset with None, and after each step with the actions."""
 
 
+class Series(enum.IntEnum):
+    """Each use has its own episodes, so that no model is reported on those that selected it."""
+
+    REPORT = 0
+    """Of `rlrun eval`, of a run's result and of random play, whose scores are therefore paired."""
+    TRAINING = 1
+    CHOICE = 2
+    LIMITS = 3
+
+
+def eval_episode(seed: int, series: int, number: int) -> Episode:
+    return Episode(seed, Stream.EVAL_ENV, series, number)
+
+
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class EvalSettings:
@@ -55,7 +67,7 @@ class EvalSettings:
 
 
 class EvalPolicy(NamedTuple):
-    """An agent at one step of its run, which sets how much it explores."""
+    """An agent at one step of its run, which sets how much it explores. `seed` is an episode's."""
 
     settings: EvalSettings
     agent: Agent
@@ -76,19 +88,24 @@ class EvalPolicy(NamedTuple):
 def random_policy(spaces: Spaces, episodes: Sequence[Episode]) -> Callable[[Obs], Any]:
     """Uniformly random legal actions for Python envs, which need no compiling."""
     generators = [np.random.default_rng([each.seed, Stream.EVAL_ACT]) for each in episodes]
-    dtype = spaces.blank_action().dtype
 
-    def noise(*shape: int) -> Any:
+    def noise(shape: tuple[int, ...]) -> Any:
         return np.stack([generator.uniform(-1, 1, shape) for generator in generators])
 
-    def act(obs: Obs) -> Any:
-        parts = [noise(spaces.box_dims)]
-        if spaces.discrete_dims:
-            scores = np.where(spaces.legal(obs), noise(*spaces.choices.shape), -2)
-            parts.insert(0, scores.argmax(-1))
-        return np.hstack(parts).astype(dtype)
+    return functools.partial(_uniform_actions, spaces, noise)
 
-    return act
+
+def random_actions(spaces: Spaces, obs: Obs, generator: np.random.Generator) -> Any:
+    return _uniform_actions(
+        spaces, lambda shape: generator.uniform(-1, 1, (obs.count, *shape)), obs
+    )
+
+
+def _uniform_actions(spaces: Spaces, noise: Callable[[tuple[int, ...]], Any], obs: Obs) -> Any:
+    parts = [noise((spaces.box_dims,))]
+    if spaces.discrete_dims:
+        parts.insert(0, np.where(spaces.legal(obs), noise(spaces.choices.shape), -2).argmax(-1))
+    return np.hstack(parts).astype(spaces.blank_action().dtype)
 
 
 def without_carry(policy: Callable[[Obs], Any]) -> Act:
@@ -113,11 +130,15 @@ class EpisodeStats(NamedTuple):
     faults: Metrics
     info: dict[str, Any]
     """The totals of `core.info`."""
+    lowest_action: Any
+    highest_action: Any
 
     @staticmethod
-    def start(running: NDArray[np.bool_]) -> "EpisodeStats":
-        zeros: Any = np.zeros(len(running), np.int32)
-        return EpisodeStats(np.float32(zeros), zeros, running, dict.fromkeys(FAULTS, zeros[0]), {})
+    def start(count: int, spaces: Spaces) -> "EpisodeStats":
+        zeros: Any = np.zeros(count, np.int32)
+        faults, running = dict.fromkeys(FAULTS, zeros[0]), np.ones(count, bool)
+        far = np.full((count, spaces.action_dims), np.inf, np.float32)
+        return EpisodeStats(np.float32(zeros), zeros, running, faults, {}, far, -far)
 
     @staticmethod
     def join(rounds: Sequence["EpisodeStats"], episodes: int) -> "EpisodeStats":
@@ -132,14 +153,21 @@ class EpisodeStats(NamedTuple):
         return joined._replace(faults=faults)
 
     @jax.jit
-    def add(self, obs: Obs, outcome: Outcome) -> "EpisodeStats":
+    def add(self, obs: Obs, action: Action, outcome: Outcome) -> "EpisodeStats":
+        taken = jnp.where(self.running[:, None], action, jnp.nan)
         return EpisodeStats(
             self.returns + jnp.where(self.running, outcome.reward, 0),
             self.lengths + self.running,
             self.running & ~outcome.terminated & ~outcome.truncated,
             trees.each(jnp.maximum, self.faults, find_faults(obs, outcome, self.running)),
             jax_info.add(self.info, outcome, self.running),
+            jnp.fmin(self.lowest_action, taken),
+            jnp.fmax(self.highest_action, taken),
         )
+
+    def sums(self, key: str) -> NDArray[np.float64]:
+        """Each episode's sum of `info[key]`."""
+        return np.asarray(self.info.get(info.SUM + key, np.zeros(len(self.returns))), float)
 
     def info_totals(self) -> dict[str, float]:
         return {name: float(np.sum(column, dtype=float)) for name, column in self.info.items()}
@@ -164,7 +192,6 @@ def _run_episodes(
     start: _EvalState,
     step_envs: Callable[[PyTree, Action, Any], tuple[PyTree, Obs, Outcome]],
     while_loop: Callable[..., _EvalState],
-    first_draw: int = 0,
 ) -> EpisodeStats:
     """Play one episode in each env, with a compiled `while_loop` or its equivalent in Python."""
 
@@ -172,10 +199,9 @@ def _run_episodes(
         return (state.time < max_steps) & state.stats.running.any()
 
     def step(state: _EvalState) -> _EvalState:
-        draw = (first_draw + state.time).astype(np.uint32)
-        action, carry = act(state.carry, state.obs, state.reward, draw)
+        action, carry = act(state.carry, state.obs, state.reward, state.time.astype(np.uint32))
         envs, obs, outcome = step_envs(state.envs, action, state.time)
-        stats = state.stats.add(state.obs, outcome)
+        stats = state.stats.add(state.obs, action, outcome)
         return _EvalState(state.time + 1, envs, obs, stats, carry, outcome.reward)
 
     return while_loop(keep_going, step, start).stats
@@ -199,12 +225,12 @@ def play_jax_envs(
         return envs, envs.obs, outcome
 
     envs = first = jax.vmap(env.reset_one)(keys_at(seeds, 0))
-    stats = EpisodeStats.start(np.ones(settings.episodes, bool))
+    stats = EpisodeStats.start(settings.episodes, env.spaces)
     stats = stats._replace(info=jax_info.blank(env, settings.episodes))
-    policy = EvalPolicy(settings, run.agent, deployed, run.seed, step)
+    policy = EvalPolicy(settings, run.agent, deployed, seeds[0], step)
 
     def act(carry: Carry, obs: Obs, reward: Array, draw: Array) -> tuple[Action, Carry]:
-        random = run.agent.at_random(obs, jax.random.fold_in(policy.key(draw), seeds[0])).action
+        random = run.agent.at_random(obs, jax.random.fold_in(policy.key(draw), 1)).action
         action, carry = policy.act(carry, obs, reward, draw)
         return jnp.where(at_random, random, action), carry
 
@@ -213,9 +239,14 @@ def play_jax_envs(
 
 
 def play_python_envs(
-    settings: EvalSettings, act: Act, envs: VectorEnv, episodes: Sequence[Episode], on_step: OnStep
+    act: Act,
+    envs: VectorEnv,
+    episodes: Sequence[Episode],
+    max_steps: int,
+    on_step: OnStep,
+    wanted: int = 1,
 ) -> EpisodeStats:
-    """One episode in each env. Those numbered `settings.episodes` or above are ignored."""
+    """One episode in each env, until the first `wanted` of them have ended."""
 
     def step_envs(_: None, action: Action, time: int) -> tuple[None, Obs, Outcome]:
         records = envs.step(actions := np.asarray(action))
@@ -232,119 +263,10 @@ def play_python_envs(
 
     records = envs.start({env: Start(each, autoreset=False) for env, each in enumerate(episodes)})
     on_step(None)
-    counted = np.array([episode.number < settings.episodes for episode in episodes])
-    start = _EvalState.start(None, read_obs(envs.spaces, records), EpisodeStats.start(counted))
-    first_draw = episodes[0].number * settings.max_steps
-    stats: EpisodeStats = jax.device_get(
-        _run_episodes(act, settings.max_steps, start, step_envs, while_loop, first_draw)
+    stats = EpisodeStats.start(len(episodes), envs.spaces)
+    stats = stats._replace(running=np.arange(len(episodes)) < wanted)
+    start = _EvalState.start(None, read_obs(envs.spaces, records), stats)
+    played: EpisodeStats = jax.device_get(
+        _run_episodes(act, max_steps, start, step_envs, while_loop)
     )
-    return stats._replace(info=info.columns(envs.episode_info()))
-
-
-def eval_episode(seed: int, series: int, number: int) -> Episode:
-    """Every policy is evaluated on series 0, so that scores are paired. Random play takes more."""
-    return Episode(seed, Stream.EVAL_ENV, series, number)
-
-
-class Evaluator(Protocol):
-    def __call__(
-        self,
-        deployed: Sequence[Deployed],
-        step: int,
-        at_random: bool = False,
-        random_dims: Dims = (),
-    ) -> list[EpisodeStats]:
-        """One evaluation for each run of a batch. For random play, `step` is the series."""
-
-    def close(self) -> None: ...
-
-
-class JaxEvaluator:
-    """It takes the shapes of `deployed` at the start, and compiles while the runs train."""
-
-    def __init__(
-        self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings, deployed: Deployed
-    ) -> None:
-        self.batch, self.runs, self.settings = batch, batch.stack(runs), settings
-        self.no_dims = np.zeros(runs[0].agent.spaces.action_dims, bool)
-        self.run_seeds = [int(run.seed) for run in runs]
-        self.seeds = self._seeds_of(0)
-        shapes = batch.stacked_shapes(deployed)
-        examples = (settings, Step.at(0), self.no_dims, self.runs, shapes, self.seeds)
-        self.program = batch.compile(play_jax_envs, *examples, shared=3, digest=runs[0].digest())
-
-    def __call__(
-        self,
-        deployed: Sequence[Deployed],
-        step: int,
-        at_random: bool = False,
-        random_dims: Dims = (),
-    ) -> list[EpisodeStats]:
-        shared = (self.settings, Step.at(step), self.no_dims | (random_dims or at_random))
-        seeds = self._seeds_of(step) if at_random else self.seeds
-        stats = self.program(*shared, self.runs, self.batch.stack(deployed), seeds)
-        return self.batch.split(jax.device_get(stats))
-
-    def close(self) -> None:
-        pass
-
-    def _seeds_of(self, series: int) -> Any:
-        """Those that the env's Gymnasium form would use, in which a function plays."""
-
-        @functools.cache
-        def of_run(seed: int) -> NDArray[np.uint32]:
-            episodes = (eval_episode(seed, series, n) for n in range(self.settings.episodes))
-            return np.array([episode_seed(np.random.default_rng(e.seed)) for e in episodes])
-
-        return self.batch.stack([of_run(seed) for seed in self.run_seeds])
-
-
-class PythonEvaluator:
-    """Calls `heartbeat` at every step, which may raise to abandon the evaluation."""
-
-    def __init__(
-        self,
-        agent: Agent,
-        seed: int,
-        env: PythonEnv,
-        settings: EvalSettings,
-        num_envs: int,
-        heartbeat: Callable[[], None],
-    ) -> None:
-        self.agent, self.seed, self.env, self.settings = agent, seed, env, settings
-        self.num_envs, self.heartbeat = min(num_envs, settings.episodes), heartbeat
-        self.envs: VectorEnv | None = None
-
-    def __call__(
-        self,
-        deployed: Sequence[Deployed],
-        step: int,
-        at_random: bool = False,
-        random_dims: Dims = (),
-    ) -> list[EpisodeStats]:
-        try:
-            envs = self.envs = self.envs or self.env.open(self.num_envs)
-        except RunError as error:
-            raise RunError(
-                f"{error}\nThat was for the evaluation. If only one of this env can exist, set "
-                "env.num_envs=1 eval.num_envs=1 eval.every=0.",
-                error.trace,
-            ) from None
-        policy = jax.device_put(
-            EvalPolicy(self.settings, self.agent, deployed[0], np.uint32(self.seed), Step.at(step))
-        )
-        count, series, rounds = self.settings.episodes, step if at_random else 0, []
-        for first in range(0, count, self.num_envs):
-            episodes = [eval_episode(self.seed, series, first + n) for n in range(self.num_envs)]
-            act = without_carry(random_policy(envs.spaces, episodes)) if at_random else policy.act
-            if random_dims:
-                act = partly_random(act, random_policy(envs.spaces, episodes), random_dims)
-            rounds.append(
-                play_python_envs(self.settings, act, envs, episodes, lambda _: self.heartbeat())
-            )
-        return [EpisodeStats.join(rounds, count)]
-
-    def close(self) -> None:
-        if self.envs:
-            self.envs.close()
-        self.envs = None
+    return played._replace(info=info.columns(envs.episode_info()))

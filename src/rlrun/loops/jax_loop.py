@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from rlrun.actor import Deployed
 from rlrun.agent import Agent
@@ -149,6 +150,10 @@ class JaxLoop:
 
     def deployed(self) -> list[Deployed]:
         return self.batch.split(self.state.training.agent.deployed)
+
+    def set_multipliers(self, by_run: Sequence[NDArray[np.float32]]) -> None:
+        agents = dataclasses.replace(self.runs.agent, multipliers=self.batch.stack(by_run))
+        self.runs = self.runs._replace(agent=agents)
 
     def snapshot(self, run: int) -> dict[str, Any]:
         self.states = self.states or self.batch.split(self.state)

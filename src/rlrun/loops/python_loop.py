@@ -4,8 +4,10 @@ On a CPU the program is a loop that calls Python for each step. Where that is no
 calls the program once a step (a dispatch), which costs more. Both give the same results.
 """
 
+import dataclasses
 import logging
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -124,6 +126,11 @@ class PythonLoop:
 
     def deployed(self) -> list[Deployed]:
         return [self._state().training.agent.deployed]
+
+    def set_multipliers(self, by_run: Sequence[NDArray[np.float32]]) -> None:
+        agent, seed = self.layouts[0].to_host(self.constants)
+        changed = dataclasses.replace(agent, multipliers=by_run[0]), seed
+        self.constants = self.batch.replicate(self.layouts[0].pack(changed, np))
 
     def snapshot(self, run: int) -> dict[str, Any]:
         state = self._state()

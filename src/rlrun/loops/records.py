@@ -25,6 +25,8 @@ def read_outcome(spaces: Spaces, records: Records) -> Outcome:
     if spaces.agents:
         reward, terminated, truncated = records["agents"].swapaxes(0, 1)
         scalars["agents"] = AgentOutcomes(reward.copy(), terminated > 0, truncated > 0)
+    if spaces.costs:
+        scalars["costs"] = records["costs"].copy()
     return Outcome(read_obs(spaces, records, "next_obs"), **scalars)
 
 

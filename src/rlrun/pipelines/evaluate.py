@@ -1,100 +1,175 @@
-"""`rlrun eval`: evaluate a checkpoint's agent, or a function."""
+"""`rlrun eval`: a policy's score, beside another's, in changed envs, or from logs alone."""
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
+from rlrun.assembly.build import Builder
 from rlrun.assembly.envs import gymnasium_factory
+from rlrun.config import overrides
+from rlrun.config.overrides import Job
 from rlrun.config.validate import eval_env
-from rlrun.core import info
+from rlrun.core.errors import UsageError
+from rlrun.data import sources
+from rlrun.data.recording import Recording
+from rlrun.data.writing import write_trace
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.evaluation import cut_notice, open_evaluator
-from rlrun.inference.loading import LoadedRun
-from rlrun.inference.recording import Run, play_episode
-from rlrun.loops.evaluation import EpisodeStats
+from rlrun.inference.function_policy import FunctionRun
+from rlrun.inference.loading import LoadedRun, restore_agent
+from rlrun.inference.policies import PolicySource
+from rlrun.inference.recording import Run, play_episode, record
+from rlrun.inference.scores import Evaluation, comparison_of, evaluation_of
+from rlrun.inference.video import check_video_path, record_video
+from rlrun.loops.evaluation import EpisodeStats, Series, eval_episode
+from rlrun.loops.evaluators import Episodes
 from rlrun.loops.reports import raise_fault
+from rlrun.runs.files import replacing
+from rlrun.runs.result import Estimate
 from rlrun.system import runtime
+from rlrun.system.machine import usable_cores
 
 log = logging.getLogger(__name__)
 
+COMPARED_EPISODES = 100
+"""The fewest that are played by default where policies or envs are compared."""
 
-@dataclasses.dataclass(frozen=True)
-class Evaluation:
-    """The result of `rlrun.evaluate`, and the fields of `rlrun eval --json`.
-
-    Attributes:
-        mean: The mean return.
-        std: The standard deviation of the returns.
-        returns: The return of each episode.
-        lengths: The steps of each episode.
-        cut: How many episodes `eval.max_steps` ended.
-        step: The steps that the agent had trained for.
-        info: For each number in the env's `info`, the mean of its last value in an episode.
-        info_sum: Likewise, the mean of its sum over an episode.
-        success_rate: From `info["is_success"]` or `info["success"]`. None if there is neither.
-        agent_returns: For a team, each agent's mean return. `mean` is the mean of these.
-    """
-
-    mean: float
-    std: float
-    returns: list[float]
-    lengths: list[int]
-    cut: int
-    step: int
-    info: dict[str, float]
-    info_sum: dict[str, float]
-    success_rate: float | None
-    agent_returns: dict[str, float] = dataclasses.field(default_factory=dict)
+MOST_VARIATIONS = 1000
 
 
-def evaluate(run: Run, render: bool = False) -> Evaluation:
+class Options(NamedTuple):
+    against: Any = None
+    vary: Sequence[overrides.Override] = ()
+    trace: Path | None = None
+    video: Path | None = None
+    render: bool = False
+
+
+def evaluate(source: PolicySource, job: Job, options: Options) -> tuple[Evaluation, Run]:
     """The env and the seed alone fix the episodes, whichever policy plays them."""
-    if isinstance(run, LoadedRun) and not render:
+    if options.video:
+        check_video_path(options.video)
+    if options.trace and options.trace.suffix.lower() != ".csv":
+        raise UsageError(f"A trace's name must end in .csv, which {options.trace} does not.")
+    variations = _variations(options.vary)
+    other = None if options.against is None else source.other(options.against)
+    if other and source.path is None and "env" not in job:
+        source = dataclasses.replace(source, path=other.path)  # A rule alone has no env.
+    least = COMPARED_EPISODES if other or variations else 0
+
+    def load(job: Job) -> tuple[Run, Run | None]:
+        run = _with_episodes(source.load(job), job, least)
+        return run, other.load_beside(run, job) if other else None
+
+    def score(run: Run, rival: Run | None, stats: EpisodeStats) -> Evaluation:
+        found = evaluation_of(stats, run.config, run.step)
+        if not (other and rival):
+            return found
+        against = comparison_of(stats, play(rival), other.name, run.config)
+        return dataclasses.replace(found, against=against)
+
+    # All are loaded first, so that a mistake in any of them shows at once.
+    (run, rival), *varied = [load(job | changes) for changes in [{}, *variations]]
+    if options.video:
+        record_video(run, options.video)
+    result = score(run, rival, play(run, options.render, options.trace))
+    for changes, (each, its_rival) in zip(variations, varied, strict=True):
+        result.vary.append(dataclasses.replace(score(each, its_rival, play(each)), varied=changes))
+    return result, run
+
+
+def play(run: Run, render: bool = False, trace: Path | None = None) -> EpisodeStats:
+    count = run.config.eval.episodes
+    if trace:
+        recordings, played = zip(*record_episodes(run, count, render), strict=True)
+        stats = EpisodeStats.join(played, count)
+        trace.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(trace) as draft:
+            write_trace(draft, run.spaces, recordings)
+    elif isinstance(run, LoadedRun) and not render:
         stats = _play_agent(run)
     else:
-        stats = _play_one_by_one(run, render)
+        with closing(_single_env(run, render)) as envs:
+            rounds = [play_episode(run, envs, number, lambda _: None) for number in range(count)]
+        stats = EpisodeStats.join(rounds, count)
     raise_fault(stats.faults, run.spaces, "in the evaluation")
     if cut := int(stats.running.sum()):
         log.warning(cut_notice(cut, run.config.eval.max_steps))
-    returns = np.asarray(stats.returns, float)
-    totals, wanted = stats.info_totals(), run.config.log.info
-    means = info.means(totals, len(returns), info.keys_to_log([], totals, wanted), wanted)
+    return stats
 
-    def under(prefix: str) -> dict[str, float]:
-        return {
-            name.removeprefix(prefix): x for name, x in means.items() if name.startswith(prefix)
-        }
 
-    return Evaluation(
-        mean=returns.mean().item(),
-        std=returns.std().item(),
-        returns=returns.tolist(),
-        lengths=stats.lengths.tolist(),
-        cut=cut,
-        step=run.step,
-        info=under(info.LAST),
-        info_sum=under(info.SUM),
-        success_rate=means.get("success_rate"),
-        agent_returns=under("return/"),
-    )
+def record_episodes(
+    run: Run, count: int, render: bool = False
+) -> list[tuple[Recording, EpisodeStats]]:
+    """The evaluation's first ones."""
+    episodes = (eval_episode(run.config.seed, Series.REPORT, number) for number in range(count))
+    with closing(_single_env(run, render)) as envs:
+        return [record(run, envs, episode) for episode in episodes]
+
+
+def estimate(source: PolicySource, job: Job, data: str, options: Options) -> Estimate:
+    """No env is stepped. A function gets the observations of an env only if one is named."""
+    from rlrun.inference import from_logs  # SciPy is slow to import.
+
+    if given := [name for name, value in options._asdict().items() if value]:
+        raise UsageError(f"--data plays no episodes, so it cannot go with --{given[0]}.")
+    if "eval.episodes" in job:
+        raise UsageError("--data uses the episodes of the logs. Drop --episodes.")
+    saved = source.open(env="env" in job)
+    config = source.config(saved, job)
+    runtime.start(config.device, usable_cores())
+    horizon = config.eval.max_steps if "eval.max_steps" in job else None
+    if saved and source.function is None:
+        agent, deployed = restore_agent(saved)
+        return from_logs.of_agent(agent, deployed, saved.header.step, config, data, horizon)
+    if "env" in job:
+        spaces = Builder(usable_cores()).env(eval_env(config)).spaces
+    elif saved:
+        declared = saved.header.spaces
+        spaces = declared.with_action(declared.unshaped().action, declared.masked)
+    else:
+        spaces = sources.spaces_of(data, vars(config.expert.columns))
+    act = FunctionRun(source.function or "", config, spaces).actions_on
+    knows_bounds = bool(saved) or "env" in job or not sources.is_table(data)
+    return from_logs.estimate(act, spaces, config, data, horizon, clips=knows_bounds)
+
+
+def _variations(vary: Sequence[overrides.Override]) -> list[Job]:
+    for override in vary:
+        if override.interval:
+            raise UsageError(f"--vary needs the values of {override.key}, as in KEY=1,2,3.")
+    variations = list(overrides.jobs(vary)) if vary else []
+    if len(variations) > MOST_VARIATIONS:
+        raise UsageError(f"--vary has {len(variations):,} rows. The limit is {MOST_VARIATIONS:,}.")
+    return variations
+
+
+def _with_episodes(run: Run, job: Job, least: int) -> Run:
+    if "eval.episodes" in job:
+        return run
+    wanted = dataclasses.replace(run.config.eval, episodes=max(run.config.report_episodes, least))
+    config = dataclasses.replace(run.config, eval=wanted)
+    if isinstance(run, FunctionRun):
+        return run._replace(config=config)
+    return run._replace(setup=dataclasses.replace(run.setup, config=config))
 
 
 def _play_agent(run: LoadedRun) -> EpisodeStats:
     devices = runtime.devices(run.config.device)
+    episodes = Episodes(Series.REPORT, range(run.config.eval.episodes))
     with (
         jax.default_device(devices[0]),
         closing(open_evaluator([run.setup], devices, run.deployed, lambda: None)) as evaluator,
     ):
-        return evaluator([run.deployed], run.step)[0]
+        return evaluator([run.deployed], run.step, episodes)[0]
 
 
-def _play_one_by_one(run: Run, render: bool) -> EpisodeStats:
-    env, episodes = eval_env(run.config), run.config.eval.episodes
+def _single_env(run: Run, render: bool) -> SyncVectorEnv:
+    env = eval_env(run.config)
     factory = gymnasium_factory(env, prefer_gymnasium=render or env.manager != "jax")
-    factory = factory.live() if render else factory
-    with closing(SyncVectorEnv(factory, run.spaces, range(1))) as envs:
-        played = [play_episode(run, envs, number, lambda _: None) for number in range(episodes)]
-    return EpisodeStats.join(played, episodes)
+    return SyncVectorEnv(factory.live() if render else factory, run.spaces, range(1))

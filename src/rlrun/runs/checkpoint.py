@@ -29,6 +29,21 @@ PIECE_BYTES = 2**26
 _paste = jax.jit(jax.lax.dynamic_update_slice_in_dim, static_argnums=3, donate_argnums=0)
 
 
+class Multiplier(msgspec.Struct):
+    """The price of one cost, and the state of its controller."""
+
+    value: float
+    unit: float
+    """The reward that a unit of the cost is worth, as far as their spreads show."""
+    integral: float
+    reach: float
+    """The furthest that the cost has been from its limit."""
+    gain: float
+    error: float = 0.0
+    deviations: list[float] = []
+    """Of the latest episodes' costs, each from the mean of its own measurement."""
+
+
 class Counters(msgspec.Struct):
     """The counts that the trainer keeps during a run."""
 
@@ -46,6 +61,14 @@ class Counters(msgspec.Struct):
     """Those seen so far. A rare one is then logged as 0 where no episode had it."""
     stopped: bool = False
     """Whether a callback has ended the run."""
+    eval_excess: float = 0.0
+    """How far the latest evaluation has passed its limits."""
+    best_excess: float = 0.0
+    averaged: int = 0
+    """How many of the run's weights are in their average."""
+    averaged_step: int = 0
+    multipliers: dict[str, Multiplier] = {}
+    multipliers_step: int | None = None
 
 
 class Header(msgspec.Struct):

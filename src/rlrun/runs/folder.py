@@ -18,6 +18,7 @@ from rlrun.runs import files, migrations
 from rlrun.runs.result import Result
 
 RUN_FILES = ("config.yaml", "provenance.json", "metrics.jsonl", "result.json", "checkpoints")
+CHECKPOINTS = ("chosen", "last", "best")
 SWEEP_FILE, SEARCH_FILE = "sweep.json", "search.json"
 
 
@@ -70,8 +71,8 @@ class RunFolder:
         return self.path / "dataset.json"
 
     def checkpoint(self, which: str) -> Path:
-        if which not in ("last", "best"):
-            raise unknown_name("checkpoint", which, ("last", "best"))
+        if which not in CHECKPOINTS:
+            raise unknown_name("checkpoint", which, CHECKPOINTS)
         return self.path / "checkpoints" / f"{which}.safetensors"
 
     def fill(self, config_yaml: str, provenance: dict[str, Any]) -> None:
@@ -128,7 +129,13 @@ class RunFolder:
 
 def checkpoint_at(path: Path, which: str) -> Path:
     """`path` is a run's folder, or already a checkpoint's file."""
-    return path if path.is_file() else RunFolder.existing(path).checkpoint(which)
+    if path.is_file():
+        return path
+    folder = RunFolder.existing(path)
+    if which == "chosen" and not folder.checkpoint(which).exists():
+        # Until a run has chosen, it stands by its last weights. A lost file must not pass for that.
+        which = "last" if folder.result_or_failure().chosen in (None, "last") else which
+    return folder.checkpoint(which)
 
 
 def holds_sweep(path: Path) -> bool:

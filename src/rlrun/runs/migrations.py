@@ -43,6 +43,7 @@ EARLIER_VALUES: nested.Tree = {
     "precision": "default",
     "env": {"fire_on_reset": True, "schedule": {}, "clip_obs": 10.0},
     "train": {"distinct_keys": False, "offline": False},
+    "eval": {"choice_episodes": 0, "from_logs": False},
     "expert": {"policy": None},
     "init": {"from": None, "checkpoint": "last", "fix_normalizer": False},
 }
@@ -123,7 +124,9 @@ def search_settings(base: nested.Tree, version: int, source: Path) -> nested.Tre
     """What a stored search composes its further trials from, so that they are like the first."""
     if version >= 3:
         return base
-    return nested.merge({"env": {"clip_obs": 10.0}}, config(base, source))
+    return nested.merge(
+        {"env": {"clip_obs": 10.0}, "eval": EARLIER_VALUES["eval"]}, config(base, source)
+    )
 
 
 def _with_todays_classes(section: Any) -> Any:

@@ -4,6 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Literal, TypedDict
 
+from rlrun.runs.limits import LimitResult
+
 Status = Literal["running", "finished", "interrupted", "failed"]
 
 
@@ -19,6 +21,29 @@ class Side(TypedDict):
     random_return: float
 
 
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A policy's return as logs show it, and the fields of `rlrun eval --data --json`.
+
+    Attributes:
+        supported: Whether the logs can tell.
+        reason: If not, why.
+        mean: The mean undiscounted return, or None.
+        interval: Its 95% confidence interval over the logged episodes, or None.
+        horizon: The most steps of an episode that the return counts.
+        episodes: The logged episodes that were used.
+        logged_return: Their own mean return.
+    """
+
+    supported: bool
+    reason: str | None = None
+    mean: float | None = None
+    interval: tuple[float, float] | None = None
+    horizon: int | None = None
+    episodes: int = 0
+    logged_return: float | None = None
+
+
 @dataclasses.dataclass
 class Result:
     """A run's folder, and the fields of its `result.json`.
@@ -29,7 +54,8 @@ class Result:
         error: The error message of a failed run.
         steps: The env steps taken, summed over all envs.
         updates: The gradient steps taken.
-        eval_return: The mean return of the evaluation at `steps`, or None if there was none.
+        eval_return: The chosen model's mean return, on episodes that had no part in choosing it.
+            Until the run ends, that of an evaluation at `steps`, or None if there was none.
         best_eval_return: The highest mean return of any evaluation. With `sides`, the highest mean
             of their `against_random`.
         compile_s: The seconds spent setting up and compiling the training loop.
@@ -43,6 +69,11 @@ class Result:
         stopped: Whether a callback ended it.
         sides: For a team whose returns cancel out, each agent's `against_random` and
             `random_return`.
+        chosen: Which model a finished run hands over: `last`, `best` or `average`.
+        last_eval_return: The last weights' mean return, on the same episodes as `eval_return`.
+        eval_metrics: The chosen model's `eval/` metrics on those episodes.
+        limits: For each key in `limits`, how the chosen model stands to it on those episodes.
+        estimate: For an offline run with no env, what its logs show. `eval_return` is its mean.
     """
 
     run_dir: Path
@@ -62,3 +93,8 @@ class Result:
     total_steps: int = 0
     stopped: bool = False
     sides: dict[str, Side] = dataclasses.field(default_factory=dict)
+    chosen: str | None = None
+    last_eval_return: float | None = None
+    eval_metrics: dict[str, float] = dataclasses.field(default_factory=dict)
+    limits: dict[str, LimitResult] = dataclasses.field(default_factory=dict)
+    estimate: Estimate | None = None

@@ -115,6 +115,7 @@ class Spaces(Struct, frozen=True, dict=True):
         masked: Whether the env gives an action mask with each observation.
         agents: The names of a team's agents. `of_team` makes such spaces.
         columns: If the networks read a vector of the observation's entries in its place.
+        costs: The keys of the env's `info` that are stored with each step, as they have `limits`.
     """
 
     obs: ObsSpace
@@ -122,6 +123,7 @@ class Spaces(Struct, frozen=True, dict=True):
     masked: bool = False
     agents: tuple[str | int, ...] = ()
     columns: Columns | None = None
+    costs: tuple[str, ...] = ()
 
     @staticmethod
     def of_team(agents: Mapping[Any, Spaces], state: ObsSpace | None = None) -> Spaces:

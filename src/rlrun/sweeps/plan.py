@@ -156,6 +156,7 @@ def _batch_key(setup: Setup) -> Any:
     wanted = setup.config.eval
     return (
         program_of(setup),
+        bool(setup.config.limits) and (setup.config.lagrangian.episodes, wanted.random_play),
         wanted.episodes,
         wanted.max_steps,
         wanted.deterministic,

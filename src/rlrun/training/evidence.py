@@ -1,18 +1,25 @@
 """Gathering the evidence on a run's health from its reports, its log and its evaluations."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlrun.loops.evaluation import EpisodeStats
+from rlrun.assembly.build import Setup
+from rlrun.core.text import number
+from rlrun.loops.evaluation import EpisodeStats, Series
+from rlrun.loops.evaluators import Episodes, Play
 from rlrun.loops.reports import Reports
 from rlrun.runs.checkpoint import Counters
-from rlrun.runs.evidence import Evidence, Returns
+from rlrun.runs.evidence import Chosen, Evidence, Returns
 from rlrun.spaces.signature import Spaces
-from rlrun.training import games
+from rlrun.training import choosing, games
 
-RECENT_EPISODES = 100
+RECENT_EPISODES = RECORDS = 100
+
+LEAST_ACTIONS, SAME_ACTION = 50, 0.02
+"""So many actions count as constant if they differ by less, where a Box is from -1 to 1."""
 
 RANDOM_ROUNDS, RANDOM_EPISODES, RANDOM_STEPS = 10, 100, 2000
 """Random play is repeated, an evaluation's worth at a time, until it reaches one of these."""
@@ -49,24 +56,54 @@ def add_log(evidence: Evidence, row: Mapping[str, float]) -> None:
     evidence.latest |= row
 
 
-def add_evaluation(evidence: Evidence, episode_returns: ArrayLike) -> None:
+def add_evaluation(evidence: Evidence, step: int, episode_returns: ArrayLike) -> None:
     returns = Returns.of(episode_returns)
     evidence.evaluations = [*evidence.evaluations[-1:], returns]
+    if evidence.best is None or returns.mean > evidence.best.mean:
+        evidence.records = [*evidence.records[-RECORDS:], (step, returns)]
     if evidence.best is None or returns.mean >= evidence.best.mean:
         evidence.best = returns
 
 
-def add_random_play(
-    evidence: Evidence, play: Callable[[int], Sequence[EpisodeStats]], run: int, spaces: Spaces
-) -> None:
-    """`play(round)` gives each run's episodes. It adds nothing after a NaN or another fault."""
+def add_random_play(evidence: Evidence, play: Play, setup: Setup) -> None:
+    """It adds nothing after a NaN or another fault."""
+    count, spaces = setup.config.eval.episodes, setup.agent.spaces
     rounds, returns, steps = list[EpisodeStats](), list[float](), 0
-    for number in range(RANDOM_ROUNDS):
-        rounds.append(stats := play(number)[run])
+    wanted = Episodes(Series.REPORT, range(RANDOM_ROUNDS * count), (True,) * spaces.action_dims)
+    for numbers in wanted.rounds(count):
+        rounds.append(stats := play(wanted._replace(numbers=numbers)))
         if any(stats.faults.values()):
             return
         returns, steps = [*returns, *stats.returns], steps + stats.lengths.sum()
         if len(returns) >= RANDOM_EPISODES or steps >= RANDOM_STEPS:
             break
     evidence.random = Returns.of(returns)
+    played = EpisodeStats.join(rounds, len(returns))
+    evidence.random_breaks_limits = choosing.excess(played, setup.config.limits_by_key) > 0
     games.add_random_play(evidence, rounds, spaces)
+
+
+def add_choice(
+    evidence: Evidence,
+    setup: Setup,
+    name: str,
+    stats: EpisodeStats,
+    last: EpisodeStats,
+    metrics: dict[str, float],
+) -> None:
+    """`stats` are the chosen model's, and `last` those of the last weights."""
+    limits = {key: each.judge(stats.sums(key)) for key, each in setup.config.limits_by_key.items()}
+    returns, last_return = Returns.of(stats.returns), Returns.of(last.returns).mean
+    constant = _constant_action(stats, setup.agent.spaces)
+    evidence.chosen = Chosen(name, returns, last_return, metrics, limits, constant)
+
+
+def _constant_action(stats: EpisodeStats, spaces: Spaces) -> str | None:
+    lowest, highest = stats.lowest_action.min(axis=0), stats.highest_action.max(axis=0)
+    if spaces.box:  # Beyond its bounds, every action is the same to the env.
+        bounded = np.pad(spaces.box.has_bounds(), (spaces.discrete_dims, 0))
+        lowest, highest = (np.where(bounded, np.clip(x, -1, 1), x) for x in (lowest, highest))
+    if stats.lengths.sum() < LEAST_ACTIONS or (highest - lowest > SAME_ACTION).any():
+        return None
+    action = spaces.action.decode(lowest.astype(spaces.blank_action().dtype))
+    return ", ".join(number(x) for leaf in jax.tree.leaves(action) for x in np.ravel(leaf).tolist())

@@ -96,7 +96,7 @@ def reload(setup: Setup, path: Path) -> Ring:
 
 def _collect(setup: Setup, path: Path) -> Iterable[Recording]:
     """Run the expert greedily in this env, with its own seed, so every run gets the same data."""
-    saved = open_checkpoint(path.expanduser(), "last", env=False)
+    saved = open_checkpoint(path.expanduser(), "chosen", env=False)
     (agent, deployed), run_spaces = restore_agent(saved), setup.agent.spaces
     agent.spaces.unshaped().require_fit(run_spaces.unshaped(), "expert")
     greedy = dataclasses.replace(setup.config.eval, deterministic=True)

@@ -57,6 +57,11 @@ def against_random(
     return found
 
 
+def scores(stats: EpisodeStats, found: AgainstRandom) -> NDArray[Any]:
+    """What models are ranked by, for each episode."""
+    return np.asarray(np.mean(list(found.values()), axis=0) if found else stats.returns, float)
+
+
 def metrics(found: AgainstRandom) -> dict[str, float]:
     means = {f"eval/against_random/{name}": own.mean().item() for name, own in found.items()}
     return {"eval/against_random": sum(means.values()) / len(means), **means} if found else {}
@@ -73,8 +78,7 @@ def sides(evidence: Evidence) -> dict[str, Side]:
 
 def agent_returns(stats: EpisodeStats, spaces: Spaces) -> NDArray[Any]:
     """`[agent, episode]`."""
-    names = (f"{info.SUM}{info.AGENT_RETURN}{name}" for name in spaces.agents)
-    return np.array([stats.info.get(name, 0 * stats.returns) for name in names], float)
+    return np.array([stats.sums(f"{info.AGENT_RETURN}{name}") for name in spaces.agents])
 
 
 def _cancel_out(deviations: NDArray[Any], share: float) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 from rlrun.agent import Agent
 from rlrun.config.schema import Config
 from rlrun.core.text import number
-from rlrun.runs.evidence import Evidence, Returns
+from rlrun.runs import limits
+from rlrun.runs.evidence import Chosen, Evidence, Returns
 from rlrun.runs.result import RunWarning
 
 VALUE_MARGIN = 1.5
@@ -18,6 +19,9 @@ LEAST_LR_SUM = 1e-3
 
 LEAST_KL = 1e-5
 """A healthy PPO update has a hundred times this."""
+
+LAST_PART, CLEAR_GAIN = 0.3, 0.15
+"""A run still improves if this last part of it has made this share of its gain on random play."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +42,9 @@ class Health:
             self.policy_not_moving,
             self.collapsed,
             self.no_better_than_random,
+            self.constant_action,
+            self.still_improving,
+            self.limit_not_met,
         )
         found = {check.__name__: check() for check in checks}
         return [RunWarning(code=code, message=text) for code, text in found.items() if text]
@@ -123,18 +130,21 @@ class Health:
         if self.evidence.is_game:
             found = ((name, side.collapsed()) for name, side in self._sides().items())
             return next((f"For {name} among random others: {x}" for name, x in found if x), None)
+        if self.config.limits:  # Keeping them may cost most of the return.
+            return None
         best, random = self.evidence.best, self.evidence.random
         # Early on, the greedy actions of a policy that is still nearly uniform jump about.
         if not (best and random and best.beats(random, errors=3) and self._is_past(0.5)):
             return None
         # A single dip in the course of training is common.
-        recent = self.evidence.evaluations[-1 if self.is_complete else -2 :]
+        recent = [self._final()] if self.is_complete else self.evidence.evaluations[-2:]
         halfway = (best.mean + random.mean) / 2
         if not all(each.mean < halfway and best.beats(each, errors=3) for each in recent):
             return None
+        hint = "" if self.config.chooses else "eval --checkpoint best has the best model. "
         return (
             f"The return has collapsed from {number(best.mean)} to {number(recent[-1].mean)}. "
-            f"eval --checkpoint best has the best model. Try {self._scaled('lr', 0.3)}."
+            f"{hint}Try {self._scaled('lr', 0.3)}."
         )
 
     def no_better_than_random(self) -> str | None:
@@ -145,9 +155,10 @@ class Health:
                 return None
             name, message = next(iter(found.items()))
             return f"No side has learnt to beat random others. For {name}: {message}"
-        if not (random and evidence.best and self._is_past(0.5)):
+        # Random play is no yardstick if it earns its return by breaking a limit.
+        if not (random and evidence.best and self._is_past(0.5)) or evidence.random_breaks_limits:
             return None
-        score = evidence.evaluations[-1] if self.is_complete else evidence.best
+        score = self._final() if self.is_complete else evidence.best
         if score.beats(random):
             return None
         if evidence.training and score.std:
@@ -155,12 +166,53 @@ class Health:
             training = Returns(evidence.training.mean, score.std, evidence.training.episodes)
             if training.beats(random) and not training.beats(score):
                 return None
-        longer = f"train.steps={4 * self.config.train.steps}"
-        ways = self._unit_free() or [longer, self._shorter_horizon()]
+        ways = self._unit_free() or [self._longer(4), self._other_horizon()]
         return (
             f"The agent does no better than random play: {number(score.mean)} against "
             f"{number(random.mean)}. Try {_either(ways)}."
         )
+
+    def constant_action(self) -> str | None:
+        if not (self._chosen and (action := self._chosen.constant_action)):
+            return None
+        ways = [self._longer_horizon(), "more exploration", self._longer(4)]
+        return (
+            f"The agent always takes the same action ({action}), whatever it observes. Unless "
+            f"that is the best policy, try {_either(ways)}."
+        )
+
+    def still_improving(self) -> str | None:
+        """The last evaluation is the best, and the run's last part has gained much."""
+        evidence, random, total = self.evidence, self.evidence.random, self.config.total_steps
+        earlier = [each for step, each in evidence.records if step <= (1 - LAST_PART) * total]
+        if self.step < total or not (random and earlier) or self.config.limits or evidence.is_game:
+            return None
+        (step, last), before = evidence.records[-1], earlier[-1]
+        gain, whole = last.mean - before.mean, last.mean - random.mean
+        if step < total or gain < CLEAR_GAIN * whole or not last.beats(before, errors=1):
+            return None
+        if not self._final().beats(random):
+            return None
+        return (
+            f"The run was still improving: its last {LAST_PART:.0%} of steps took the return from "
+            f"{number(before.mean)} to {number(last.mean)}. Resume it with {self._longer(2)}."
+        )
+
+    def limit_not_met(self) -> str | None:
+        found = self._chosen.limits.items() if self._chosen else ()
+        if not (broken := [limits.describe(key, each) for key, each in found if not each["holds"]]):
+            return None
+        return (
+            f"The model that is handed over does not keep its limits: {'; '.join(broken)}. Check "
+            f"that some policy can, or try {self._longer(2)} or a larger lagrangian.margin."
+        )
+
+    @property
+    def _chosen(self) -> Chosen | None:
+        return self.evidence.chosen if self.is_complete else None
+
+    def _final(self) -> Returns:
+        return self._chosen.returns if self._chosen else self.evidence.evaluations[-1]
 
     def _sides(self) -> dict[str, "Health"]:
         sides = self.evidence.sides.items()
@@ -201,6 +253,23 @@ class Health:
         if isinstance(value, float):
             return f"learner.{key}={value * factor:.2g}"
         return f"a {'higher' if factor > 1 else 'lower'} learning rate"
+
+    def _longer(self, factor: int) -> str:
+        return f"train.steps={factor * self.config.train.steps}"
+
+    def _other_horizon(self) -> str:
+        return self._longer_horizon() or self._shorter_horizon()
+
+    def _longer_horizon(self) -> str:
+        """If the discount hides most of an episode."""
+        length = self.evidence.latest.get("length", self.step)
+        if "gamma" not in self.config.learner or (1 - self._gamma) * length < 2:
+            return ""
+        if (gamma := round(1 - max(1 / length, 0.001), 3)) <= self._gamma + 1e-6:
+            return ""
+        steps = {"n_step": " learner.n_step=10", "gae_lambda": " learner.gae_lambda=0.97"}
+        more = "".join(text for key, text in steps.items() if key in self.config.learner)
+        return f"learner.gamma={gamma}{more} if actions pay off much later"
 
     def _shorter_horizon(self) -> str:
         return "learner.gamma=0.9" if self.config.learner.get("gamma", 0) > 0.95 else ""

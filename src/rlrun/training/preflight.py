@@ -77,6 +77,7 @@ class Preflight:
         checks.warn_of_guessed_images(setup)
         if folder is None:
             setup = with_episode_steps(setup, self.shortest_episodes)
+            self._check_limits(setup)
         hooks.check(config)
         if source and not (folder and folder.checkpoint("last").exists()):
             setup = warm_start.with_warm_start(setup, source, self.warm_start_notices)
@@ -96,6 +97,13 @@ class Preflight:
         if folder is None:
             trust.remember(config.to_dict())
         return CheckedSetup(setup, devices, threads)
+
+    def _check_limits(self, setup: Setup) -> None:
+        config = setup.config
+        for wanted, env in ((config.env, setup.env), (eval_env(config), setup.eval_env)):
+            if (key := (repr(wanted), *config.limits_by_key)) not in self.seen:
+                checks.check_limits(config, env)
+                self.seen.add(key)
 
     def _forget_earlier_traces(self, setup: Setup) -> None:
         """JAX would reuse what it traced for an earlier call, with the data that was read then."""

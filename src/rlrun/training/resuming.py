@@ -107,7 +107,7 @@ def amended_config(folder: RunFolder, changes: overrides.Job) -> Config:
 def is_finished(result: Result, config: Config) -> bool:
     return result.status == "finished" and (
         result.steps >= config.total_steps
-        or config.train.stops_at(result.eval_return)
+        or _has_reached_its_return(result, config)
         or (result.stopped and result.total_steps == config.total_steps)
     )
 
@@ -149,9 +149,17 @@ def reopen(
 
 
 def how_to_go_on(config: Config, folder: RunFolder) -> str:
-    if config.train.stops_at(folder.read_result().eval_return):
+    if _has_reached_its_return(folder.read_result(), config):
         return "To continue past that return, add train.stop_return=null."
     return "To extend it, add a larger train.steps=N."
+
+
+def _has_reached_its_return(result: Result, config: Config) -> bool:
+    """The evaluation that ends a run early is its best, and other episodes give its result."""
+    has_ended_early = result.steps < result.total_steps and not result.stopped
+    if result.chosen and has_ended_early and not result.sides:
+        return config.train.stops_at(result.best_eval_return)
+    return not result.limits and config.train.stops_at(result.eval_return)
 
 
 def _undamaged_result(folder: RunFolder) -> Result | None:

@@ -2,25 +2,28 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
+from rlrun.assembly.checks import state_shapes
 from rlrun.assembly.hooks import callback_makers
-from rlrun.core.errors import RunError, user_code
+from rlrun.config.validate import eval_env
+from rlrun.core.errors import RunError, UsageError, user_code
 from rlrun.core.escaping import escape
 from rlrun.inference.evaluation import cut_notice
-from rlrun.loops.evaluation import Dims, EpisodeStats
+from rlrun.loops.evaluation import Dims, EpisodeStats, Series
+from rlrun.loops.evaluators import Episodes, Play
 from rlrun.loops.reports import Reports, raise_fault
 from rlrun.runs.checkpoint import Checkpoint, Counters, Header
 from rlrun.runs.folder import RunFolder
-from rlrun.runs.result import Status
-from rlrun.training import evidence, games, intervals, metrics
+from rlrun.runs.result import Estimate, Status
+from rlrun.training import choosing, evidence, games, intervals, lagrangian, metrics
 from rlrun.training.callbacks import Callbacks, Run
-from rlrun.training.checkpoints import Checkpointer, require_finite
+from rlrun.training.checkpoints import Checkpointer, Rank, best_rank, require_finite
 from rlrun.training.health import Health
 from rlrun.training.progress import OnProgress, Progress
 from rlrun.training.run_log import RunLog
@@ -51,8 +54,12 @@ class TrainingRun:
         if saved and saved.header.config["train"]["steps"] != self.config.train.steps:
             self.counters.stopped = False
         self.checkpoints = Checkpointer(folder, self.step)
-        if self.checkpoints.best_return is None:
+        if self.checkpoints.best_rank is None:
             self.counters.best_eval_return = None  # The best model is gone, so the next one is.
+        self.chosen_model: Deployed | None = None
+        self.average: Deployed | None = None
+        if saved and self.counters.averaged:
+            self.average = saved.fill({"average": state_shapes(setup.agent).deployed})["average"]
         self.result = folder.read_result()
         self.error: RunError | None = None
         self.dataset_sha256: str | None = None
@@ -81,7 +88,7 @@ class TrainingRun:
 
     @property
     def is_complete(self) -> bool:
-        is_good = self.config.train.stops_at(self._score_now)
+        is_good = self.config.train.stops_at(self._score_now) and not self.counters.eval_excess
         return is_good or self.counters.stopped or self.step >= self.config.total_steps
 
     def log_is_due(self) -> bool:
@@ -95,6 +102,26 @@ class TrainingRun:
         is_first = not self.counters.evidence.evaluations
         return self.config.eval.random_play and is_first and self.eval_is_due()
 
+    def multipliers_are_due(self) -> bool:
+        is_time = intervals.is_met(intervals.of_multipliers(self.config), self.step, self.config)
+        is_first = bool(self.config.limits) and not self.counters.multipliers
+        return (is_time or is_first) and self.counters.multipliers_step != self.step
+
+    def average_is_due(self) -> bool:
+        is_time = intervals.is_met(intervals.of_average(self.config), self.step, self.config)
+        return is_time and self.counters.averaged_step < self.step
+
+    def choice_is_due(self) -> bool:
+        is_over = self.is_running and self.is_complete and not self.eval_is_due()
+        return self.config.chooses and is_over and self.counters.evidence.chosen is None
+
+    def estimate_is_due(self) -> bool:
+        config = self.config
+        is_wanted = (
+            config.eval.from_logs and config.train.offline and eval_env(config).name == "none"
+        )
+        return is_wanted and self.is_complete and self.counters.evidence.estimate is None
+
     def save_is_due(self) -> bool:
         is_new = self.checkpoints.last_step < self.step
         is_over = self.is_complete or self.callbacks.error is not None
@@ -104,6 +131,7 @@ class TrainingRun:
 
     def record_reports(self, reports: Reports, steps_each: int, seconds: float) -> None:
         self.result.train_s += seconds
+        self.counters.evidence.chosen = self.counters.evidence.estimate = None
         if (index := metrics.first_fault(reports)) is not None:
             self.step += (index + 1) * steps_each
             row = {name: column[index] for name, column in reports.items()}
@@ -122,16 +150,13 @@ class TrainingRun:
         self.counters.sums, self.counters.logged_step = {}, self.step
         self.callbacks.notify("on_log")
 
-    def record_evaluation(
-        self, stats: EpisodeStats, deployed: Deployed, play: Callable[[Dims], EpisodeStats]
-    ) -> None:
-        """`play` evaluates again, with the flagged action dimensions drawn at random."""
-        require_finite(deployed, self.step)
-        when = f"in the evaluation at step {self.step}"
-        raise_fault(stats.faults, self.setup.agent.spaces, when)
-        found, counters = metrics.eval_metrics(stats, self.counters, self.config), self.counters
-        sides = games.against_random(counters.evidence, stats, self.setup.agent.spaces, play)
-        found |= games.metrics(sides)
+    def evaluate(self, play: Play) -> None:
+        config, counters = self.config, self.counters
+        require_finite(self.deployed(), self.step)
+        series = Series.TRAINING if config.chooses else Series.REPORT
+        episodes = Episodes(series, range(config.eval.episodes))
+        stats, sides = self._play(play, episodes, f"in the evaluation at step {self.step}")
+        found = metrics.eval_metrics(stats, counters, config) | games.metrics(sides)
         if found["eval/cut"] and not self.log.latest.get("eval/cut"):
             log.warning(cut_notice(int(found["eval/cut"]), self.config.eval.max_steps))
         # A key that these episodes lack must not keep an earlier evaluation's value.
@@ -139,21 +164,81 @@ class TrainingRun:
             k: v for k, v in self.log.latest.items() if not k.startswith("eval/info")
         }
         self.log.write(self.step, found)
-        evidence.add_evaluation(counters.evidence, stats.returns)
+        evidence.add_evaluation(counters.evidence, self.step, stats.returns)
         for name, returns in sides.items():
-            evidence.add_evaluation(counters.evidence.sides[name], returns)
+            evidence.add_evaluation(counters.evidence.sides[name], self.step, returns)
         counters.eval_step, counters.eval_return = self.step, found["eval/return"]
-        score = found.get("eval/against_random", found["eval/return"])
-        # Of equal scores the later wins, since it has trained for longer.
-        if counters.best_eval_return is None or score >= counters.best_eval_return:
-            counters.best_eval_return = score
-            self.checkpoints.save_if_best(self._header(), deployed, score)
+        counters.eval_excess = choosing.excess(stats, config.limits_by_key)
+        if not config.limits:
+            self._keep_if_best(stats, found.get("eval/against_random", found["eval/return"]))
         self.callbacks.notify("on_evaluation")
+
+    def update_multipliers(self, play: Play) -> None:
+        config, spaces, multipliers = (
+            self.config,
+            self.setup.agent.spaces,
+            self.counters.multipliers,
+        )
+        require_finite(self.deployed(), self.step)
+        stats = play(lagrangian.episodes_at(self.step, config, spaces.action_dims))
+        row: dict[str, float] = {}
+        raise_fault(stats.faults, spaces, f"as the limits were checked at step {self.step}")
+        for key, limit in config.limits_by_key.items():
+            if before := multipliers.get(key):
+                new = lagrangian.next_multiplier(before, key, limit, stats, config, self.step)
+            else:
+                new = lagrangian.first_multiplier(key, limit, stats, config.lagrangian.gain)
+            multipliers[key] = new
+            row |= {f"cost/{key}": stats.sums(key).mean().item(), f"multiplier/{key}": new.value}
+        self.counters.multipliers_step = self.step
+        if self.step:
+            self.log.write(self.step, row)
+            self._keep_if_best(stats, stats.returns.mean().item())
+
+    def update_average(self) -> None:
+        self.counters.averaged, self.counters.averaged_step = self.counters.averaged + 1, self.step
+        self.average = choosing.averaged(self.average, self.deployed(), self.counters.averaged)
+
+    def candidates(self) -> dict[str, Deployed]:
+        """The distinct models that it may hand over."""
+        last = self.deployed()
+        found = {"last": last, "average": self.average if self.counters.averaged > 1 else None}
+        found["best"] = self.checkpoints.best_before(self.step, last)
+        return {name: model for name, model in found.items() if model is not None}
+
+    def hand_over(self, candidates: Mapping[str, Deployed], plays: Mapping[str, Play]) -> None:
+        """Choose on episodes set aside for that, and then score the choice on yet others."""
+        config, when = self.config, f"in the evaluation at step {self.step}"
+
+        def play(name: str, episodes: Episodes) -> choosing.Played:
+            stats, sides = self._play(plays[name], episodes, when)
+            return choosing.Played(stats, games.scores(stats, sides))
+
+        name = choosing.choose(list(candidates), play, config)
+        fresh = Episodes(Series.REPORT, range(config.report_episodes))
+        stats, sides = self._play(plays[name], fresh, when)
+        last = self._play(plays["last"], fresh, when)[0]
+        found = metrics.eval_metrics(stats, self.counters, config) | games.metrics(sides)
+        evidence.add_choice(self.counters.evidence, self.setup, name, stats, last, found)
+        self.chosen_model = candidates[name]
+
+    def estimate_from_logs(self) -> None:
+        from rlrun.inference import from_logs  # SciPy is slow to import.
+
+        agent, data = self.setup.agent, self.config.expert.data_path or ""
+        require_finite(self.deployed(), self.step)
+        try:
+            found = from_logs.of_agent(agent, self.deployed(), self.step, self.config, data, None)
+        except UsageError as error:  # Logs to learn from need no rewards, and no whole episodes.
+            found = Estimate(False, str(error))
+        self.counters.evidence.estimate = found
 
     def save(self, snapshot: dict[str, Any], deployed: Deployed) -> None:
         require_finite(deployed, self.step)
         self.log.json.sync()
-        self.checkpoints.save_last(self._header(), deployed, snapshot)
+        if self.counters.evidence.chosen and self.chosen_model:
+            self.checkpoints.save_model("chosen", self._header(), self.chosen_model)
+        self.checkpoints.save_last(self._header(), deployed, {**snapshot, "average": self.average})
 
     def checkpoint(self, snapshot: dict[str, Any], deployed: Deployed) -> None:
         """Save, and tell the callbacks."""
@@ -189,10 +274,20 @@ class TrainingRun:
             self.report_progress()  # A full disk must not hide the error.
 
     def set_status(self, status: Status) -> None:
-        result, best = self.result, self.checkpoints.best_return
+        result, best = self.result, self.checkpoints.best_rank
         result.status, result.steps, result.updates = status, self.step, self.counters.updates
         result.eval_return, result.saved_steps = self._score_now, self.checkpoints.last_step
-        result.best_eval_return = self.counters.best_eval_return if best is None else best
+        result.best_eval_return = self.counters.best_eval_return if best is None else best.score
+        chosen = self.counters.evidence.chosen if status == "finished" else None
+        if chosen:
+            result.chosen, result.eval_return = chosen.name, chosen.returns.mean
+        else:
+            result.chosen = "last" if status == "finished" else None
+        result.last_eval_return = chosen.last_return if chosen else self._score_now
+        result.eval_metrics, result.limits = (chosen.metrics, chosen.limits) if chosen else ({}, {})
+        result.estimate = self.counters.evidence.estimate if status == "finished" else None
+        if result.estimate:
+            result.eval_return = result.last_eval_return = result.estimate.mean
         result.total_steps, result.stopped = self.config.total_steps, self.counters.stopped
         result.wall_s = time.perf_counter() - self.began
         self.folder.write_result(result)
@@ -205,6 +300,28 @@ class TrainingRun:
     @property
     def _score_now(self) -> float | None:
         return self.counters.eval_return if self.counters.eval_step == self.step else None
+
+    def _keep_if_best(self, stats: EpisodeStats, score: float) -> None:
+        """With limits it gets new episodes each time, as an evaluation's few may all be cheap."""
+        counters, excess = (
+            self.counters,
+            choosing.excess(stats, self.config.limits_by_key, errors=1),
+        )
+        # Of equal scores the later wins, since it has trained for longer.
+        if (best := best_rank(counters)) is None or Rank(-excess, score) >= best:
+            counters.best_excess, counters.best_eval_return = excess, score
+            self.checkpoints.save_if_best(self._header(), self.deployed(), Rank(-excess, score))
+
+    def _play(
+        self, play: Play, episodes: Episodes, when: str
+    ) -> tuple[EpisodeStats, games.AgainstRandom]:
+        stats, spaces = play(episodes), self.setup.agent.spaces
+        raise_fault(stats.faults, spaces, when)
+
+        def among_random(dims: Dims) -> EpisodeStats:
+            return play(episodes._replace(random_dims=dims))
+
+        return stats, games.against_random(self.counters.evidence, stats, spaces, among_random)
 
     def _is_due(self, interval: int) -> bool:
         return self.is_complete or intervals.is_met(interval, self.step, self.config)

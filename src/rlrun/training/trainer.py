@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
@@ -16,7 +17,8 @@ from rlrun.core.errors import Interrupted, RunError, UsageError, blame
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.inference.evaluation import open_evaluator
 from rlrun.loops.common import Loop
-from rlrun.loops.evaluation import Dims, EpisodeStats, Evaluator
+from rlrun.loops.evaluation import EpisodeStats
+from rlrun.loops.evaluators import Episodes, Evaluator, Play
 from rlrun.loops.jax_loop import JaxLoop
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.run_batch import RunBatch
@@ -61,7 +63,7 @@ def train_batch(
             stack.callback(evaluator.close)
             for run in runs.values():
                 run.result.compile_s += time.perf_counter() - start_time
-            _train(_open_loop(setups, runs, batch, stack), evaluator, runs, stop)
+            _train(_open_loop(setups, runs, batch, stack), evaluator, runs, len(setups), stop)
     except KeyboardInterrupt:
         for run in _running(runs).values():
             run.set_status("interrupted")
@@ -74,19 +76,20 @@ def train_batch(
             run.log.close(run.result.status)
 
 
-def _train(loop: Loop, evaluator: Evaluator, runs: Runs, stop: StopRequest) -> None:
+def _train(loop: Loop, evaluator: Evaluator, runs: Runs, width: int, stop: StopRequest) -> None:
     deployed = functools.lru_cache(maxsize=1)(lambda step: loop.deployed())
     for index, run in runs.items():
         run.deployed = lambda index=index: deployed(loop.step)[index]  # type: ignore[misc]
         run.callbacks.notify("on_start")
     try:
         while True:
-            _log_evaluate_and_save(loop, evaluator, _running(runs), lambda: deployed(loop.step))
+            _do_what_is_due(loop, evaluator, _running(runs), lambda: deployed(loop.step))
             if not _running(runs):
                 return
             stop.check()
             # A callback may have stopped its run after the evaluation's turn.
             if not any(run.is_complete for run in _running(runs).values()):
+                _set_multipliers(loop, _running(runs), width)
                 deployed.cache_clear()  # A view of the state would keep it from being donated.
                 _advance(loop, _running(runs))
     except (Interrupted, RunError, UsageError) as error:
@@ -102,6 +105,13 @@ def _train(loop: Loop, evaluator: Evaluator, runs: Runs, stop: StopRequest) -> N
             raise
 
 
+def _set_multipliers(loop: Loop, runs: Runs, width: int) -> None:
+    any_run = next(iter(runs.values()))
+    if keys := any_run.setup.agent.spaces.costs:
+        by_run = (runs.get(index, any_run).counters.multipliers for index in range(width))
+        loop.set_multipliers([np.array([own[k].value for k in keys], np.float32) for own in by_run])
+
+
 def _advance(loop: Loop, runs: Runs) -> None:
     start_time = time.perf_counter()
     try:
@@ -114,38 +124,44 @@ def _advance(loop: Loop, runs: Runs) -> None:
                 run.record_reports(reports[index], loop.report_steps, seconds)
 
 
-def _log_evaluate_and_save(
+def _do_what_is_due(
     loop: Loop, evaluator: Evaluator, runs: Runs, deployed: Callable[[], list[Deployed]]
 ) -> None:
+    candidates: dict[int, dict[str, Deployed]] = {}
+
+    @functools.cache  # The runs of a batch play together, whichever of them asks first.
+    def play_all(name: str, episodes: Episodes) -> list[EpisodeStats]:
+        models = [candidates.get(n, {}).get(name, last) for n, last in enumerate(deployed())]
+        return evaluator(models, loop.step, episodes)
+
+    def player(index: int, name: str = "last") -> Play:
+        return lambda episodes: play_all(name, episodes)[index]
+
+    @contextlib.contextmanager
+    def saving_on_failure(index: int) -> Iterator[None]:
+        """A fault in the evaluation's env must not cost the steps since the last checkpoint."""
+        try:
+            yield
+        except RunError:
+            with contextlib.suppress(RunError, OSError):
+                runs[index].save(loop.snapshot(index), runs[index].deployed())
+            raise
+
     for run in runs.values():
         if run.log_is_due():
             run.write_log()
-    evaluates = any(run.eval_is_due() for run in runs.values())
-    if evaluates and all(run.step >= run.config.total_steps for run in runs.values()):
+    if all(run.step >= run.config.total_steps for run in runs.values()):
         loop.close_envs()  # Only one of this env may be able to exist.
-    stats = evaluator(deployed(), loop.step) if evaluates else []
-    play_at_random = functools.cache(lambda number: evaluator(deployed(), number, at_random=True))
-    play_partly = functools.cache(lambda dims: evaluator(deployed(), loop.step, random_dims=dims))
-
-    def play_run(index: int, dims: Dims) -> EpisodeStats:
-        return play_partly(dims)[index]
-
     for index, run in runs.items():
+        with _isolating_failure(run), saving_on_failure(index):
+            _evaluate(run, player(index), evaluator)
+            if run.choice_is_due():
+                candidates[index] = run.candidates()
+    for index, run in _running(runs).items():
         with _isolating_failure(run):
-            if run.random_play_is_due():
-                try:
-                    evidence.add_random_play(
-                        run.counters.evidence, play_at_random, index, run.setup.agent.spaces
-                    )
-                except (RunError, UsageError) as error:
-                    log.warning(f"The return of random play is not known. {error}")
-                    evaluator.close()
-            if run.eval_is_due():
-                run.record_evaluation(
-                    stats[index], run.deployed(), functools.partial(play_run, index)
-                )
-            if run.log_is_due():  # The evaluation has ended the run early.
-                run.write_log()
+            if own := candidates.get(index):
+                with saving_on_failure(index):
+                    run.hand_over(own, {name: player(index, name) for name in own})
             run.check_health()
             if run.save_is_due():
                 _save(run, loop.snapshot(index))
@@ -153,8 +169,28 @@ def _log_evaluate_and_save(
                 run.report_progress()
 
 
+def _evaluate(run: TrainingRun, play: Play, evaluator: Evaluator) -> None:
+    if run.average_is_due():
+        run.update_average()
+    if run.multipliers_are_due():
+        run.update_multipliers(play)
+    if run.random_play_is_due():
+        try:
+            evidence.add_random_play(run.counters.evidence, play, run.setup)
+        except (RunError, UsageError) as error:
+            log.warning(f"The return of random play is not known. {error}")
+            evaluator.close()
+    if run.eval_is_due():
+        run.evaluate(play)
+    if run.log_is_due():  # The evaluation has ended the run early.
+        run.write_log()
+    if run.estimate_is_due():
+        run.estimate_from_logs()
+
+
 def _save(run: TrainingRun, snapshot: dict[str, Any]) -> None:
-    ends = run.is_complete and not run.eval_is_due()
+    is_open = run.eval_is_due() or run.choice_is_due() or run.estimate_is_due()
+    ends = run.is_complete and not is_open
     run.checkpoint(snapshot, run.deployed())
     if ends:
         run.callbacks.notify("on_end")

@@ -92,9 +92,13 @@ class JaxVectorEnv:
         info = _numbers(outcome.info or {})
         info |= {} if outside is None else {OUTSIDE: outside & ~terminated}
         state = EnvState(inner, obs, age, state.scheduled)
-        return state, Outcome(
+        outcome = Outcome(
             obs, reward, terminated, truncated, info=info or None, agents=outcome.agents
         )
+        if self.spaces.costs:
+            costs = jnp.stack([info.get(key, jnp.float32(0)) for key in self.spaces.costs])
+            outcome = outcome._replace(costs=jnp.where(jnp.isnan(costs), 0, costs))
+        return state, outcome
 
     def info_keys(self) -> list[str]:
         outcome = cached_shapes(JaxVectorEnv.reset_and_step, self, np.uint32(0))[-1]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.errors import RunError, UsageError, blame, user_code
-from rlrun.core.info import EpisodeInfo, Totals
+from rlrun.core.info import EpisodeInfo, Totals, cost_in
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.python.factory import Env, follow_curriculum
 from rlrun.envs.python.vector import Records, Start
@@ -105,6 +105,8 @@ class EnvAdapter:
             self.episode_info.add(self.info)
             if self.spaces.agents:
                 self.record["agents"] = self.info[OUTCOMES_KEY]
+        if self.spaces.costs:
+            self.record["costs"] = [cost_in(self.info, key) for key in self.spaces.costs]
         before, self.observation, ended = (
             self.observation,
             observation,

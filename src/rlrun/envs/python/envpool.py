@@ -107,6 +107,8 @@ class EnvPool:
             self._write("next_obs", observation, info)
             for field, values in zip(("reward", "terminated", "truncated"), scalars, strict=True):
                 self.records[field][info["env_id"]] = values
+            for column, key in enumerate(self.spaces.costs):
+                self.records["costs"][info["env_id"], column] = info[key].ravel()
             self.records["obs"] = self.records["next_obs"]
             # Reset now, or EnvPool would spend the next step on the reset.
             ended = np.flatnonzero(self.records["terminated"] | self.records["truncated"])

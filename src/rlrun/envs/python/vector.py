@@ -81,4 +81,5 @@ def record_type(spaces: Spaces) -> np.dtype[np.void]:
     obs = np.dtype([(name, array.dtype, array.shape) for name, array in fields], align=True)
     flags = [("reward", np.float32), ("terminated", bool), ("truncated", bool)]
     agents = [("agents", np.float32, (3, len(spaces.agents)))] if spaces.agents else []
-    return np.dtype([("obs", obs), ("next_obs", obs), *agents, *flags], align=True)
+    costs = [("costs", np.float32, (len(spaces.costs),))] if spaces.costs else []
+    return np.dtype([("obs", obs), ("next_obs", obs), *agents, *costs, *flags], align=True)

@@ -1,0 +1,155 @@
+"""Evaluators: they play any episodes with one model for each run of a batch."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.actor import Deployed
+from rlrun.agent import Agent
+from rlrun.core.clock import Step
+from rlrun.core.errors import RunError
+from rlrun.envs.jax.as_gymnasium import episode_seed
+from rlrun.envs.python.manager import PythonEnv
+from rlrun.envs.python.vector import Episode, VectorEnv
+from rlrun.loops.evaluation import (
+    Act,
+    Dims,
+    EpisodeStats,
+    EvalPolicy,
+    EvalSettings,
+    Series,
+    eval_episode,
+    partly_random,
+    play_jax_envs,
+    play_python_envs,
+    random_policy,
+    without_carry,
+)
+from rlrun.loops.jax_loop import RunSpec
+from rlrun.loops.run_batch import RunBatch
+
+
+class Episodes(NamedTuple):
+    """Some episodes of a series, and the action dimensions that are drawn at random in them."""
+
+    series: Series
+    numbers: range
+    random_dims: Dims = ()
+
+    def rounds(self, size: int) -> list[range]:
+        """The last round may have more than are wanted."""
+        return [range(first, first + size) for first in self.numbers[::size]]
+
+
+Play = Callable[[Episodes], EpisodeStats]
+"""An evaluator, as it serves one model of one run."""
+
+
+class Evaluator(Protocol):
+    def __call__(
+        self, deployed: Sequence[Deployed], step: int, episodes: Episodes
+    ) -> list[EpisodeStats]: ...
+
+    def close(self) -> None: ...
+
+
+class JaxEvaluator:
+    """It takes the shapes of `deployed` at the start, and compiles while the runs train."""
+
+    def __init__(
+        self, batch: RunBatch, runs: Sequence[RunSpec], settings: EvalSettings, deployed: Deployed
+    ) -> None:
+        self.batch, self.runs, self.settings = batch, batch.stack(runs), settings
+        self.no_dims = np.zeros(runs[0].agent.spaces.action_dims, bool)
+        self.run_seeds = [int(run.seed) for run in runs]
+        seeds = self._seeds(Series.REPORT, range(settings.episodes))
+        shapes = batch.stacked_shapes(deployed)
+        examples = (settings, Step.at(0), self.no_dims, self.runs, shapes, seeds)
+        self.program = batch.compile(play_jax_envs, *examples, shared=3, digest=runs[0].digest())
+
+    def __call__(
+        self, deployed: Sequence[Deployed], step: int, episodes: Episodes
+    ) -> list[EpisodeStats]:
+        shared = (self.settings, Step.at(step), self.no_dims | (episodes.random_dims or False))
+        models = self.batch.stack(deployed)
+        rounds = [
+            self.program(*shared, self.runs, models, self._seeds(episodes.series, numbers))
+            for numbers in episodes.rounds(self.settings.episodes)
+        ]
+        by_run = zip(*map(self.batch.split, jax.device_get(rounds)), strict=True)
+        return [EpisodeStats.join(played, len(episodes.numbers)) for played in by_run]
+
+    def close(self) -> None:
+        pass
+
+    def _seeds(self, series: Series, numbers: range) -> Any:
+        return self.batch.stack([_jax_seeds(seed, series, numbers) for seed in self.run_seeds])
+
+
+@functools.lru_cache(maxsize=1024)
+def _jax_seeds(run_seed: int, series: Series, numbers: range) -> NDArray[np.uint32]:
+    """Those that the env's Gymnasium form would use, in which a function plays."""
+    seeds = (eval_episode(run_seed, series, number).seed for number in numbers)
+    return np.array([episode_seed(np.random.default_rng(seed)) for seed in seeds])
+
+
+class PythonEvaluator:
+    """Calls `heartbeat` at every step, which may raise to abandon the evaluation."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        seed: int,
+        env: PythonEnv,
+        settings: EvalSettings,
+        num_envs: int,
+        heartbeat: Callable[[], None],
+    ) -> None:
+        self.agent, self.seed, self.env, self.settings = agent, seed, env, settings
+        self.num_envs, self.heartbeat = min(num_envs, settings.episodes), heartbeat
+        self.envs: VectorEnv | None = None
+
+    def __call__(
+        self, deployed: Sequence[Deployed], step: int, episodes: Episodes
+    ) -> list[EpisodeStats]:
+        envs, rounds = self._open(), []
+        policy = jax.device_put(
+            EvalPolicy(self.settings, self.agent, deployed[0], np.uint32(0), Step.at(step))
+        )
+        for numbers in episodes.rounds(self.num_envs):
+            starts = [eval_episode(self.seed, episodes.series, number) for number in numbers]
+            act = self._act(policy, starts, episodes.random_dims)
+            wanted, most = episodes.numbers.stop - numbers.start, self.settings.max_steps
+            rounds.append(
+                play_python_envs(act, envs, starts, most, lambda _: self.heartbeat(), wanted)
+            )
+        return [EpisodeStats.join(rounds, len(episodes.numbers))]
+
+    def close(self) -> None:
+        if self.envs:
+            self.envs.close()
+        self.envs = None
+
+    def _act(self, policy: EvalPolicy, starts: Sequence[Episode], random_dims: Dims) -> Act:
+        act: Act = policy._replace(seed=jax.device_put(np.uint32(starts[0].seed))).act
+        if not random_dims:
+            return act
+        random = random_policy(self.env.spaces, starts)
+        return (
+            without_carry(random) if all(random_dims) else partly_random(act, random, random_dims)
+        )
+
+    def _open(self) -> VectorEnv:
+        try:
+            self.envs = self.envs or self.env.open(self.num_envs)
+        except RunError as error:
+            raise RunError(
+                f"{error}\nThat was for the evaluation. If only one of this env can exist, set "
+                "env.num_envs=1 eval.num_envs=1 eval.every=0.",
+                error.trace,
+            ) from None
+        return self.envs
