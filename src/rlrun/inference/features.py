@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.cluster.vq import vq
 from scipy.spatial.distance import cdist
 
-from rlrun.inference.fitted_q import Features, inverse_gram
+from rlrun.inference.fitted_q import Features, Regression
 
 ROWS_PER_PAIR, MOST_PAIRS = 3, 20_000
 """Pairs are told apart one by one if each comes so often, on average, and they are so few."""
 
-ROWS_PER_CENTRE, MOST_PRODUCTS = 20, 80
+CENTRES, ROWS_PER_CENTRE, KNOTS = 200, 40, 7
+
+ROWS_PER_CELL, MOST_CELLS = 60, 1000
 
 TOLERANCE = 0.1
 """An action may lie this share further from the logging policy's mean than any logged one."""
@@ -51,24 +54,34 @@ def groups(pairs: Pairs) -> list[NDArray[np.bool_]]:
     return [numbers == number for number in both]
 
 
-def smooth(pairs: Pairs, centres: int) -> Features:
-    """For each of the `groups`, features of its own for the observation and any Box action."""
+def smooth(pairs: Pairs, density: NDArray[Any], seed: int) -> Features:
+    """For each of the `groups`, features of its own for the observation and any Box action.
+
+    They are finest where `density`, which has an entry for each logged row, is highest.
+    """
     inputs = _standardized(np.hstack([pairs.obs, pairs.floats]), pairs.rows)
     blocks, rows_by_group = [], groups(pairs)
     for rows in rows_by_group:
-        own = _basis(inputs[rows], rows[: pairs.rows].sum(), centres // len(rows_by_group))
+        own = _basis(inputs[rows], density[rows[: pairs.rows]], CENTRES // len(rows_by_group), seed)
         blocks.append(np.zeros((len(inputs), own.shape[1])))
         blocks[-1][rows] = own
     return np.hstack(blocks)
 
 
-def uncovered(pairs: Pairs, centres: int) -> NDArray[np.bool_]:
+def cells(pairs: Pairs) -> NDArray[Any]:
+    """For each logged row, the number of a small cluster of similar pairs."""
+    inputs = _standardized(np.hstack([pairs.obs, pairs.floats]), pairs.rows)[: pairs.rows]
+    count = min(pairs.rows // ROWS_PER_CELL + 1, MOST_CELLS)
+    nearest = vq(inputs, inputs[np.random.default_rng(0).choice(pairs.rows, count)])[0]
+    return _numbered(np.column_stack([nearest, pairs.choices[: pairs.rows]]))
+
+
+def uncovered(pairs: Pairs) -> NDArray[np.bool_]:
     """The asked actions that lie further from the logging policy's mean than any logged one."""
-    rows, chosen = pairs.rows, groups(pairs)
-    basis = _basis(_standardized(pairs.obs, rows), rows, centres)
+    rows, chosen, evenly = pairs.rows, groups(pairs), np.ones(pairs.rows)
+    basis = _basis(_standardized(pairs.obs, rows), evenly, CENTRES // 4, seed=0)
     actions = np.column_stack([*chosen, pairs.floats])
-    weights = inverse_gram(basis[:rows]) @ (basis[:rows].T @ actions[:rows])
-    errors = actions - basis @ weights
+    errors = actions - basis @ Regression(basis[:rows], evenly).weights(actions[:rows])
     low, high = errors[:rows].min(axis=0), errors[:rows].max(axis=0)
     room = TOLERANCE * (high - low) + 0.01
     # Of a choice it only matters whether it was ever taken there, and not whether it was left.
@@ -77,17 +90,19 @@ def uncovered(pairs: Pairs, centres: int) -> NDArray[np.bool_]:
     return np.asarray(is_far | ~np.any(chosen, axis=0))[rows:]
 
 
-def _basis(inputs: NDArray[Any], logged: int, most_centres: int) -> NDArray[Any]:
-    """A quadratic, and Gaussian bumps round some of the `logged` rows."""
-    columns = [np.ones(len(inputs)), *inputs.T]
-    products = list(itertools.combinations_with_replacement(range(inputs.shape[1]), 2))
-    if len(products) <= min(MOST_PRODUCTS, logged // ROWS_PER_CENTRE, most_centres):
-        columns += [inputs[:, first] * inputs[:, second] for first, second in products]
-    count = min(most_centres, logged // ROWS_PER_CENTRE)
-    centres = np.unique(inputs[np.random.default_rng(0).choice(logged, count)], axis=0)
+def _basis(inputs: NDArray[Any], density: NDArray[Any], most: int, seed: int) -> NDArray[Any]:
+    """Lines, and as far as the logged rows allow, kinks, products and Gaussian bumps."""
+    count, width = min(most, len(density) // ROWS_PER_CENTRE), inputs.shape[1]
+    drawn = np.random.default_rng(seed).choice(len(density), count, p=density / density.sum())
+    centres, columns = np.unique(inputs[drawn], axis=0), [np.ones(len(inputs)), *inputs.T]
     if len(centres) < 4:
         return np.column_stack(columns)
-    widths = np.sort(cdist(centres, centres, "sqeuclidean"))[:, 3]  # Narrow where logs are dense.
+    if knots := min(KNOTS, count // width):
+        places = np.quantile(centres, (np.arange(knots) + 1) / (knots + 1), axis=0)
+        columns += [np.maximum(inputs - place, 0) for place in places]
+    if len(products := list(itertools.combinations(range(width), 2))) <= count // 2:
+        columns += [inputs[:, first] * inputs[:, second] for first, second in products]
+    widths = np.sort(cdist(centres, centres, "sqeuclidean"))[:, 3]
     return np.column_stack([*columns, np.exp(-cdist(inputs, centres, "sqeuclidean") / widths / 2)])
 
 

@@ -44,68 +44,77 @@ class Fit(NamedTuple):
     Attributes:
         mean: Their return.
         influence: `[episode]`: each logged episode's part in the error of `mean`.
-        weight: `[episode]`: how much `mean` relies on each.
+        weight: `[row]`: how often one of them takes a step like this, shared among such rows.
         running: `[step]`: the share of them that reach each step, and then the share that go on.
-        uncovered: How often one takes an action that the logs do not cover.
     """
 
     mean: float
     influence: NDArray[Any]
     weight: NDArray[Any]
     running: NDArray[Any]
-    uncovered: float
 
 
-def fit(
-    steps: Steps, logged: Features, asked: Features, is_uncovered: NDArray[np.bool_], horizon: int
-) -> Fit:
-    """`asked` has the policy's action at each step's next state, and then at each first state."""
+def fit(steps: Steps, features: Features, emphasis: NDArray[Any], horizon: int) -> Fit:
+    """Regress Q on the logged steps, once for each number of steps that are left.
+
+    Args:
+        steps: The logs.
+        features: Of each step; of the policy's action at its next state; and of that at each
+            episode's first state.
+        emphasis: `[row]`: the weights of the regressions.
+        horizon: The most steps of an episode.
+    """
     rows = len(steps.reward)
-    following, first = _keep(asked[:rows], steps.goes_on), asked[rows:]
-    with_next = _keep(logged, steps.has_next)
-    for_reward, for_next = inverse_gram(logged), inverse_gram(with_next)
-    reward_weights = for_reward @ (logged.T @ steps.reward)
-    transition = for_next @ (with_next.T @ following)
-    is_there = for_reward @ (logged.T @ np.ones(rows))
+    logged, first = features[:rows], features[2 * rows :]
+    following = _scaled(features[rows : 2 * rows], steps.goes_on)
+    of_reward, of_next = Regression(logged, emphasis), Regression(logged, emphasis * steps.has_next)
+    reward, is_there = of_reward.weights(steps.reward), of_reward.weights(np.ones(rows))
+    transition = of_next.weights(following)
 
     # Forwards: the mean features of the policy's steps. Backwards: Q with so many steps left.
-    visits, q = [np.asarray(first.mean(axis=0))], [reward_weights]
+    visits, q = [np.asarray(first.mean(axis=0))], [reward]
     while len(visits) < horizon and ENDED < abs(visits[-1] @ is_there) < 1e3:
         visits.append(transition.T @ visits[-1])
-        q.append(reward_weights + transition @ q[-1])
+        q.append(reward + transition @ q[-1])
     running = np.array([*visits, transition.T @ visits[-1]]) @ is_there
     mean = float(visits[0] @ q[-1])
 
     # A row's influence is its error, times the weight that the policy's visits give it.
-    weight = logged @ (for_reward @ np.sum(visits, axis=0))
-    influence = weight * (steps.reward - logged @ reward_weights) * _inflation(logged, for_reward)
-    earlier, later = np.reshape(visits[:-1], (-1, len(is_there))).T, np.array(q[-2::-1]).T
-    inflation = _inflation(with_next, for_next)
+    weight = of_reward.rows_behind(np.sum(visits, axis=0))
+    influence = weight * (steps.reward - logged @ reward) * of_reward.inflation()
+    earlier, later = np.reshape(visits[:-1], (-1, len(reward))).T, np.array(q[-2::-1]).T
+    inflation = of_next.inflation()
     for start in range(0, earlier.shape[1], BLOCK):
         block = np.s_[:, start : start + BLOCK]
-        errors = following @ later[block] - with_next @ (transition @ later[block])
-        influence += ((with_next @ (for_next @ earlier[block])) * errors).sum(axis=1) * inflation
+        errors = following @ later[block] - logged @ (transition @ later[block])
+        influence += (of_next.rows_behind(earlier[block]) * errors).sum(axis=1) * inflation
     of_first_states = (first @ q[-1] - mean) / first.shape[0]
-
-    leads_to_uncovered = with_next.T @ (is_uncovered[:rows] & steps.goes_on).astype(float)
-    uncovered = is_uncovered[rows:].mean() + earlier.sum(axis=1) @ (for_next @ leads_to_uncovered)
-    influence, weight = (np.bincount(steps.episode, each) for each in (influence, abs(weight)))
-    return Fit(mean, influence + of_first_states, weight, running, float(uncovered))
+    return Fit(mean, np.bincount(steps.episode, influence) + of_first_states, weight, running)
 
 
-def inverse_gram(features: Features) -> Any:
-    """What turns `features.T @ targets` into the weights of a regression."""
-    gram = features.T @ features
-    if sparse.issparse(gram):
-        return sparse.diags_array(1 / np.maximum(gram.diagonal(), 1))
-    return np.linalg.inv(gram + RIDGE * np.eye(len(gram)))
+class Regression:
+    """Weighted least squares on the same rows, for any targets."""
+
+    def __init__(self, features: Features, emphasis: NDArray[Any]) -> None:
+        self.features, self.weighted = features, _scaled(features, emphasis)
+        gram = self.weighted.T @ features
+        if sparse.issparse(gram):
+            self.inverse = sparse.diags_array(1 / np.maximum(gram.diagonal(), 1))
+        else:
+            self.inverse = np.linalg.inv(gram + RIDGE * np.eye(len(gram)))
+
+    def weights(self, targets: Any) -> Any:
+        return self.inverse @ (self.weighted.T @ targets)
+
+    def rows_behind(self, asked: NDArray[Any]) -> Any:
+        """How much each row's target counts in the prediction for these features."""
+        return self.weighted @ (self.inverse @ asked)
+
+    def inflation(self) -> NDArray[Any]:
+        """A regression's errors on its own rows are too small, the more so the rarer the row."""
+        leverage = np.asarray(((self.weighted @ self.inverse) * self.features).sum(axis=1))
+        return np.asarray(1 / (1 - np.minimum(leverage, 0.9)))
 
 
-def _inflation(features: Features, inverse: Any) -> NDArray[Any]:
-    """A regression's errors on its own rows are too small, the more so the rarer the row."""
-    leverage = np.asarray(((features @ inverse) * features).sum(axis=1))
-    return np.asarray(1 / (1 - np.minimum(leverage, 0.9)))
-
-
-def _keep(features: Features, rows: NDArray[np.bool_]) -> Features:
-    return features if rows.all() else sparse.diags_array(rows.astype(float)) @ features
+def _scaled(features: Features, rows: NDArray[Any]) -> Features:
+    return features if (rows == 1).all() else sparse.diags_array(rows.astype(float)) @ features

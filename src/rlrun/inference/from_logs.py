@@ -1,7 +1,6 @@
 """A policy's return from logs alone, or the reason why they cannot tell."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -31,8 +30,19 @@ MOST_STEPS, MOST_HORIZON, MOST_ENTRIES, MOST_FEATURES = 100_000, 2000, 256, 1000
 MOST_UNCOVERED = 0.05
 """How often, in an episode, the policy may take an action that the logs do not cover."""
 
-CENTRES = (240, 80)
-"""Two sets of smooth features. The interval spans both, and so part of their own error."""
+PASSES = 4
+"""Of fitting smooth features. Each attends more to where the one before found the policy to go."""
+
+EVEN_SHARE = 0.3
+"""Of that attention, which stays spread over all rows."""
+
+MOST_REACH = 1 / 3
+"""Smooth features count as failed if the interval reaches over this share of the returns' range."""
+
+ROUNDING = 1e-4
+
+NOT_COVERED = "The logs do not cover what the policy would do:"
+UNSETTLED = f"{NOT_COVERED} it heads where they hold too little, and the values do not settle."
 
 
 class Unsupported(Exception):
@@ -95,75 +105,80 @@ def of_steps(
             raise Unsupported(f"An interval needs {FEWEST_EPISODES} episodes, not {len(returns)}.")
         if (horizon := horizon or limit) and horizon > MOST_HORIZON:
             raise Unsupported(f"Episodes of over {MOST_HORIZON:,} steps are not estimated.")
-        fits = _fits(_pairs(act, spaces, logs, steps), spaces, steps, horizon)
+        pairs = _pairs(act, spaces, logs, steps)
+        fits, is_uncovered = _fits(pairs, spaces, steps, horizon or MOST_HORIZON)
+        uncovered = _require_support(fits[-1], is_uncovered, steps, has_limit=horizon is not None)
+        mean, reach = _mean_and_reach(fits)
+        spread = max(np.ptp(returns), abs(mean - returns.mean()), 0.1 * abs(mean))
+        if len(fits) > 1 and reach > MOST_REACH * spread:
+            raise Unsupported(UNSETTLED)
     except Unsupported as reason:
         return dataclasses.replace(known, reason=str(reason))
-    ends = [end for fit in fits for end in _interval(fit, returns)]
-    return dataclasses.replace(
-        known, supported=True, mean=fits[0].mean, interval=(min(ends), max(ends)), horizon=horizon
-    )
+    reach += (uncovered + ROUNDING) * max(np.abs(returns).max().item(), abs(mean))
+    interval = mean - reach, mean + reach
+    return dataclasses.replace(known, supported=True, mean=mean, interval=interval, horizon=horizon)
 
 
-def _fits(pairs: Pairs, spaces: Spaces, steps: Steps, horizon: int | None) -> list[Fit]:
+def _fits(pairs: Pairs, spaces: Spaces, steps: Steps, horizon: int) -> tuple[list[Fit], Any]:
+    """One or several, and the asked pairs that the logs do not cover."""
     is_finite = spaces.discrete and all(isinstance(x.space, Choices) for x in spaces.leaves)
-    makers: list[Callable[[], Any]]
+    emphasis, fits = np.ones(pairs.rows), []
     if table := features.tabular(pairs, is_finite):
-        makers, is_uncovered = [lambda: table[0]], table[1]
-    else:
-        if not (groups := features.groups(pairs)):
-            raise Unsupported("The logs hold none of the actions that the policy takes.")
-        if len(groups) * (1 + pairs.obs.shape[1] + spaces.box_dims) > MOST_FEATURES:
-            raise Unsupported(f"The policy takes {len(groups):,} different actions: too many.")
-        makers = [functools.partial(features.smooth, pairs, centres) for centres in CENTRES]
-        is_uncovered = features.uncovered(pairs, CENTRES[-1])
-    fits = []
-    for make in makers:
-        found = make()
-        logged, asked = found[: pairs.rows], found[pairs.rows :]
-        fits.append(fitted_q.fit(steps, logged, asked, is_uncovered, horizon or MOST_HORIZON))
-        _require_support(fits[-1], is_uncovered, steps, has_limit=horizon is not None)
-    return fits
+        return [fitted_q.fit(steps, table[0], emphasis, horizon)], table[1]
+    if not (groups := features.groups(pairs)):
+        raise Unsupported("The logs hold none of the actions that the policy takes.")
+    if len(groups) * (1 + pairs.obs.shape[1] + spaces.box_dims) > MOST_FEATURES:
+        raise Unsupported(f"The policy takes {len(groups):,} different actions: too many.")
+    cells = features.cells(pairs)
+    for number in range(PASSES):
+        fits.append(
+            fitted_q.fit(steps, features.smooth(pairs, emphasis, number), emphasis, horizon)
+        )
+        # A single row's weight is mostly noise.
+        visited = np.maximum(np.bincount(cells, fits[-1].weight) / np.bincount(cells), 0)[cells]
+        emphasis = EVEN_SHARE + (1 - EVEN_SHARE) * visited / (visited.mean() or 1)
+    return fits[1:], features.uncovered(pairs)
 
 
-def _require_support(fit: Fit, is_uncovered: Any, steps: Steps, has_limit: bool) -> None:
-    length, rewards = fit.running[:-1].sum(), (steps.reward.min(), steps.reward.max())
-    slack = 0.1 * length * (np.ptp(rewards) + 1e-3 * np.abs(rewards).max())
-    is_stable = fit.running.min() > -0.1 and fit.running.max() < 1.1
-    is_possible = (
-        length * min(rewards[0], 0) - slack <= fit.mean <= length * max(rewards[1], 0) + slack
-    )
-    if abs(fit.uncovered) > MOST_UNCOVERED:
-        raise Unsupported(
-            "The logs do not cover what the policy would do: in "
-            f"{is_uncovered[np.append(steps.goes_on, np.ones(len(fit.weight), bool))].mean():.1%} "
-            "of the logged states it takes an action that was never tried in such a state."
-        )
-    if not (is_stable and is_possible):
-        raise Unsupported(
-            "The logs do not cover what the policy would do: it heads for states of which they "
-            "hold too little, and the fitted values do not settle."
-        )
+def _require_support(fit: Fit, is_uncovered: Any, steps: Steps, has_limit: bool) -> float:
+    """Returns how often, in an episode, the policy takes an action that the logs do not cover."""
+    rows, visited, length = len(steps.reward), np.maximum(fit.weight, 0), fit.running[:-1].sum()
+    leads_there = (visited @ (is_uncovered[:rows] & steps.goes_on)) / (visited.sum() or 1)
+    uncovered = float(is_uncovered[rows:].mean() + abs(length) * leads_there)
+    is_stable = _is_stable(fit, steps)
+    # An unstable fit says nothing of where the policy goes, so all logged states count alike.
+    if (uncovered if is_stable else is_uncovered.mean()) > MOST_UNCOVERED:
+        raise Unsupported(f"{NOT_COVERED} it takes actions that were never tried in such states.")
+    if not is_stable:
+        raise Unsupported(UNSETTLED)
     if fit.running[-1] > 0.01 and not has_limit:
         raise Unsupported(
             "The policy's episodes do not end, and the logs show no time limit. Give their length "
             "in eval.max_steps."
         )
-    if (relied_on := fit.weight.sum() ** 2 / (fit.weight**2).sum()) < FEWEST_RELIED_ON:
-        raise Unsupported(
-            f"The logs hardly cover what the policy would do: about {relied_on:.0f} of their "
-            "episodes show it."
-        )
+    weight = np.bincount(steps.episode, visited)
+    if (relied_on := weight.sum() ** 2 / (weight**2).sum()) < FEWEST_RELIED_ON:
+        raise Unsupported(f"{NOT_COVERED} only about {relied_on:.0f} of their episodes show it.")
+    return uncovered
 
 
-def _interval(fit: Fit, returns: NDArray[Any]) -> confidence.Interval:
-    squares, count = fit.influence**2, len(returns)
+def _is_stable(fit: Fit, steps: Steps) -> bool:
+    """Whether its shares of episodes are nearly shares, and its return one that rewards can give."""
+    rewards = np.array([min(steps.reward.min(), 0), max(steps.reward.max(), 0)])
+    low, high = 1.1 * fit.running[:-1].sum() * rewards
+    return bool(fit.running.min() > -0.1 and fit.running.max() < 1.1 and low <= fit.mean <= high)
+
+
+def _mean_and_reach(fits: list[Fit]) -> tuple[float, float]:
+    """The interval reaches as far as sampling error, and on by as much as the fits differ."""
+    means = np.array([fit.mean for fit in fits])
+    squares = np.mean([fit.influence for fit in fits], axis=0) ** 2
     # Satterthwaite's count, which is low if a few episodes make most of the error.
+    count = len(squares)
     effective = 3 * squares.sum() ** 2 / (squares**2).sum() if squares.any() else count
     error = np.sqrt(squares.sum() * count / (count - 1))
-    low, high = confidence.around(fit.mean, error, min(effective, count))
-    unknown = abs(fit.uncovered) * max(np.abs(returns).max(), abs(fit.mean))
-    rounding = 1e-4 * np.abs(returns).max()
-    return float(low - unknown - rounding), float(high + unknown + rounding)
+    reach = confidence.around(0, error, min(effective, count))[1]
+    return means.mean().item(), float(reach + np.abs(means - means.mean()).max())
 
 
 def _with_time_limit(logs: Transition) -> tuple[Steps, int | None]:
