@@ -103,10 +103,11 @@ def test_the_results_name_every_preset():
 
 def test_the_scripts_find_their_tables_and_replace_only_a_measured_row(monkeypatch):
     monkeypatch.syspath_prepend(REPO / "scripts")
-    from benchmarks import defaults, features, results
+    from benchmarks import defaults, features, limits, results
 
     before = (REPO / results.PAGE).read_text()
     assert features.TABLE.search(before) and defaults.TABLES.search(before)
+    assert limits.TABLE.search(before)
     results.PAGE.parent.mkdir()
     results.PAGE.write_text(before)
     results.write_rows([new := "| `cartpole_dqn` | 1 | 2 s | **3** | all 3 |  |"])

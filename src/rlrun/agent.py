@@ -213,7 +213,7 @@ class Agent(Actor):
 
     def _update_once(self, state: AgentState, keys: UpdateKeys) -> tuple[AgentState, Metrics]:
         state, batch = self._sample(state, keys)
-        batch = self.normalizer.batch(state.normalizer, self._priced(sharding.shard(batch)))
+        batch = self.normalizer.batch(state.normalizer, sharding.shard(batch), self.multipliers)
         state, batch, addon_metrics = self._rewrite(state, batch, keys.step)
         learner, feedback = self._learn(state.learner, batch, keys)
         buffer = self.buffer.reprioritize(state.buffer, *sharding.replicate((batch, feedback)))
@@ -239,14 +239,6 @@ class Agent(Actor):
             state = state._replace(readers=readers)
         return state, buffer.sample(state.buffer, self.window, keys.sample, keys.step)
 
-    def _priced(self, batch: Batch) -> Batch:
-        """With the Lagrangian's rewards. Old steps, too, get the multipliers that hold now."""
-        window = batch.window
-        if self.multipliers is None or window.costs is None:
-            return batch
-        priced = window._replace(reward=window.reward - (window.costs * self.multipliers).sum(-1))
-        return _shared_with_agents(batch._replace(window=priced), window.reward)
-
     def _rewrite(
         self, state: AgentState, batch: Batch, step: Step
     ) -> tuple[AgentState, Batch, list[tuple[str, Metrics]]]:
@@ -256,8 +248,10 @@ class Agent(Actor):
             after, batch, logged = addon.rewrite(before, batch, step)
             states.append(after)
             metrics.append((name, logged))
-        if self.addons:
-            batch = _shared_with_agents(batch, own_reward)
+        if self.addons and (agents := batch.window.agents):  # Each agent gets the team's bonus.
+            reward = agents.reward + (batch.window.reward - own_reward)[..., None]
+            window = batch.window._replace(agents=agents._replace(reward=reward))
+            batch = batch._replace(window=window)
         return state._replace(addons=tuple(states)), batch, metrics
 
     def _learn(
@@ -280,14 +274,6 @@ class Agent(Actor):
 
 
 _NOT_SCHEDULES = (*RESERVED, "loss")
-
-
-def _shared_with_agents(batch: Batch, reward_before: Array) -> Batch:
-    """Each agent of a team gains or loses what the team's reward has."""
-    if not (agents := batch.window.agents):
-        return batch
-    reward = agents.reward + (batch.window.reward - reward_before)[..., None]
-    return batch._replace(window=batch.window._replace(agents=agents._replace(reward=reward)))
 
 
 def _with_tensors(state: AgentState, tensors: dict[str, Array]) -> AgentState:

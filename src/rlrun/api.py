@@ -17,7 +17,7 @@ from rlrun.config.request import Request
 from rlrun.core import nested
 from rlrun.core.errors import UsageError
 from rlrun.inference.function_policy import Function
-from rlrun.inference.loading import open_checkpoint
+from rlrun.inference.loading import open_to_deploy
 from rlrun.inference.policies import PolicySource
 from rlrun.inference.scores import Evaluation
 from rlrun.inference.trained_agent import TrainedAgent
@@ -247,7 +247,7 @@ def load(
     """
     program.unload_if_crowded()
     with restoring_import_path():
-        return TrainedAgent(open_checkpoint(Path(path), checkpoint, trust, env=False), seed)
+        return TrainedAgent(open_to_deploy(Path(path), checkpoint, trust), seed)
 
 
 @contextmanager

@@ -37,8 +37,8 @@ def test_any_changed_byte_of_a_checkpoint_is_noticed(run):
         damaged[place] ^= 3
         file.write_bytes(damaged)
         with pytest.raises(rlrun.UsageError, match=r"last\.safetensors"):
-            rlrun.load(run)
-    assert cli("eval run").exit_code == cli(f"resume run {MORE}").exit_code == 2
+            rlrun.load(run, "last")
+    assert cli("eval run --checkpoint last").exit_code == cli(f"resume run {MORE}").exit_code == 2
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def test_the_files_of_a_run_and_a_command_that_runs_again():
     files = {str(file.relative_to(run.run_dir)) for file in run.run_dir.rglob("[!.]*.*")}
     assert files == {
         *("config.yaml", "provenance.json", "metrics.jsonl", "result.json"),
-        *("checkpoints/last.safetensors", "checkpoints/best.safetensors"),
+        *(f"checkpoints/{which}.safetensors" for which in ("chosen", "last", "best")),
     }
     assert len({(run.run_dir / file).stat().st_mode for file in files}) == 1
     stored = result_of(run.run_dir)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import rlrun
 from rlrun.core.metrics import FAULTS
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.runs.checkpoint import Checkpoint
@@ -25,7 +26,7 @@ TWO = Spaces.of_team(dict.fromkeys("ab", Spaces(Choices.of(2), Choices.of(2))))
 def stats_of(a, b):
     a, b = np.array(a, float), np.array(b, float)
     totals = {"info_sum/agent_reward/a": a, "info_sum/agent_reward/b": b}
-    return EpisodeStats((a + b) / 2, None, None, dict.fromkeys(FAULTS, 0), totals)
+    return EpisodeStats((a + b) / 2, None, None, dict.fromkeys(FAULTS, 0), totals, None, None)
 
 
 @pytest.mark.slow
@@ -46,8 +47,13 @@ def test_sides_that_learn_nothing_get_a_warning():
     assert warning["message"].startswith("No side has learnt")
 
 
+def test_a_comparison_of_self_play_is_refused():
+    with pytest.raises(rlrun.UsageError, match="cancel out"):
+        rlrun.evaluate(train(QUIZ).run_dir, against="random")
+
+
 def test_the_best_model_is_the_best_among_random_others(monkeypatch):
-    scores = iter([0.1, 0.9, 0.3, 0.2])
+    scores = iter([0.1, 0.9, 0.3, 0.2, 0])
     monkeypatch.setattr(games, "metrics", lambda _: {"eval/against_random": next(scores)})
     result = train(f"{QUIZ} eval.every=512")
     assert Checkpoint(result.run_dir / "checkpoints/best.safetensors").header.step == 1024

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rlrun.runs.evidence import Evidence, Returns
+from rlrun.runs.evidence import Chosen, Evidence, Returns
 from rlrun.training.health import Health
 from support import units
 from support.helpers import TINY, approx, cli, jax_env, result_of, setup_of, train
@@ -111,13 +111,13 @@ def test_random_play_is_legal_and_the_same_for_any_number_of_envs():
 
 
 def test_an_env_that_breaks_under_random_play_does_not_fail_its_run(monkeypatch, caplog):
-    from rlrun.loops import evaluation
+    from rlrun.loops import evaluators
 
-    def armed(*arguments, real=evaluation.random_policy):
+    def armed(*arguments, real=evaluators.random_policy):
         monkeypatch.setattr(units.Fragile, "is_armed", True)
         return real(*arguments)
 
-    monkeypatch.setattr(evaluation, "random_policy", armed)
+    monkeypatch.setattr(evaluators, "random_policy", armed)
     result = train(f"{TINY} env=gym env.id=support.units:Fragile eval.every=0")
     assert (result.status, result.random_return) == ("finished", None)
     assert "too rough" in caplog.text
@@ -134,3 +134,36 @@ def test_check_reports_the_scales():
     assert "obs scale     from 0 to 200" in found and "reward scale  from 0 to 1,000" in found
     assert "1 steps an episode" in found and "not normalised" not in found
     assert cli(f"check {SHOP} algo=sqil expert.policy=random").stdout.count("not normalised") == 2
+
+
+def chosen(mean, constant=None):
+    return Chosen("best", Returns(mean, 0, 10), 0, {}, {}, constant)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"evaluations": scores(500, 21), "chosen": chosen(490)}, []),
+        ({"chosen": chosen(21)}, ["collapsed", "no_better_than_random"]),
+        ({"chosen": chosen(500, constant="0")}, ["constant_action"]),
+        ({"records": [(7e4, *scores(400)), (102400, *scores(500))]}, ["still_improving"]),
+        ({"records": [(7e4, *scores(450)), (102400, *scores(500))]}, []),
+        ({"records": [(7e4, *scores(400)), (9e4, *scores(500))]}, []),
+    ],
+)
+def test_the_end_is_judged_by_the_chosen_model_and_the_last_gains(changes, expected):
+    assert judged(**changes) == expected
+
+
+@pytest.mark.parametrize(("length", "advice"), [(50, "gamma=0.9."), (1000, "gamma=0.999 ")])
+def test_the_advice_on_the_discount_follows_the_length_of_episodes(length, advice):
+    setup, poor = setup_of("algo=onppo preset=none"), scores(9)
+    evidence = Evidence(Returns(20, 10, 100), poor, poor[0], latest={"length": length})
+    assert advice in Health(setup.config, setup.agent, evidence, 1, True).no_better_than_random()
+
+
+def test_an_agent_that_always_does_the_same_is_named():
+    line = f"{TINY} env=gym env.manager=jax env._target_=support.budget_envs:Offers learner.gamma=0"
+    line += " eval.episodes=6 train.steps=4000 learner.lr=1e-2 eval.limit_episodes=20"
+    assert "the same action (0)" in str(train(f"{line} limits.hours=0").warnings)
+    assert "constant_action" not in codes(train(f"{line} limits.hours=5"))

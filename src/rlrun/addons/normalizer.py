@@ -125,13 +125,19 @@ class Normalizer:
 
         return obs._replace(value=seen.build(array_for))
 
-    def batch(self, state: NormalizerState, batch: Batch) -> Batch:
+    def batch(
+        self, state: NormalizerState, batch: Batch, multipliers: Array | None = None
+    ) -> Batch:
+        """With `multipliers`, its rewards are the Lagrangian's. No clipping caps a cost's price."""
         window, rewards = batch.window, _rewards(batch.window)
         if state.returns is not None:
             # The mean is not subtracted, as that would change the optimal policy.
             rewards = jnp.clip(rewards / state.returns.std, -REWARD_LIMIT, REWARD_LIMIT)
         if self.clip_reward is not None:
             rewards = jnp.clip(rewards, -self.clip_reward, self.clip_reward)
+        if multipliers is not None and window.costs is not None:
+            price = (window.costs * multipliers).sum(axis=-1, keepdims=window.agents is not None)
+            rewards -= price if state.returns is None else price / state.returns.std
         if window.agents:
             agents = window.agents._replace(reward=rewards[..., 1:])
             window, rewards = window._replace(agents=agents), rewards[..., 0]

@@ -163,6 +163,8 @@ def _summarise(
         settings=settings,
         best_run=runs[0].result.run_dir,
     )
+    if broken := sum(not all(x["holds"] for x in r.limits.values()) for r in group.finished):
+        log.warning(f"{broken} of the {len(group.finished)} runs of {group.label} break a limit.")
     if group.scores:
         group.iqm = float(statistics.iqm(group.scores))
         group.best_run = group.finished[np.argmax(metric.oriented(group.scores))].run_dir

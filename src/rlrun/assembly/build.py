@@ -82,8 +82,8 @@ class Builder:
                 self.env(eval_env(config)), spaces, "The training env", not learnt
             )
         if env and config.limits:
-            spaces = structs.replace(spaces, costs=tuple(config.limits_by_key))
-            env = dataclasses.replace(env, spaces=spaces)
+            env, evaluation = with_costs(env, config), evaluation and with_costs(evaluation, config)
+            spaces = env.spaces
         agent = build_agent(config, spaces)
         if hasattr(agent.buffer, "goal_env"):
             agent = with_buffer_fields(agent, goal_env=goal_env(config.env, spaces))
@@ -119,6 +119,11 @@ def as_learnt(env: Env, learnt: Spaces, owner: str, tells: bool = True) -> Env:
     """The env, with its observations and actions in the form of an agent's spaces."""
     spaces = _matched(learnt, env.spaces, owner, tells)
     return env if spaces == env.spaces else dataclasses.replace(env, spaces=spaces)
+
+
+def with_costs(env: Env, config: Config) -> Env:
+    spaces = structs.replace(env.spaces, costs=tuple(config.limits_by_key))
+    return dataclasses.replace(env, spaces=spaces)
 
 
 def _matched(learnt: Spaces, given: Spaces, owner: str, tells: bool = True) -> Spaces:

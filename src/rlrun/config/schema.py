@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from rlrun.config.limits import Limit, flat_limits
 from rlrun.core.escaping import Unresolved
 from rlrun.core.fields import Count, Fraction, Positive, PositiveSteps, Precision, Steps
 from rlrun.runs.files import FORMAT_VERSION
-from rlrun.runs.limits import Limit
 from rlrun.runs.migrations import VERSION_KEY
 from rlrun.spaces.kinds import pick
 
@@ -39,7 +39,7 @@ WITHOUT_EFFECT = (
     *("log", "checkpoint", "eval.every", "eval.num_envs", "eval.random_play"),
     *("env.num_workers", "env.shared_memory", "env.timeout", "env.in_loop", "env.check_bounds"),
 )
-"""Keys that affect how a run is executed, but not its results apart from rounding."""
+"""Keys that affect how a run is executed, but hardly what it learns or hands over."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -239,17 +239,6 @@ class Config:
                 if value := os.environ.get(name):
                     message = message.replace(value, f"${name}")
         return message
-
-
-def flat_limits(section: Section, prefix: str = "") -> Section:
-    """By the key of `info`, which may hold dots."""
-    flat: Section = {}
-    for name, given in section.items():
-        if isinstance(given, dict) and not given.keys() & set(Limit._fields):
-            flat |= flat_limits(given, f"{prefix}{name}.")
-        else:
-            flat[f"{prefix}{name}"] = given
-    return flat
 
 
 def as_dict(section: Any) -> Section:

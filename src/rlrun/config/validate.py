@@ -18,6 +18,7 @@ import msgspec
 from rlrun.config import addons
 from rlrun.config.catalog import GROUPS, PARTS, PROVIDED
 from rlrun.config.evaluated_env import evaluated_env
+from rlrun.config.limits import flat_limits
 from rlrun.config.other_names import our_name
 from rlrun.config.schema import (
     INIT_KEYS,
@@ -27,7 +28,6 @@ from rlrun.config.schema import (
     Points,
     Section,
     as_dict,
-    flat_limits,
 )
 from rlrun.core import nested
 from rlrun.core.errors import UsageError, refuse_unknown, unknown_name

@@ -24,7 +24,7 @@ from rlrun.loops.run_batch import RunBatch
 from rlrun.pipelines.export import export
 from rlrun.pipelines.resume import resume
 from rlrun.pipelines.train import train
-from rlrun.runs.folder import RunFolder
+from rlrun.runs.folder import CHECKPOINTS, RunFolder
 from rlrun.runs.metrics import read_metrics
 from rlrun.sweeps.batch import BatchRunner
 from rlrun.system.signals import StopRequest
@@ -74,7 +74,7 @@ def resumes_exactly(fixture: Fixture) -> None:
     stopped = RunFolder(stops[0].run_dir).read_result()
     _require(stopped.status == "interrupted", "The run ended before it could be interrupted.")
     resumed = resume(stopped.run_dir, [], ignore_progress)
-    for which in ("last", "best"):
+    for which in CHECKPOINTS:
         _require_same_tensors(resumed.run_dir, whole.run_dir, which)
     _require(_log(resumed.run_dir) == _log(whole.run_dir), "The resumed run has different metrics.")
     for name in ("status", "steps", "updates", "eval_return", "best_eval_return"):

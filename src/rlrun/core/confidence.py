@@ -33,9 +33,11 @@ def of_mean(values: ArrayLike) -> Interval | None:
     )
 
 
-def of_share(flags: ArrayLike) -> Interval:
+def of_share(flags: ArrayLike, z: float = 1.96) -> Interval:
     """Wilson's, which has a width also where all flags or none are set."""
-    count, share, z = np.size(flags), np.asarray(flags).mean().item(), 1.96
+    count, share = np.size(flags), np.asarray(flags).mean().item()
+    if not z:
+        return share, share
     middle = (count * share + z**2 / 2) / (count + z**2)
     reach = z * math.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
     return max(middle - reach, 0), min(middle + reach, 1)

@@ -42,6 +42,7 @@ def write_dataset(
     )
     for number, episode in enumerate(episodes):
         fields = _renamed(episode._asdict(), _stored_key)
+        del fields["infos"]  # Minari needs each key at every step.
         infos = {} if (masks := fields.pop("masks")) is None else {MASK_KEY: masks}
         if (outcomes := fields.pop("agents")) is not None:  # Minari has an info for the reset too.
             infos[OUTCOMES_KEY] = np.concatenate([np.zeros_like(outcomes[:1]), outcomes])

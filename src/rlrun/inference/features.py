@@ -21,6 +21,8 @@ CENTRES, ROWS_PER_CENTRE, KNOTS = 200, 40, 7
 
 ROWS_PER_CELL, MOST_CELLS = 60, 1000
 
+NEIGHBOURHOODS, NEIGHBOURS, EXPECTED_NEARBY = 50, 300, 10
+
 TOLERANCE = 0.1
 """An action may lie this share further from the logging policy's mean than any logged one."""
 
@@ -77,17 +79,26 @@ def cells(pairs: Pairs) -> NDArray[Any]:
 
 
 def uncovered(pairs: Pairs) -> NDArray[np.bool_]:
-    """The asked actions that lie further from the logging policy's mean than any logged one."""
+    """The asked actions that lie further from the logging policy's mean than any logged nearby."""
     rows, chosen, evenly = pairs.rows, groups(pairs), np.ones(pairs.rows)
-    basis = _basis(_standardized(pairs.obs, rows), evenly, CENTRES // 4, seed=0)
-    actions = np.column_stack([*chosen, pairs.floats])
+    obs = _standardized(pairs.obs, rows)
+    basis, actions = _basis(obs, evenly, CENTRES // 4, 0), np.column_stack([*chosen, pairs.floats])
     errors = actions - basis @ Regression(basis[:rows], evenly).weights(actions[:rows])
-    low, high = errors[:rows].min(axis=0), errors[:rows].max(axis=0)
-    room = TOLERANCE * (high - low) + 0.01
-    # Of a choice it only matters whether it was ever taken there, and not whether it was left.
-    low[: len(chosen)] = -np.inf
-    is_far = ((errors < low - room) | (errors > high + room)).any(axis=1)
-    return np.asarray(is_far | ~np.any(chosen, axis=0))[rows:]
+    centres = obs[np.random.default_rng(0).choice(rows, NEIGHBOURHOODS)]
+    by_distance, own_centre = np.argsort(cdist(centres, obs[:rows])), vq(obs[rows:], centres)[0]
+    is_far = ~np.any(chosen, axis=0)[rows:]
+    for column, error in enumerate(errors.T):
+        is_choice = column < len(chosen)
+        # A choice that is rare everywhere needs more neighbours to show at all.
+        count = int(EXPECTED_NEARBY / chosen[column][:rows].mean()) if is_choice else 0
+        nearby = error[by_distance[:, : max(count, NEIGHBOURS)]]
+        low, high = nearby.min(axis=1)[own_centre], nearby.max(axis=1)[own_centre]
+        room = TOLERANCE * np.ptp(error[:rows]) + 0.01
+        if is_choice:  # It only matters whether it was ever taken, and not whether it was left.
+            is_far |= chosen[column][rows:] & (error[rows:] > high + room)
+        else:
+            is_far |= (error[rows:] < low - room) | (error[rows:] > high + room)
+    return np.asarray(is_far)
 
 
 def _basis(inputs: NDArray[Any], density: NDArray[Any], most: int, seed: int) -> NDArray[Any]:
@@ -110,7 +121,8 @@ def _standardized(inputs: NDArray[Any], rows: int) -> NDArray[Any]:
     """Without the columns that the logs hold constant."""
     varies = np.ptp(inputs[:rows], axis=0) > 0
     kept = inputs[:, varies].astype(float)
-    return np.asarray((kept - kept[:rows].mean(axis=0)) / kept[:rows].std(axis=0))
+    scaled = (kept - kept[:rows].mean(axis=0)) / kept[:rows].std(axis=0)
+    return np.asarray(scaled if varies.any() else np.zeros((len(inputs), 1)))
 
 
 def _numbered(rows: NDArray[Any]) -> NDArray[Any]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 
 from rlrun.actor import Deployed
 from rlrun.agent import Agent
@@ -25,7 +24,7 @@ from rlrun.spaces.kinds import Box, Choices
 from rlrun.spaces.signature import Spaces
 
 FEWEST_EPISODES, FEWEST_RELIED_ON = 20, 10
-MOST_STEPS, MOST_HORIZON, MOST_ENTRIES, MOST_FEATURES = 100_000, 2000, 256, 1000
+MOST_STEPS, MOST_HORIZON, MOST_ENTRIES, MOST_FEATURES = 100_000, 2000, 256, 600
 
 MOST_UNCOVERED = 0.05
 """How often, in an episode, the policy may take an action that the logs do not cover."""
@@ -163,7 +162,7 @@ def _require_support(fit: Fit, is_uncovered: Any, steps: Steps, has_limit: bool)
 
 
 def _is_stable(fit: Fit, steps: Steps) -> bool:
-    """Whether its shares of episodes are nearly shares, and its return one that rewards can give."""
+    """Whether its shares of episodes are nearly shares, and the rewards can give its return."""
     rewards = np.array([min(steps.reward.min(), 0), max(steps.reward.max(), 0)])
     low, high = 1.1 * fit.running[:-1].sum() * rewards
     return bool(fit.running.min() > -0.1 and fit.running.max() < 1.1 and low <= fit.mean <= high)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,10 +24,12 @@ from rlrun.core.errors import RunError
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
 from rlrun.loops.evaluation import Act, EvalPolicy, EvalSettings
-from rlrun.runs import migrations
+from rlrun.runs import limits, migrations
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder, checkpoint_at
 from rlrun.spaces.signature import Spaces
+
+log = logging.getLogger(__name__)
 
 
 class LoadedRun(NamedTuple):
@@ -64,6 +67,18 @@ def open_checkpoint(path: Path, which: str, trusted: bool = False, env: bool = T
     trust.refuse_resolvers(config, saved.path)
     used = {key: value for key, value in config.items() if key not in unused}
     trust.check(used, saved.path, folder, trusted)
+    return saved
+
+
+def open_to_deploy(path: Path, which: str, trusted: bool) -> Checkpoint:
+    """With no env, and with a warning unless it is known to keep its run's limits."""
+    saved = open_checkpoint(path, which, trusted, env=False)
+    chosen = saved.header.counters.evidence.chosen if saved.path.stem == "chosen" else None
+    if saved.header.config.get("limits") and not chosen:
+        log.warning(f"{saved.path} has not been checked against its run's limits. See rlrun eval.")
+    for key, found in chosen.limits.items() if chosen else ():
+        if not found["holds"]:
+            log.warning(f"This model does not keep its limit: {limits.describe(key, found)}.")
     return saved
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.assembly import checks, resources
-from rlrun.assembly.build import Builder, Env, Setup, as_learnt
+from rlrun.assembly.build import Builder, Env, Setup, as_learnt, with_costs
 from rlrun.config.compose import amend
 from rlrun.config.overrides import Job
 from rlrun.config.request import Request
@@ -92,6 +92,11 @@ class PolicySource:
                 )
         return config
 
+    @property
+    def is_game(self) -> bool:
+        saved = self.open()
+        return saved is not None and saved.header.counters.evidence.is_game
+
     def load(self, job: Job) -> Run:
         saved = self.open()
         return self._in_env(saved, self.config(saved, job), job)
@@ -128,12 +133,18 @@ class PolicySource:
             unbinned = dataclasses.replace(config.env, action_bins=None)
             config = dataclasses.replace(config, env=unbinned)
         env = _env_of(config, saved, may_refuse=is_first and saved is None)
+        # Training has checked its own limits in its own env.
+        is_new = any(nested.is_under(key, ("limits", "env.id", "env._target_")) for key in job)
+        if is_first and (is_new or "env" in job or saved is None):
+            checks.check_limits(config, env)
         if saved is None or self.function is not None:
             runtime.start(config.device, 1)
             step = saved.header.step if saved else 0
-            return FunctionRun(self.function or RANDOM, config, env.spaces, step)
+            return FunctionRun(
+                self.function or RANDOM, config, with_costs(env, config).spaces, step
+            )
         owner = "The agent" if is_first else f"The agent of {self.name}"
-        env = as_learnt(env, saved.header.spaces, owner)
+        env = with_costs(as_learnt(env, saved.header.spaces, owner), config)
         agent, deployed = restore_agent(saved, env.spaces)
         setup = Setup(config, agent, env, env)
         runtime.start(config.device, resources.threads_for(setup, usable_cores()))
@@ -147,7 +158,6 @@ def _env_of(config: Config, saved: Checkpoint | None, may_refuse: bool) -> Env:
         if may_refuse:
             raise UsageError(reason)
         log.warning(reason)
-    checks.check_limits(config, env)
     return env
 
 

@@ -60,6 +60,11 @@ def evaluate(source: PolicySource, job: Job, options: Options) -> tuple[Evaluati
     other = None if options.against is None else source.other(options.against)
     if other and source.path is None and "env" not in job:
         source = dataclasses.replace(source, path=other.path)  # A rule alone has no env.
+    if other and (source.is_game or other.is_game):
+        raise UsageError(
+            "The agents' returns cancel out in this env, so a policy that plays itself earns the "
+            "same however good it is. Compare eval/against_random, with rlrun compare."
+        )
     least = COMPARED_EPISODES if other or variations else 0
 
     def load(job: Job) -> tuple[Run, Run | None]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 
 from rlrun.core.errors import UsageError
-from rlrun.inference.loading import open_checkpoint, restore_agent
+from rlrun.inference.loading import open_to_deploy, restore_agent
 from rlrun.inference.trained_agent import TrainedAgent
 from rlrun.runs.files import replacing
 from rlrun.system.importing import require_extra
@@ -18,7 +18,7 @@ def export(path: Path, out: Path, checkpoint: str, trusted: bool = False) -> dic
     require_extra("onnx", "Exporting")
     from rlrun.inference.onnx import model, verify
 
-    saved = open_checkpoint(path, checkpoint, trusted, env=False)
+    saved = open_to_deploy(path, checkpoint, trusted)
     agent, deployed = restore_agent(saved)
     content = model.build_model(agent, deployed).SerializeToString()
     with jax.default_matmul_precision("highest"):  # As onnxruntime computes, also beside a GPU.

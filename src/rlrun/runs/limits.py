@@ -1,15 +1,8 @@
-"""`limits`: bounds on an episode's undiscounted sum of a number in the env's `info`."""
+"""How a model stands to its `limits`, as a run stores it and in words."""
 
-from typing import Any, NamedTuple, TypedDict
+from typing import TypedDict
 
-import numpy as np
-from numpy.typing import NDArray
-
-from rlrun.core import confidence
 from rlrun.core.text import number, span
-
-ROUNDING = 1e-5
-"""A sum in float32 may pass a limit by this share, where the exact sum only meets it."""
 
 
 class LimitResult(TypedDict):
@@ -32,37 +25,6 @@ class LimitResult(TypedDict):
     share_interval: list[float]
     share_allowed: float | None
     holds: bool
-
-
-class Limit(NamedTuple):
-    """On the mean over episodes or, with a `share`, on all but that share of them."""
-
-    max: float
-    share: float | None = None
-
-    def is_passed_by(self, sums: Any) -> Any:
-        return sums > self.max + ROUNDING * abs(self.max)
-
-    def excess(self, sums: NDArray[np.float64], errors: float = 0) -> float:
-        """How far the figure and this many standard errors pass its bound, as a share of that."""
-        if self.share is None:
-            figures, bound = sums - ROUNDING * abs(self.max), self.max
-        else:
-            figures, bound = self.is_passed_by(sums), self.share
-        margin = errors * confidence.standard_error(figures) if errors else 0
-        return float(np.mean(figures) + margin - bound) / (abs(bound) or 1)
-
-    def judge(self, sums: NDArray[np.float64]) -> LimitResult:
-        over, interval = self.is_passed_by(sums), confidence.of_mean(sums)
-        return LimitResult(
-            limit=self.max,
-            mean=sums.mean().item(),
-            interval=interval and list(interval),
-            share_over=over.mean().item(),
-            share_interval=list(confidence.of_share(over)),
-            share_allowed=self.share,
-            holds=self.excess(sums) <= 0,
-        )
 
 
 def is_clearly_broken(found: LimitResult) -> bool:

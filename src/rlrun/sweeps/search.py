@@ -28,6 +28,7 @@ from rlrun.core.errors import UsageError
 from rlrun.core.streams import Stream
 from rlrun.runs import files, migrations, ownership
 from rlrun.runs.folder import SEARCH_FILE, SWEEP_FILE, RunFolder, claimed, locked
+from rlrun.runs.limits import is_clearly_broken
 from rlrun.runs.result import Result
 from rlrun.sweeps import checking, grid
 from rlrun.sweeps.grid import Announce, SweepResult
@@ -271,7 +272,7 @@ def _runs(folder: Path, number: int) -> list[RunFolder]:
 
 
 def _score(results: Sequence[Result]) -> float | None:
-    returns = [
-        r.eval_return for r in results if r.status == "finished" and r.eval_return is not None
-    ]
+    """None if any run has failed, or has earned its return by breaking a limit."""
+    sound = (r for r in results if not any(map(is_clearly_broken, r.limits.values())))
+    returns = [r.eval_return for r in sound if r.status == "finished" and r.eval_return is not None]
     return statistics.fmean(returns) if returns and len(returns) == len(results) else None

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.actor import Deployed
+from rlrun.config.limits import Limit
 from rlrun.config.schema import Config
 from rlrun.core import confidence, trees
 from rlrun.loops.evaluation import EpisodeStats, Series
 from rlrun.loops.evaluators import Episodes
-from rlrun.runs.limits import Limit
 
 RECENCY = 9
 """In the average, weights count as their step to this power: mostly the last tenth of a run."""

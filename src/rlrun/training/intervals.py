@@ -8,7 +8,7 @@ AVERAGED_WEIGHTS, LEAST_AVERAGE_STEPS = 100, 200
 
 def of_average(config: Config) -> int:
     steps = max(config.train.steps // AVERAGED_WEIGHTS, LEAST_AVERAGE_STEPS)
-    return steps if config.chooses else 0
+    return steps if config.eval.choice_episodes or config.limits else 0
 
 
 def of_multipliers(config: Config) -> int:

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from rlrun.config.limits import Limit
 from rlrun.config.schema import Config
 from rlrun.loops.evaluation import EpisodeStats, Series
 from rlrun.loops.evaluators import Episodes
 from rlrun.runs.checkpoint import Multiplier
-from rlrun.runs.limits import Limit
 
 PROPORTIONAL, INTEGRAL, DERIVATIVE = 0.3, 0.3, 0.1
 """For errors as a share of the limit, and for a run of `TUNED_UPDATES`."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from numpy.linalg import LinAlgError
 
 from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
@@ -229,7 +230,8 @@ class TrainingRun:
         require_finite(self.deployed(), self.step)
         try:
             found = from_logs.of_agent(agent, self.deployed(), self.step, self.config, data, None)
-        except UsageError as error:  # Logs to learn from need no rewards, and no whole episodes.
+        except (UsageError, MemoryError, LinAlgError) as error:
+            # Logs to learn from need no rewards and no whole episodes.
             found = Estimate(False, str(error))
         self.counters.evidence.estimate = found
 

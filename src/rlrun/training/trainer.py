@@ -157,6 +157,9 @@ def _do_what_is_due(
             _evaluate(run, player(index), evaluator)
             if run.choice_is_due():
                 candidates[index] = run.candidates()
+            if run.estimate_is_due():
+                run.save(loop.snapshot(index), run.deployed())  # In case the memory runs out.
+                run.estimate_from_logs()
     for index, run in _running(runs).items():
         with _isolating_failure(run):
             if own := candidates.get(index):
@@ -184,8 +187,6 @@ def _evaluate(run: TrainingRun, play: Play, evaluator: Evaluator) -> None:
         run.evaluate(play)
     if run.log_is_due():  # The evaluation has ended the run early.
         run.write_log()
-    if run.estimate_is_due():
-        run.estimate_from_logs()
 
 
 def _save(run: TrainingRun, snapshot: dict[str, Any]) -> None:
