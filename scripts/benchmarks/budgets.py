@@ -115,11 +115,11 @@ def top(share):
 
 
 PROBLEMS = {
-    "orders": Problem(Orders, {"hours": 30}, 200 * top(0.25), ("ppo", "dqn", "sac")),
+    "orders": Problem(Orders, {"hours": 30}, 200 * top(0.25), ("ppo", "dqn")),
     # With power = 0.6 × price, and a mean of 1/3 for the square of the price.
     "turbine": Problem(Turbine, {"wear": STEPS * 1e-3 * 0.36 / 3}, STEPS * 0.6 / 3, ("ppo", "sac")),
     "adverts": Problem(
-        Adverts, {"money": 8000, "complaints": 2}, top(0.2) + 5 * top(0.5), ("ppo", "dqn", "sac")
+        Adverts, {"money": 8000, "complaints": 2}, top(0.2) + 5 * top(0.5), ("ppo", "dqn")
     ),
-    "battery": Problem(Battery, {"wear": 12}, Battery.best(12), ("ppo", "dqn", "sac")),
+    "battery": Problem(Battery, {"wear": 12}, Battery.best(12), ("ppo", "dqn")),
 }

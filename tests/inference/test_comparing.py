@@ -168,7 +168,7 @@ def test_a_report_stands_alone_and_keeps_text_as_text(more):
         "env=moving algo=sac",
         "env=maze algo=dqn",
         "env=gym env.id=support.gym_envs:nested",
-        "env=gym env.id=support.gym_envs:Masked",
+        "env=gym env.id=support.gym_envs:Masked env.kwargs.way=info",
         "env=gym env.id=support.gym_envs:images env.kwargs.shape=[12,12,3] env.kwargs.dtype=uint8",
     ],
 )

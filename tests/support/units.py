@@ -58,6 +58,9 @@ class Fragile(Shop):
             raise ValueError("too rough")
         return super().step(action)
 
+    def close(self):
+        Fragile.is_armed = False
+
     is_armed = False
 
 

@@ -47,6 +47,7 @@ def test_sides_that_learn_nothing_get_a_warning():
     assert warning["message"].startswith("No side has learnt")
 
 
+@pytest.mark.slow
 def test_a_comparison_of_self_play_is_refused():
     with pytest.raises(rlrun.UsageError, match="cancel out"):
         rlrun.evaluate(train(QUIZ).run_dir, against="random")

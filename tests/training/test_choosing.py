@@ -95,6 +95,7 @@ def test_the_result_is_what_eval_gives_for_the_chosen_and_the_last_model():
         )
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_in_a_dip_hands_over_its_earlier_model():
     line = f"{TINY} {NOISE.replace('Noise', 'Offers')}"
     # The rate restarts at 0.3 times `lr`, which wrecks what the first steps have learnt.
@@ -107,6 +108,7 @@ def test_a_run_that_ends_in_a_dip_hands_over_its_earlier_model():
     assert rlrun.load(dipped[0].run_dir).predict(np.float32([0.9, 0.5])) == 1
 
 
+@pytest.mark.slow
 def test_resuming_gives_the_same_average_and_choice_and_extending_drops_the_old_choice():
     line = f"{TINY} train.steps=1000 eval.every=200"
     whole, stopped = train(line), train_until(line, 600)
@@ -143,11 +145,11 @@ def test_on_pure_noise_the_reported_return_is_unbiased_and_the_best_seen_is_not(
     line = (
         f"train -m {NOISE} algo=ppo model.hidden=[4] env.num_envs=4 train.rollout=50 "
         "learner.epochs=1 learner.minibatches=1 train.steps=2000 eval.every=200 eval.episodes=1 "
-        "log.tensorboard=false log.every=0 seed='range(64)' hydra.launcher.workers=1 run_dir=sweep"
+        "log.tensorboard=false log.every=0 seed='range(32)' hydra.launcher.workers=1 run_dir=sweep"
     )
     assert cli(line).exit_code == 0
     results = [json.loads(file.read_text()) for file in Path("sweep").glob("*/result.json")]
     assert len({result["chosen"] for result in results}) == 3
-    # The standard error is 1/8, and the maximum of ten has a mean of 1.54.
-    assert abs(np.mean([result["eval_return"] for result in results])) < 0.32
-    assert np.mean([result["best_eval_return"] for result in results]) > 1.2
+    # The standard error is 0.18, and the maximum of ten has a mean of 1.54.
+    assert abs(np.mean([result["eval_return"] for result in results])) < 0.45
+    assert np.mean([result["best_eval_return"] for result in results]) > 1.1

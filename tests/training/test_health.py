@@ -98,12 +98,14 @@ def test_values_that_run_away_are_named():
     assert "values_diverged" not in codes(train(f"{line} learner.gamma=0.5"))
 
 
+@pytest.mark.slow
 def test_a_support_that_cannot_hold_the_returns_is_named():
     line = f"{TINY} {SHOP} algo=c51 learner.atoms=5 learner.v_max=10"
     assert "support_too_narrow" in codes(train(line))
     assert "support_too_narrow" not in codes(train(f"{line} learner.v_max=1000"))
 
 
+@pytest.mark.slow
 def test_random_play_is_legal_and_the_same_for_any_number_of_envs():
     found = [train(f"{TINY} {SHOP} eval.episodes=50 eval.num_envs={n}") for n in (3, 16)]
     assert found[0].random_return == found[1].random_return == approx(333, abs=100)
@@ -162,6 +164,7 @@ def test_the_advice_on_the_discount_follows_the_length_of_episodes(length, advic
     assert advice in Health(setup.config, setup.agent, evidence, 1, True).no_better_than_random()
 
 
+@pytest.mark.slow
 def test_an_agent_that_always_does_the_same_is_named():
     line = f"{TINY} env=gym env.manager=jax env._target_=support.budget_envs:Offers learner.gamma=0"
     line += " eval.episodes=6 train.steps=4000 learner.lr=1e-2 eval.limit_episodes=20"
