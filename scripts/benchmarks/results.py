@@ -14,6 +14,7 @@ from rlrun.analysis.groups import Group
 from rlrun.analysis.plot import plot
 from rlrun.config import catalog
 from rlrun.pipelines.compare import compare
+from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_metrics
 
 RUNS, PAGE, CURVES = Path("runs/results"), Path("docs/results.md"), Path("docs/curves")
@@ -177,8 +178,10 @@ def halfway(entry: Entry) -> str:
 
 def successes(entry: Entry) -> str:
     """The median success rate and each seed's, if the env reports it."""
-    files = sorted(entry.folder.glob("*/metrics.jsonl"))
-    rates = [read_metrics(file)[-1].get("eval/success_rate") for file in files]
+    results = (
+        RunFolder(file.parent).read_result() for file in sorted(entry.folder.glob("*/result.json"))
+    )
+    rates = [result.eval_metrics.get("eval/success_rate") for result in results]
     if None in rates:
         return ""
     each = each_seed(f"{100 * rate:.0f}" for rate in rates)

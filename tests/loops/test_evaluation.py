@@ -55,7 +55,7 @@ def test_an_endless_episode_is_cut_and_reported(manager, caplog):
 
 @pytest.mark.slow
 def test_eval_repeats_the_runs_own_evaluations_and_both_models_are_kept():
-    line = f"{TINY} eval.every=40 eval.max_steps=500 learner.lr=0.1"
+    line = f"{TINY} eval.every=40 eval.max_steps=500 learner.lr=0.1 eval.choice_episodes=0"
     runs = (train(f"{line} seed={seed}") for seed in range(20))
     run = next(run for run in runs if run.best_eval_return != run.eval_return)
     scores = [row["eval/return"] for row in metrics(run.run_dir) if "eval/return" in row]

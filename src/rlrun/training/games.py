@@ -69,8 +69,12 @@ def metrics(found: AgainstRandom) -> dict[str, float]:
 
 def sides(evidence: Evidence) -> dict[str, Side]:
     """For a run's result."""
+    chosen = evidence.chosen.metrics if evidence.chosen else {}
     return {
-        name: Side(against_random=side.evaluations[-1].mean, random_return=side.random.mean)
+        name: Side(
+            against_random=chosen.get(f"eval/against_random/{name}", side.evaluations[-1].mean),
+            random_return=side.random.mean,
+        )
         for name, side in evidence.sides.items()
         if side.evaluations and side.random
     }

@@ -262,7 +262,7 @@ class Health:
 
     def _longer_horizon(self) -> str:
         """If the discount hides most of an episode."""
-        length = self.evidence.latest.get("length", self.step)
+        length = self.evidence.latest.get("length", 0 if self.config.train.offline else self.step)
         if "gamma" not in self.config.learner or (1 - self._gamma) * length < 2:
             return ""
         if (gamma := round(1 - max(1 / length, 0.001), 3)) <= self._gamma + 1e-6:

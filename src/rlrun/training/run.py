@@ -1,35 +1,28 @@
 """One run as the trainer sees it: how far it is, what is due, and its status."""
 
-import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
-from numpy.linalg import LinAlgError
 
 from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
 from rlrun.assembly.checks import state_shapes
 from rlrun.assembly.hooks import callback_makers
 from rlrun.config.validate import eval_env
-from rlrun.core.errors import RunError, UsageError, user_code
+from rlrun.core.errors import RunError, user_code
 from rlrun.core.escaping import escape
-from rlrun.inference.evaluation import cut_notice
-from rlrun.loops.evaluation import Dims, EpisodeStats, Series
-from rlrun.loops.evaluators import Episodes, Play
 from rlrun.loops.reports import Reports, raise_fault
 from rlrun.runs.checkpoint import Checkpoint, Counters, Header
 from rlrun.runs.folder import RunFolder
-from rlrun.runs.result import Estimate, Status
-from rlrun.training import choosing, evidence, games, intervals, lagrangian, metrics
+from rlrun.runs.result import Status
+from rlrun.training import evidence, games, intervals, metrics
 from rlrun.training.callbacks import Callbacks, Run
-from rlrun.training.checkpoints import Checkpointer, Rank, best_rank, require_finite
+from rlrun.training.checkpoints import Checkpointer, require_finite
 from rlrun.training.health import Health
 from rlrun.training.progress import OnProgress, Progress
 from rlrun.training.run_log import RunLog
-
-log = logging.getLogger(__name__)
 
 
 class TrainingRun:
@@ -78,7 +71,7 @@ class TrainingRun:
             named = [make() for make in callback_makers(self.config)]
         self.callbacks.callbacks = [*named, *self.callbacks.callbacks]
         dataset = self.config.expert.data_path if self.config.train.offline else None
-        self.dataset_sha256 = self.checkpoints.begin(self._header(), self.setup.agent, dataset)
+        self.dataset_sha256 = self.checkpoints.begin(self.header(), self.setup.agent, dataset)
         self.set_status("running")
 
     # What is due.
@@ -151,105 +144,20 @@ class TrainingRun:
         self.counters.sums, self.counters.logged_step = {}, self.step
         self.callbacks.notify("on_log")
 
-    def evaluate(self, play: Play) -> None:
-        config, counters = self.config, self.counters
-        require_finite(self.deployed(), self.step)
-        series = Series.TRAINING if config.chooses else Series.REPORT
-        episodes = Episodes(series, range(config.eval.episodes))
-        stats, sides = self._play(play, episodes, f"in the evaluation at step {self.step}")
-        found = metrics.eval_metrics(stats, counters, config) | games.metrics(sides)
-        if found["eval/cut"] and not self.log.latest.get("eval/cut"):
-            log.warning(cut_notice(int(found["eval/cut"]), self.config.eval.max_steps))
-        # A key that these episodes lack must not keep an earlier evaluation's value.
-        self.log.latest = {
-            k: v for k, v in self.log.latest.items() if not k.startswith("eval/info")
-        }
-        self.log.write(self.step, found)
-        evidence.add_evaluation(counters.evidence, self.step, stats.returns)
-        for name, returns in sides.items():
-            evidence.add_evaluation(counters.evidence.sides[name], self.step, returns)
-        counters.eval_step, counters.eval_return = self.step, found["eval/return"]
-        counters.eval_excess = choosing.excess(stats, config.limits_by_key)
-        if not config.limits:
-            self._keep_if_best(stats, found.get("eval/against_random", found["eval/return"]))
-        self.callbacks.notify("on_evaluation")
-
-    def update_multipliers(self, play: Play) -> None:
-        config, spaces, multipliers = (
-            self.config,
-            self.setup.agent.spaces,
-            self.counters.multipliers,
-        )
-        require_finite(self.deployed(), self.step)
-        stats = play(lagrangian.episodes_at(self.step, config, spaces.action_dims))
-        row: dict[str, float] = {}
-        raise_fault(stats.faults, spaces, f"as the limits were checked at step {self.step}")
-        for key, limit in config.limits_by_key.items():
-            if before := multipliers.get(key):
-                new = lagrangian.next_multiplier(before, key, limit, stats, config, self.step)
-            else:
-                new = lagrangian.first_multiplier(key, limit, stats, config.lagrangian.gain)
-            multipliers[key] = new
-            row |= {f"cost/{key}": stats.sums(key).mean().item(), f"multiplier/{key}": new.value}
-        self.counters.multipliers_step = self.step
-        if self.step:
-            self.log.write(self.step, row)
-            self._keep_if_best(stats, stats.returns.mean().item())
-
-    def update_average(self) -> None:
-        self.counters.averaged, self.counters.averaged_step = self.counters.averaged + 1, self.step
-        self.average = choosing.averaged(self.average, self.deployed(), self.counters.averaged)
-
-    def candidates(self) -> dict[str, Deployed]:
-        """The distinct models that it may hand over."""
-        last = self.deployed()
-        found = {"last": last, "average": self.average if self.counters.averaged > 1 else None}
-        found["best"] = self.checkpoints.best_before(self.step, last)
-        return {name: model for name, model in found.items() if model is not None}
-
-    def hand_over(self, candidates: Mapping[str, Deployed], plays: Mapping[str, Play]) -> None:
-        """Choose on episodes set aside for that, and then score the choice on yet others."""
-        config, when = self.config, f"in the evaluation at step {self.step}"
-
-        def play(name: str, episodes: Episodes) -> choosing.Played:
-            stats, sides = self._play(plays[name], episodes, when)
-            return choosing.Played(stats, games.scores(stats, sides))
-
-        name = choosing.choose(list(candidates), play, config)
-        fresh = Episodes(Series.REPORT, range(config.report_episodes))
-        stats, sides = self._play(plays[name], fresh, when)
-        last = self._play(plays["last"], fresh, when)[0]
-        found = metrics.eval_metrics(stats, self.counters, config) | games.metrics(sides)
-        evidence.add_choice(self.counters.evidence, self.setup, name, stats, last, found)
-        self.chosen_model = candidates[name]
-
-    def estimate_from_logs(self) -> None:
-        from rlrun.inference import from_logs  # SciPy is slow to import.
-
-        agent, data = self.setup.agent, self.config.expert.data_path or ""
-        require_finite(self.deployed(), self.step)
-        try:
-            found = from_logs.of_agent(agent, self.deployed(), self.step, self.config, data, None)
-        except (UsageError, MemoryError, LinAlgError) as error:
-            # Logs to learn from need no rewards and no whole episodes.
-            found = Estimate(False, str(error))
-        self.counters.evidence.estimate = found
-
     def save(self, snapshot: dict[str, Any], deployed: Deployed) -> None:
         require_finite(deployed, self.step)
         self.log.json.sync()
         if self.counters.evidence.chosen and self.chosen_model:
-            self.checkpoints.save_model("chosen", self._header(), self.chosen_model)
-        self.checkpoints.save_last(self._header(), deployed, {**snapshot, "average": self.average})
+            self.checkpoints.save_model("chosen", self.header(), self.chosen_model)
+        self.checkpoints.save_last(self.header(), deployed, {**snapshot, "average": self.average})
 
     def checkpoint(self, snapshot: dict[str, Any], deployed: Deployed) -> None:
         """Save, and tell the callbacks."""
         self.save(snapshot, deployed)
         lines = self.log.json.lines
         self.callbacks.notify("on_checkpoint")
-        if (
-            self.log.json.lines > lines
-        ):  # Resuming drops the lines that a checkpoint does not count.
+        # Resuming drops the lines that a checkpoint does not count.
+        if self.log.json.lines > lines:
             self.save(snapshot, deployed)
 
     # The status.
@@ -303,32 +211,10 @@ class TrainingRun:
     def _score_now(self) -> float | None:
         return self.counters.eval_return if self.counters.eval_step == self.step else None
 
-    def _keep_if_best(self, stats: EpisodeStats, score: float) -> None:
-        """With limits it gets new episodes each time, as an evaluation's few may all be cheap."""
-        counters, excess = (
-            self.counters,
-            choosing.excess(stats, self.config.limits_by_key, errors=1),
-        )
-        # Of equal scores the later wins, since it has trained for longer.
-        if (best := best_rank(counters)) is None or Rank(-excess, score) >= best:
-            counters.best_excess, counters.best_eval_return = excess, score
-            self.checkpoints.save_if_best(self._header(), self.deployed(), Rank(-excess, score))
-
-    def _play(
-        self, play: Play, episodes: Episodes, when: str
-    ) -> tuple[EpisodeStats, games.AgainstRandom]:
-        stats, spaces = play(episodes), self.setup.agent.spaces
-        raise_fault(stats.faults, spaces, when)
-
-        def among_random(dims: Dims) -> EpisodeStats:
-            return play(episodes._replace(random_dims=dims))
-
-        return stats, games.against_random(self.counters.evidence, stats, spaces, among_random)
-
     def _is_due(self, interval: int) -> bool:
         return self.is_complete or intervals.is_met(interval, self.step, self.config)
 
-    def _header(self) -> Header:
+    def header(self) -> Header:
         counters = msgspec.structs.replace(self.counters, log_lines=self.log.json.lines)
         config = escape(self.config.to_dict())
         return Header(self.step, config, self.setup.agent.spaces, counters, self.dataset_sha256)

@@ -25,7 +25,7 @@ from rlrun.loops.run_batch import RunBatch
 from rlrun.runs.result import Result
 from rlrun.system import runtime
 from rlrun.system.signals import StopRequest
-from rlrun.training import evidence, intervals
+from rlrun.training import evaluating, intervals
 from rlrun.training.run import TrainingRun
 
 log = logging.getLogger(__name__)
@@ -154,39 +154,24 @@ def _do_what_is_due(
         loop.close_envs()  # Only one of this env may be able to exist.
     for index, run in runs.items():
         with _isolating_failure(run), saving_on_failure(index):
-            _evaluate(run, player(index), evaluator)
+            evaluating.measure_what_is_due(run, player(index), evaluator.close)
+            if run.log_is_due():  # The evaluation has ended the run early.
+                run.write_log()
             if run.choice_is_due():
-                candidates[index] = run.candidates()
+                candidates[index] = evaluating.candidates(run)
             if run.estimate_is_due():
                 run.save(loop.snapshot(index), run.deployed())  # In case the memory runs out.
-                run.estimate_from_logs()
+                evaluating.estimate_from_logs(run)
     for index, run in _running(runs).items():
         with _isolating_failure(run):
             if own := candidates.get(index):
                 with saving_on_failure(index):
-                    run.hand_over(own, {name: player(index, name) for name in own})
+                    evaluating.hand_over(run, own, {name: player(index, name) for name in own})
             run.check_health()
             if run.save_is_due():
                 _save(run, loop.snapshot(index))
             else:
                 run.report_progress()
-
-
-def _evaluate(run: TrainingRun, play: Play, evaluator: Evaluator) -> None:
-    if run.average_is_due():
-        run.update_average()
-    if run.multipliers_are_due():
-        run.update_multipliers(play)
-    if run.random_play_is_due():
-        try:
-            evidence.add_random_play(run.counters.evidence, play, run.setup)
-        except (RunError, UsageError) as error:
-            log.warning(f"The return of random play is not known. {error}")
-            evaluator.close()
-    if run.eval_is_due():
-        run.evaluate(play)
-    if run.log_is_due():  # The evaluation has ended the run early.
-        run.write_log()
 
 
 def _save(run: TrainingRun, snapshot: dict[str, Any]) -> None:
