@@ -1,11 +1,13 @@
 import os
 import sys
+import time
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 TESTS = Path(__file__).parent
+STARTED = time.monotonic()
 
 # Set before JAX starts, and inherited by every command that a test runs.
 os.environ["PJRT_NPROC"] = "1"
@@ -38,6 +40,15 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="Also run the tests that are marked slow.")
+    parser.addoption(
+        "--slow-until", type=float, metavar="MINUTES", help="Skip the slow tests that come later."
+    )
+
+
+def pytest_runtest_setup(item):
+    minutes = item.config.getoption("--slow-until")
+    if minutes and item.get_closest_marker("slow") and time.monotonic() > STARTED + 60 * minutes:
+        pytest.skip(f"NOT RUN: this machine is too slow to reach it within {minutes:g} minutes.")
 
 
 def pytest_collection_modifyitems(config, items):
