@@ -55,7 +55,8 @@ def test_a_stopped_run_evaluates_saves_and_is_finished_until_it_is_extended(even
     stopper = type("Stopper", (), {f"on_{event}": lambda self, run: run.stop()})()
     result = train(JAX, callbacks=[stopper])
     assert (result.status, result.steps, result.saved_steps) == ("finished", step, step)
-    assert result.stopped and result.eval_return == metrics(result.run_dir)[-1]["eval/return"]
+    assert result.stopped and "eval/return" in metrics(result.run_dir)[-1]
+    assert result.eval_return == rlrun.evaluate(result.run_dir).mean
     assert rlrun.resume(result.run_dir).steps == step and "already finished" in caplog.text
     longer = rlrun.resume(result.run_dir, ["train.steps=500"])
     assert (longer.steps, longer.stopped) == (500, False)

@@ -26,9 +26,9 @@ def under(row, prefix):
 @pytest.mark.slow
 @pytest.mark.parametrize("env", MANAGERS.values(), ids=MANAGERS)
 def test_the_figures_of_a_probe_come_out_exactly(env):
-    run = train(f"{env} {SHORT}").run_dir
-    rows = metrics(run)
-    for row in rows:
+    result = train(f"{env} {SHORT}")
+    run, final, rows = result.run_dir, result.eval_metrics, metrics(result.run_dir)
+    for row in [*rows, final]:
         kind = "eval" if "eval/return" in row else "train"
         share, found = row[f"{kind}/return"], under(row, f"{kind}/info/")
         last, sums = expected(share)
@@ -38,9 +38,9 @@ def test_the_figures_of_a_probe_come_out_exactly(env):
         assert under(row, f"{kind}/info_sum/") == pytest.approx(sums, abs=1e-12)
     assert len(rows) == 7 and len({row.get("train/return") for row in rows}) > 2
     shown = json.loads(cli(f"eval {run} --json").stdout)
-    assert shown["info"] == under(rows[-1], "eval/info/")
-    assert shown["info_sum"] == under(rows[-1], "eval/info_sum/")
-    assert shown["success_rate"] == rows[-1]["eval/success_rate"]
+    assert shown["info"] == under(final, "eval/info/")
+    assert shown["info_sum"] == under(final, "eval/info_sum/")
+    assert shown["success_rate"] == final["eval/success_rate"]
 
 
 def test_envpool_reads_an_array_of_one_entry_as_a_number():

@@ -67,7 +67,7 @@ def test_a_run_killed_at_random_moments_ends_as_one_left_alone(monkeypatch, mana
     assert result_of("run")["status"] == "running"
     finish(start("resume run"))
     assert_same_run("run", "whole")
-    assert len(list(Path("run/checkpoints").iterdir())) == 2
+    assert len(list(Path("run/checkpoints").iterdir())) == 3
 
 
 @pytest.mark.slow
