@@ -69,6 +69,9 @@ def pytest_configure():
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     """Every test runs in an empty folder of its own."""
+    from rlrun.core.errors import warn_once
+
+    warn_once.cache_clear()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield

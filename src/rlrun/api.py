@@ -15,7 +15,7 @@ from rlrun.config import yaml_files
 from rlrun.config.interpolation import resolve
 from rlrun.config.request import Request
 from rlrun.core import nested
-from rlrun.core.errors import UsageError
+from rlrun.core.errors import UsageError, warn_once
 from rlrun.inference.function_policy import Function
 from rlrun.inference.loading import open_to_deploy
 from rlrun.inference.policies import PolicySource
@@ -253,6 +253,7 @@ def load(
 @contextmanager
 def _in_callers_process(tune: bool) -> Iterator[ExitStack]:
     program.unload_if_crowded()
+    warn_once.cache_clear()
     tuning = process.tuning_allowed() if tune else runtime.caching_programs()
     with restoring_import_path(), tuning, ExitStack() as stack:
         yield stack

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import logging
 import math
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from rlrun.config.schema import EnvConfig
 from rlrun.config.validate import check_fields, require_members
 from rlrun.core.component import register, with_array_leaves
-from rlrun.core.errors import UsageError, user_code
+from rlrun.core.errors import UsageError, user_code, warn_once
 from rlrun.envs import goal_probe
 from rlrun.envs.curriculum import curriculum_of, float_fields
 from rlrun.envs.goals import GoalEnv
@@ -28,8 +27,6 @@ from rlrun.spaces.reshaping import reshape
 from rlrun.spaces.signature import Spaces
 from rlrun.system.importing import import_object
 from rlrun.system.isolation import Isolation
-
-log = logging.getLogger(__name__)
 
 WORKERS_OVERHEAD_S, WORKER_MESSAGE_S = 600e-6, 100e-6
 """What workers add to a step of all envs: two dispatches, and a round trip to each worker."""
@@ -52,14 +49,14 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
         factory = gymnasium_factory(config, prefer_gymnasium=config.manager != "jax")
         found = _probe(factory, config)
     for notice in found.notices:
-        log.warning(notice)
+        warn_once(notice)
     any_thread = found.fits_any_thread or manager == "subprocess"
     if manager == "auto":
         # Both managers give the same results, so a timing may choose between them.
         wanted = config.num_workers or workers_are_faster(found.step_s, config.num_envs, cores)
         manager = "subprocess" if wanted and not why_not_sendable(factory) else "base"
     if config.in_loop and not any_thread:
-        log.warning("env.in_loop=true is ignored, as an env that uses JAX cannot be stepped there.")
+        warn_once("env.in_loop=true is ignored, as an env that uses JAX cannot be stepped there.")
     return PythonEnv(
         factory,
         reshaped(found.spaces, config),
@@ -69,6 +66,7 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
         config.timeout,
         any_thread and config.in_loop is not False,
         tuple(found.refusals),
+        found.step_s,
     )
 
 
@@ -126,7 +124,7 @@ def jax_vector_env(config: EnvConfig) -> JaxVectorEnv:
     with user_code("The env"):
         spaces = env.spaces
     for notice in review.ignored_masks(spaces, {}) if config.masks else ():
-        log.warning(notice)
+        warn_once(notice)
     curriculum = curriculum_of(config.schedule)
     if fixed := config.schedule.keys() - set(fields := float_fields(env)):
         raise UsageError(

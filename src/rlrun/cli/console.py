@@ -13,7 +13,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from rlrun.core.errors import Interrupted, RunError, UsageError
+from rlrun.core.errors import Interrupted, RunError, UsageError, warn_once
 from rlrun.core.text import printable
 from rlrun.system import process
 
@@ -72,6 +72,7 @@ def reporting(quiet: bool = False) -> Iterator[Streams]:
     streams, logger = Streams(), logging.getLogger("rlrun")
     logger.handlers, logger.propagate = [_Notices(streams)], False
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    warn_once.cache_clear()
     try:
         # What a user's env prints goes to stderr, since stdout is for results.
         with redirect_stdout(sys.stderr), process.tuning_allowed():

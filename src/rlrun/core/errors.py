@@ -61,6 +61,7 @@ def refuse_unknown(kind: str, given: Iterable[Any], valid: Iterable[Any], prefix
 
 @functools.lru_cache(maxsize=64)
 def warn_once(message: str) -> None:
+    """Once in a command, each of which begins with `warn_once.cache_clear()`."""
     logging.getLogger("rlrun").warning(message)
 
 
