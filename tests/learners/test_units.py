@@ -67,6 +67,12 @@ def test_a_target_networks_moments_move_with_its_weights():
     assert (moved["w"], value_scale.denormalize(moved, 0.0)) == (1, 3)
 
 
+def test_a_new_target_network_takes_the_first_scale_whole():
+    blank = value_scale.with_moments({"w": 0.0})
+    moved = move_towards(blank, value_scale.observe(blank, jnp.array([1e-4, 3e-4])), 0.005)
+    assert value_scale.denormalize(moved, 1.0) == approx(3e-4, rel=1e-4)
+
+
 def test_auto_normalises_vectors_and_leaves_images():
     spaces = rlrun.Spaces(
         rlrun.Parts((rlrun.Box((2,)), rlrun.Box((8, 8, 3))), ("vector", "image")),

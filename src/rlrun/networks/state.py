@@ -5,6 +5,7 @@ further work. Optimisers skip it.
 """
 
 import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 
@@ -46,7 +47,12 @@ def move_towards(target: PyTree, params: PyTree, rate: Array) -> PyTree:
     """Polyak averaging. The scale of values moves with the weights, and other state is copied."""
 
     def move(old: PyTree, new: PyTree) -> PyTree:
-        return new if isinstance(new, ModelState) else optax.incremental_update(new, old, rate)
+        if isinstance(new, ModelState):
+            return new
+        if not isinstance(new, Moments):
+            return optax.incremental_update(new, old, rate)
+        # The first scale is a placeholder of 1, which would swamp small values for a long time.
+        return optax.incremental_update(new, old, jnp.where(old.samples > 0, rate, 1))
 
     return jax.tree.map(move, target, params, is_leaf=_is_state)
 
