@@ -20,9 +20,10 @@ from rlrun.core.text import number
 
 RUNS, PAGE = Path("runs/defaults"), Path("docs/results.md")
 TABLES = re.compile(r"(?<=<!-- scripts/defaults -->\n).*?(?=<!-- end -->)", re.DOTALL)
-STEPS = {"dqn": 100_000, "ppo": 200_000, "sac": 10_000}
-MORE_STEPS = {"mddqn": 100_000, "pqn": 200_000, "a2c": 200_000, "td3": 10_000}
-EPISODES, REFERENCE_EPISODES = 100, 300
+STEPS = {"dqn": 100_000, "ppo": 300_000, "sac": 20_000}
+MORE_STEPS = {"mddqn": 100_000, "pqn": 300_000, "a2c": 300_000, "td3": 20_000}
+EPISODES = {"greenhouse": 5, "queues": 30, "offers": 2000, "pricing": 2000, "frozenlake": 2000}
+"""Where not 100."""
 
 
 class Trial(NamedTuple):
@@ -76,18 +77,18 @@ def env_arguments(problem: str) -> list[str]:
 
 
 def train(trial: Trial) -> None:
-    steps = (STEPS | MORE_STEPS)[trial.algo]
+    steps, episodes = (STEPS | MORE_STEPS)[trial.algo], EPISODES.get(trial.problem, 100)
     if trial.library == SB3:
         driver = Path(__file__).with_name("drivers") / "sb3_defaults.py"
-        command = [python_of(SB3), driver, trial.problem, trial.algo, steps, trial.seed, EPISODES]
+        command = [python_of(SB3), driver, trial.problem, trial.algo, steps, trial.seed, episodes]
         result = {"eval_return": float(run(command).output.split()[-1])}
     else:
         shutil.rmtree(folder := trial.file.with_suffix(""), ignore_errors=True)
-        # These settings change no trained number but for its rounding.
-        protocol = f"eval.every=0 eval.episodes={EPISODES} threads=1 run_dir={folder} --quiet"
-        line = f"algo={trial.algo} train.steps={steps} seed={trial.seed} {protocol}"
-        run([RLRUN, "train", *env_arguments(trial.problem), *line.split()])
-        result = json.loads((folder / "result.json").read_text())
+        line = f"algo={trial.algo} train.steps={steps} seed={trial.seed} run_dir={folder}"
+        run([RLRUN, "train", *env_arguments(trial.problem), *line.split(), "threads=1", "--quiet"])
+        # On the episodes of the bounds, which takes much of the luck out of the comparison.
+        line = f"eval {folder} --json --episodes {episodes} seed=0"
+        result = {"eval_return": json.loads(run([RLRUN, *line.split()]).output)["mean"]}
     trial.file.write_text(json.dumps(result))
     print(*trial, number(result["eval_return"]), file=sys.stderr)
 
@@ -99,7 +100,7 @@ def bounds(name: str) -> list[float]:
         return [problem.reward_scale * bound for bound in bounds(problem.original)]
 
     def score(policy: str) -> float:
-        episodes = 5000 if name in ("pricing", "frozenlake") else REFERENCE_EPISODES
+        episodes = EPISODES.get(name, 100)
         line = f"eval --json --policy {policy} --episodes {episodes}"
         return json.loads(run([RLRUN, *line.split(), *env_arguments(name)]).output)["mean"]
 

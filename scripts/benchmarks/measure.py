@@ -20,7 +20,10 @@ RLRUN = Path(sys.executable).with_name("rlrun")
 
 # These settings fix an amount of work. They are not good hyperparameters.
 BARE = "eval.every=0 eval.episodes=10 checkpoint.every=0"
-PLAIN = "preset=none env.normalize_obs=false model.layer_norm=false learner.normalize_value=false"
+PLAIN = (
+    "preset=none env.normalize_obs=false model.layer_norm=false learner.normalize_value=false "
+    "learner.gamma=0.99"
+)
 WORK = {
     "dqn": "env=cartpole algo=dqn model.dueling=false learner.lr_decay_steps=null "
     "env.num_envs=4 train.steps=200000 train.warmup=1000 "

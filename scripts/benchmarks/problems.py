@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TransformObservation, TransformReward
 
-from benchmarks import real_units
+from benchmarks import real_units, traits
 
 
 class Problem(NamedTuple):
@@ -55,6 +55,20 @@ PROBLEMS = {
     "heating": own(real_units.Heating, held_out=True),
     "maintenance": own(real_units.Maintenance, held_out=True),
     "dispatch": own(real_units.Dispatch, held_out=True),
+    "reservoir": own(traits.Reservoir),
+    "granary": own(traits.Granary),
+    "hedging": own(traits.Hedging),
+    "fishery": own(traits.Fishery),
+    "screening": own(traits.Screening),
+    "grocer": own(traits.Grocer),
+    "fermenter": own(traits.Fermenter),
+    "queues": own(traits.Queues),
+    "trading": own(traits.Trading),
+    "floods": own(traits.Floods, held_out=True),
+    "pipeline": own(traits.Pipeline, held_out=True),
+    "greenhouse": own(traits.Greenhouse, held_out=True),
+    "offers": own(traits.Offers, held_out=True),
+    "upgrades": own(traits.Upgrades, held_out=True),
     # The references are the best return, or about what rlrun's tuned presets reach.
     "cartpole": classic("CartPole-v1", 500),
     "acrobot": classic("Acrobot-v1", -75),

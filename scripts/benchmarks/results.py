@@ -32,6 +32,8 @@ PUBLISHED = {
     "lunarlander_onppo": "242 at 1,000,000 (Zoo)",
     "halfcheetah_sac": "6156 at 100,000; 4212 at 50,000 (SimbaV2)",
     "halfcheetah_crossq": "8112 at 100,000; 6345 at 50,000 (SimbaV2)",
+    "halfcheetah_xqc": "6754 at 50,000 (XQC)",
+    "hopper_xqc": "2735 at 50,000 (XQC)",
     "hopper_sac": "1103 at 100,000 (SimbaV2)",
     "hopper_crossq": "2764 at 100,000 (SimbaV2)",
     "hopper_onppo": "2383 at 1,000,000 (CleanRL)",

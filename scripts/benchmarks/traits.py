@@ -1,0 +1,307 @@
+"""Small problems that each have a trait which makes learning hard, and a simple `rule`."""
+
+import math
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+
+from benchmarks.real_units import Problem
+
+
+class Reservoir(Problem):
+    """Water comes in spring and sells best in late autumn. No more is released than is there."""
+
+    size, horizon, terminates, action_space = 3, 365, True, Box(0, 30, (1,))
+
+    def price(self, day):
+        return 30 + 60 * math.exp(-(((day - 310) / 60) ** 2)) + self.np_random.normal(0, 2)
+
+    def start(self):
+        return self.np_random.uniform(0, 200), self.price(0), 0.0
+
+    def transition(self, state, release):
+        stock, price, day = state.tolist()
+        inflow = (2 + 10 * math.exp(-(((day - 70) / 50) ** 2))) * self.np_random.uniform(0.5, 1.5)
+        sold = min(float(release[0]), stock)
+        return (min(stock - sold + inflow, 1500), self.price(day + 1), day + 1), price * sold
+
+    @staticmethod
+    def rule(obs):
+        return np.array([30.0 if obs[2] > 280 else 0.0])
+
+
+class Granary(Problem):
+    """A tonne a day is sold or bought, for a store of 150. The price has a cycle of 400 days."""
+
+    size, horizon, action_space = 3, 400, Discrete(3)
+
+    def price(self, day):
+        return 200 - 40 * math.cos(2 * math.pi * (day - 80) / 400) + self.np_random.normal(0, 5)
+
+    def start(self):
+        return 0.0, self.price(0), 0.0
+
+    def transition(self, state, choice):
+        stock, price, day = state.tolist()
+        bought = min(max(int(choice) - 1, -stock), 150 - stock)
+        return (stock + bought, self.price(day + 1), (day + 1) % 400), -price * bought - abs(bought)
+
+    @staticmethod
+    def rule(obs):
+        return 2 if obs[1] < 185 and obs[2] < 200 else 0 if obs[1] > 215 else 1
+
+
+class Hedging(Problem):
+    """A hedge follows a drifting exposure. Risk and trading each cost about 10⁻⁴ a step."""
+
+    size, horizon, action_space = 2, 100, Box(-1, 1, (1,))
+
+    def start(self):
+        return self.np_random.uniform(-0.5, 0.5), 0.0
+
+    def transition(self, state, target):
+        (exposure, held), hedge = state.tolist(), float(target[0])
+        cost = 4e-4 * (exposure + hedge) ** 2 + 1e-4 * abs(hedge - held)
+        return (0.95 * exposure + self.np_random.normal(0, 0.12), hedge), -cost
+
+    @staticmethod
+    def rule(obs):
+        return np.array([np.clip(0.3 * obs[1] - 0.7 * obs[0], -1, 1)])
+
+
+class Fishery(Problem):
+    """A quota of up to 1,000 t a year. About 30 t can be kept up, and much more ends the stock."""
+
+    size, horizon, action_space = 1, 50, Box(0, 1000, (1,))
+
+    def start(self):
+        return (self.np_random.uniform(150, 350),)
+
+    def step(self, action):
+        obs, reward, _, truncated, info = super().step(action)
+        return obs, reward, bool(obs[0] < 20), truncated, info
+
+    def transition(self, state, quota):
+        stock = state.item()
+        left = stock - (catch := min(float(quota[0]), stock))
+        growth = 0.3 * left * (1 - left / 400) * self.np_random.normal(1, 0.2)
+        return (left + growth,), catch
+
+    @staticmethod
+    def rule(obs):
+        return np.array([max(obs[0] - 200, 0)])
+
+
+class Screening(Problem):
+    """A claim is paid or audited, on twenty heavy-tailed readings of which three tell of fraud."""
+
+    size, horizon, action_space = 20, 100, Discrete(2)
+    UNITS = 10.0 ** (np.arange(20) % 5)
+
+    def start(self):
+        return self.UNITS * self.np_random.lognormal(0, 2, 20)
+
+    @staticmethod
+    def risk(obs):
+        logs = np.log(obs[:3] / Screening.UNITS[:3])
+        return 1 / (1 + math.exp(1 - 0.6 * (logs[0] + logs[1] - logs[2])))
+
+    def transition(self, state, audits):
+        is_fraud = self.np_random.uniform() < self.risk(state)
+        return self.start(), -400 if audits else -1000 * is_fraud
+
+    @staticmethod
+    def rule(obs):
+        return int(Screening.risk(obs) > 0.4)
+
+
+class Grocer(Problem):
+    """Six fresh goods come in crates of 10 after a day. On some days a supplier has only a few."""
+
+    size, horizon, action_space = 18, 60, MultiDiscrete([7] * 6)
+    DEMAND, MARGIN = np.array([[10, 15, 20, 25, 30, 35], [6, 5, 4, 3, 3, 2]], float)
+
+    def market(self):
+        draws = self.np_random.uniform(size=(2, 6))
+        return self.DEMAND * (0.5 + draws[0]), np.where(draws[1] < 0.2, 2, 6)
+
+    def start(self):
+        return np.concatenate([self.DEMAND, *self.market()])
+
+    def action_masks(self):
+        return (np.arange(7) <= self.state[12:, None]).ravel()
+
+    def transition(self, state, crates):
+        stock, forecast, offered = state.reshape(3, 6)
+        stock = stock + (bought := 10 * np.minimum(crates, offered))
+        sold = np.minimum(stock, forecast * self.np_random.uniform(0.7, 1.3, 6))
+        profit = (self.MARGIN + 4) @ sold - 4 * bought.sum()
+        return np.concatenate([0.6 * (stock - sold), *self.market()]), profit
+
+    @staticmethod
+    def rule(obs):
+        stock, forecast, offered = obs.reshape(3, 6)
+        return np.clip(np.round((1.1 * forecast - stock) / 10), 0, offered).astype(int)
+
+
+class Fermenter(Problem):
+    """A batch is heated for 60 hours, best warm at first and cool later. Only its yield pays."""
+
+    size, horizon, terminates, action_space = 3, 60, True, Box(15, 45, (1,))
+
+    def start(self):
+        return self.np_random.uniform(0.05, 0.15), 0.0, 0.0
+
+    def transition(self, state, degrees):
+        (cells, product, hour), heat = state.tolist(), float(degrees[0])
+        cells += 0.2 * math.exp(-(((heat - 36) / 6) ** 2)) * cells * (1 - cells)
+        product += cells * math.exp(-(((heat - 24) / 6) ** 2)) * self.np_random.normal(1, 0.1)
+        return (cells, product, hour + 1), 50 * product * (hour + 1 == self.horizon)
+
+    @staticmethod
+    def rule(obs):
+        return np.array([36.0 if obs[0] < 0.85 else 24.0])
+
+
+class Queues(Problem):
+    """One server attends one of three queues. They have no bound, and every waiting job costs."""
+
+    size, horizon, action_space = 3, 1000, Discrete(3)
+    ARRIVAL, SERVICE, COST = (0.25, 0.2, 0.15), (0.9, 0.7, 0.8), (3, 2, 1)
+
+    def start(self):
+        return 0.0, 0.0, 0.0
+
+    def transition(self, state, attended):
+        *draws, luck = self.np_random.uniform(size=4).tolist()
+        queues = state.tolist()
+        queues[attended] -= queues[attended] > 0 and luck < self.SERVICE[attended]
+        queues = [n + (draw < p) for n, draw, p in zip(queues, draws, self.ARRIVAL, strict=True)]
+        return queues, -sum(cost * n for cost, n in zip(self.COST, queues, strict=True))
+
+    @staticmethod
+    def rule(obs):
+        return int(np.argmax(obs > 0))
+
+
+class Trading(Problem):
+    """Short, flat or long. A signal explains 2% of the variance of a day's return."""
+
+    size, horizon, action_space = 4, 250, Discrete(3)
+
+    def start(self):
+        return *self.np_random.normal(size=3), 0.0
+
+    def transition(self, state, choice):
+        (signal, *others, held), position = state.tolist(), int(choice) - 1
+        noise, *shocks = self.np_random.normal(size=4).tolist()
+        profit = position * (15 * signal + 100 * noise) - 2 * abs(position - held)
+        drifted = (0.9 * x + 0.436 * dx for x, dx in zip((signal, *others), shocks, strict=True))
+        return (*drifted, position), profit
+
+    @staticmethod
+    def rule(obs):
+        return int(1 + (np.sign(obs[0]) if abs(obs[0]) > 0.2 else obs[3]))
+
+
+class Floods(Problem):
+    """A barrier costs 100 a day to close. A flood costs 20,000, on about one day in a hundred."""
+
+    size, horizon, action_space = 2, 365, Discrete(2)
+
+    def start(self):
+        return 2.0, 5.0
+
+    @staticmethod
+    def risk(obs):
+        return 0.3 / (1 + math.exp(-4 * (obs[0] + 0.03 * obs[1] - 3.6)))
+
+    def transition(self, state, closes):
+        (level, rain), floods = state.tolist(), self.np_random.uniform() < self.risk(state)
+        level = 2 + 0.8 * (level - 2) + 0.05 * (rain - 5) + self.np_random.normal(0, 0.2)
+        return (level, self.np_random.exponential(5)), -100 if closes else -20_000 * floods
+
+    @staticmethod
+    def rule(obs):
+        return int(Floods.risk(obs) > 0.005)
+
+
+class Pipeline(Problem):
+    """What is pumped reaches a tank after eight steps. The tank should hold 50 m³."""
+
+    size, horizon, action_space = 10, 200, Box(0, 20, (1,))
+
+    def start(self):
+        return self.np_random.uniform(30, 70), self.np_random.uniform(4, 8), *[6.0] * 8
+
+    def transition(self, state, pumped):
+        level, demand, arriving, *under_way = state.tolist()
+        level = min(max(level + arriving - demand, 0), 150)
+        demand = 6 + 0.95 * (demand - 6) + self.np_random.normal(0, 0.3)
+        return (level, demand, *under_way, float(pumped[0])), -abs(level - 50)
+
+    @staticmethod
+    def rule(obs):
+        return np.array([np.clip(50 - obs[0] - obs[2:].sum() + 9 * obs[1], 0, 20)])
+
+
+class Greenhouse(Problem):
+    """Vents hold the air at 22 °C against the sun, every ten minutes for 5,000 steps."""
+
+    size, horizon, action_space = 3, 5000, Box(0, 100, (1,))
+
+    def start(self):
+        return self.np_random.uniform(15, 25), 0.0, self.np_random.uniform(5, 12)
+
+    def transition(self, state, percent):
+        inside, sun, outside = state.tolist()
+        inside += 0.3 + sun / 400 - (0.02 + 0.003 * float(percent[0])) * (inside - outside)
+        clouds, wind = self.np_random.normal(size=2).tolist()
+        sun = max(700 * math.sin(2 * math.pi * self.time / 144) * (1 + 0.1 * clouds), 0)
+        return (inside, sun, 8 + 0.99 * (outside - 8) + 0.3 * wind), -abs(inside - 22)
+
+    @staticmethod
+    def rule(obs):
+        inside, sun, outside = obs
+        loss = (inside - 21.7 + sun / 400) / max(inside - outside, 1)
+        return np.array([np.clip((loss - 0.02) / 0.003, 0, 100)])
+
+
+class Offers(Problem):
+    """Three offers for a house come one by one. Each is taken or lost, and the last is forced."""
+
+    size, horizon, action_space = 2, 3, Discrete(2)
+
+    def start(self):
+        return self.np_random.uniform(200_000, 400_000), 2.0
+
+    def step(self, action):
+        offer, to_come = self.state
+        if action or not to_come:
+            return self.state.astype(np.float32), float(offer), True, False, {}
+        return super().step(action)
+
+    def transition(self, state, _):
+        return (self.start()[0], state[1] - 1), 0
+
+    @staticmethod
+    def rule(obs):
+        return int(obs[0] > (325_000 if obs[1] == 2 else 300_000))  # The exact optimum.
+
+
+class Upgrades(Problem):
+    """Each of 500 days, a works sells its output or puts it into plant, which pays back in 150."""
+
+    size, horizon, terminates, action_space = 2, 500, True, Discrete(2)
+
+    def start(self):
+        return self.np_random.uniform(80, 120), 500.0
+
+    def transition(self, state, invests):
+        output, days = state.tolist()
+        made = output * self.np_random.normal(1, 0.1)
+        return (output + invests * made / 150, days - 1), 0 if invests else made
+
+    @staticmethod
+    def rule(obs):
+        return int(obs[1] > 150)
