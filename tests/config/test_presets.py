@@ -19,7 +19,17 @@ UNTRAINED = [
     for name, summary in catalog.listing("preset", ())["preset"].items()
     if summary.startswith("Not trained to the end.")
 ]
-OTHER_USES_OF_A_CLASS = {"a2c", "offppo", "mddqn", "r2d2", "rainbow", "mappo", "vdn", "crossq"}
+OTHER_USES_OF_A_CLASS = {
+    "xqc",
+    "a2c",
+    "offppo",
+    "mddqn",
+    "r2d2",
+    "rainbow",
+    "mappo",
+    "vdn",
+    "crossq",
+}
 
 
 def values_of(name):

@@ -2,6 +2,8 @@
 
 A critic values (s, a) and (s', a') in one batch. Apart, the stored actions and the policy's would
 each be normalised by statistics of their own, and their values could not be compared.
+
+`algo=xqc` (Palenicek et al. 2025) adds target critics, weight norm and a categorical value loss.
 """
 
 from dataclasses import KW_ONLY, field
@@ -23,16 +25,21 @@ from rlrun.networks import value_scale
 
 @component
 class CrossQLearner(SACLearner):
-    """CrossQ. It has the fields of `SACLearner`, but for those of the target networks."""
+    """CrossQ. It has the fields of `SACLearner`, but for the period of the target networks.
+
+    Attributes:
+        tau: How far each update moves the target critics. None: there are none.
+    """
 
     _: KW_ONLY
     policy_delay: Count = 3
     target_every: Period = field(default=1, init=False)
     target_unit: Literal["steps", "updates"] = field(default="updates", init=False)
-    tau: Tau = field(default=1.0, init=False)
+    tau: Tau | None = None  # type: ignore[assignment]
 
     def init_critics(self, key: Key) -> Critics:
-        return super().init_critics(key)._replace(target=None)
+        critics = super().init_critics(key)
+        return critics._replace(target=None) if self.tau is None else critics
 
     def joint_outputs(
         self, critics: PyTree, transition: NStepTransition, next_floats: Action | None
@@ -62,14 +69,21 @@ class CrossQLearner(SACLearner):
 
         def loss(params: PyTree) -> tuple[Array, tuple[Feedback, PyTree]]:
             outputs, next_outputs, updated = self.joint_outputs(params, transition, draw.floats)
-            next_q = draw.expectation(jax.lax.stop_gradient(next_outputs))
-            target = transition.bootstrap(draw.soft(self.pessimistic(next_q), alpha))
+            if critics.target is not None:
+                next_outputs = self.joint_outputs(critics.target, transition, draw.floats)[1]
+            next_q = self.as_values(critics.target or params, jax.lax.stop_gradient(next_outputs))
+            next_value = self.pessimistic(draw.expectation(next_q))
+            target = transition.bootstrap(draw.soft(next_value, alpha))
             # As in SAC, the values' moments take in the target before the loss is measured.
             updated = [value_scale.observe(each, target) for each in updated]
-            q = value_scale.normalize(params[0], self.chosen(outputs, transition.action))
-            q = value_scale.denormalize(updated[0], q)
+            q = self.chosen(outputs, transition.action)
+            if not self.value_bins:
+                q = value_scale.denormalize(updated[0], value_scale.normalize(params[0], q))
             loss, feedback = self.td_loss(updated, q, target, weight)
             return loss, (feedback, updated)
 
         grads, (feedback, updated) = jax.grad(loss, has_aux=True, allow_int=True)(critics.params)
-        return self.step_critics(critics._replace(params=updated), grads, feedback, step)
+        new, feedback = self.step_critics(critics._replace(params=updated), grads, feedback, step)
+        if new.target is not None:
+            new = new._replace(target=self.update_target(new.target, new.params, step, new.updates))
+        return new, feedback

@@ -1,12 +1,15 @@
 """The gradient step of every neural learner: clip, run the Optax optimiser, apply its updates."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.tree_util import keystr
 
 from rlrun.core.clock import Step
 from rlrun.core.component import component
@@ -39,6 +42,8 @@ class GradientLearner:
             `{_target_:adamw,weight_decay:0.01}` or `{_target_:optax.lion}`. A function that makes
             an Optax transformation gets the scheduled rate as `learning_rate` or `lr`, if it lacks
             that argument. A transformation keeps its own rate.
+        weight_norm: After each step, scale the weights of each hidden unit to a length of 1. Under
+            a batch or layer norm, weights that grow would lower the effective learning rate.
     """
 
     weights_depend_on: ClassVar[tuple[str, ...]] = ("normalize_value",)
@@ -51,6 +56,7 @@ class GradientLearner:
     adam_eps: Positive = 1e-8
     max_grad_norm: Positive | None = None
     optimizer: Optimizer = "adam"
+    weight_norm: bool = False
 
     def init_optimizer(self, params: PyTree, lr: LearningRate = None) -> PyTree:
         """A new optimiser state for `params`. Give the `lr` that `apply_gradients` will get."""
@@ -76,7 +82,10 @@ class GradientLearner:
             clip = optax.clip_by_global_norm(self.max_grad_norm)
             grads, _ = clip.update(grads, optax.EmptyState())
         updates, opt_state = self._transformation(lr, step).update(grads, opt_state, weights)
-        return with_weights(params, optax.apply_updates(weights, updates)), opt_state
+        weights = optax.apply_updates(weights, updates)
+        return with_weights(
+            params, with_unit_norms(weights) if self.weight_norm else weights
+        ), opt_state
 
     def make_optimizer(self, lr: Array) -> optax.GradientTransformation:
         """The Optax transformation that `optimizer` stands for, at a learning rate."""
@@ -132,6 +141,16 @@ class GradientLearner:
                 "learner.alpha_lr would have no effect. Leave its learning_rate to the learner."
             )
         return self.make_optimizer(self._decayed(lr, step))
+
+
+def with_unit_norms(weights: PyTree) -> PyTree:
+    """`weights`, with those that lead to each unit of a hidden layer at a length of 1."""
+
+    def project(path: Any, leaf: Array) -> Array:
+        is_hidden = re.search(r"hidden_\d+/kernel$", keystr(path, simple=True, separator="/"))
+        return leaf / jnp.linalg.norm(leaf, axis=-2, keepdims=True) if is_hidden else leaf
+
+    return jax.tree.map_with_path(project, weights)
 
 
 def grad_norm(grads: PyTree) -> Array:

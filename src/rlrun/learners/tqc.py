@@ -4,7 +4,7 @@ It is SAC whose critics learn quantiles of the return. Dropping the highest ones
 curbs overestimation, in finer steps than the smaller of two values does.
 """
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from typing import Annotated
 
 import jax.numpy as jnp
@@ -38,6 +38,7 @@ class TQCLearner(SACLearner):
     atoms: Atoms = 25
     dropped_atoms: Annotated[int, Meta(ge=0)] = 2
     huber_delta: Positive = 1.0
+    value_bins: None = field(default=None, init=False)
 
     def check(self) -> None:
         super().check()

@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
-from typing import ClassVar, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from msgspec import Meta
 
 from rlrun.core.clock import Step
 from rlrun.core.component import component
@@ -42,16 +43,23 @@ class TwinCriticLearner(OffPolicyLearner):
     Attributes:
         critic_lr: The critics' learning rate. None: `lr`.
         critic_hidden: The critics' `model.hidden`. None: the actor's.
+        value_bins: The critics learn by cross-entropy over so many bins, which reach 5 standard
+            deviations of the targets either way. None: by the squared error.
     """
 
     actions: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
-    weights_depend_on: ClassVar[tuple[str, ...]] = ("normalize_value", "critic_hidden")
+    weights_depend_on: ClassVar[tuple[str, ...]] = (
+        "normalize_value",
+        "critic_hidden",
+        "value_bins",
+    )
 
     _: KW_ONLY
     target_unit: Literal["steps", "updates"] = "updates"
     tau: Tau = 0.005
     critic_lr: NonNegative | None = None
     critic_hidden: Widths | None = None
+    value_bins: Annotated[int, Meta(ge=11, le=10_000)] | None = None
 
     def check(self) -> None:
         """Raise `UsageError` if the action space is unbounded."""
@@ -62,6 +70,8 @@ class TwinCriticLearner(OffPolicyLearner):
             )
         if self.critic_hidden is not None and not isinstance(self.model, Network):
             raise UsageError("learner.critic_hidden needs one of rlrun's networks as the model.")
+        if self.value_bins and not self.normalize_value:
+            raise UsageError("learner.value_bins needs learner.normalize_value=true.")
 
     @property
     def critic_count(self) -> int:
@@ -74,7 +84,9 @@ class TwinCriticLearner(OffPolicyLearner):
         model = self.model
         if self.critic_hidden is not None and isinstance(model, Network):
             model = replace(model, hidden=self.critic_hidden)
-        return CriticNetwork(model, self.spaces, normalize_value=self.normalize_value)
+        return CriticNetwork(
+            model, self.spaces, normalize_value=self.normalize_value, bins=self.value_bins
+        )
 
     def init_critics(self, key: Key) -> Critics:
         """New critics from `key`, with their targets and their optimiser state."""
@@ -112,6 +124,10 @@ class TwinCriticLearner(OffPolicyLearner):
             ]
         )
 
+    def as_values(self, critics: PyTree, outputs: Array) -> Array:
+        """Of outputs in training mode, which with `value_bins` are probabilities."""
+        return value_scale.mean_of_bins(critics[0], outputs) if self.value_bins else outputs
+
     def pessimistic(self, q: Array) -> Array:
         """`[batch]`: the smallest of the critics' values `q`."""
         # The gradient of `min` looks for its result among values that XLA may compute again and
@@ -142,9 +158,14 @@ class TwinCriticLearner(OffPolicyLearner):
     def td_loss(
         self, critics: PyTree, q: Array, target: Array, weight: Array | None
     ) -> tuple[Array, Feedback]:
-        """`critic_loss`, given the critics' values `q` of the actions taken."""
+        """`critic_loss`, given the critics' outputs `q` in training mode for the actions taken."""
+        outputs, q = q, self.as_values(critics, q)
         errors = (target - q) / value_scale.std(critics[0])
-        loss = losses.importance_weighted_mean(losses.td_loss(errors, None).sum(axis=0), weight)
+        each = losses.td_loss(errors, None)
+        if self.value_bins:
+            wanted = value_scale.into_bins(critics[0], target, self.value_bins)
+            each = -(wanted * jnp.log(outputs + 1e-15)).sum(axis=-1)
+        loss = losses.importance_weighted_mean(each.sum(axis=0), weight)
         metrics = {"loss": loss, "q": q.mean(), "td_error": jnp.abs(target - q).mean()}
         return loss, Feedback(metrics, jnp.abs(errors).mean(axis=0))
 

@@ -69,7 +69,7 @@ class Head(nn.Module):
             train: Run in training mode, in which the state's collections are mutable. So a batch
                 norm uses the statistics of this batch.
         """
-        return value_scale.denormalize(params, self._apply_params(params, inputs, key, train)[0])
+        return self._result(params, self._apply_params(params, inputs, key, train)[0], train)
 
     @nn.nowrap
     def update_state(self, params: PyTree, *inputs: Any) -> PyTree:
@@ -83,7 +83,11 @@ class Head(nn.Module):
         """`forward` in training mode and `update_state`, in one pass."""
         outputs, collections = self._apply_params(params, inputs, None, train=True)
         state = {STATE_KEY: ModelState(collections)} if STATE_KEY in params else {}
-        return value_scale.denormalize(params, outputs), {**params, **state}
+        return self._result(params, outputs, train=True), {**params, **state}
+
+    @nn.nowrap
+    def _result(self, params: PyTree, outputs: Any, train: bool) -> Any:
+        return value_scale.denormalize(params, outputs)
 
     @nn.nowrap
     def _apply_params(self, params: PyTree, inputs: Any, key: Key | None, train: bool) -> Any:
@@ -217,15 +221,25 @@ class CriticNetwork(ValueNetwork):
 
     Attributes:
         atoms: The shape of each value, for a distribution of returns.
+        bins: A value is the mean of a softmax over so many, which training mode gives in its place.
     """
 
     atoms: tuple[int, ...] = ()
+    bins: int | None = None
 
     @nn.compact
     def __call__(self, obs: Obs, action: Action | None = None) -> Array:
         shape = self.spaces.choices.shape if self.spaces.discrete_dims else ()
         features = self.embed(obs, action if self.spaces.box else None)
+        if self.bins:
+            return nn.softmax(self.layer(features, (*shape, self.bins), "value"))
         return self.layer(features, (*shape, *self.atoms), "value")
+
+    @nn.nowrap
+    def _result(self, params: PyTree, outputs: Any, train: bool) -> Any:
+        if not self.bins:
+            return value_scale.denormalize(params, outputs)
+        return outputs if train else value_scale.mean_of_bins(params, outputs)
 
 
 class NextCarry(Head):

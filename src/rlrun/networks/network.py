@@ -60,6 +60,7 @@ class Network:
         previous_reward: The cell also reads the previous reward, which a loaded agent must be told.
         share: Agents of a team with equal spaces share a network, which is told who acts.
         batch_norm: Apply batch renormalisation to the MLP's input and after each of its layers.
+            `before`: in a plain MLP it comes before each activation, and not after it.
         residual: Make each of `hidden` a residual block with layer norm (Lee et al. 2025).
     """
 
@@ -78,7 +79,7 @@ class Network:
     previous_action: bool = True
     previous_reward: bool = False
     share: bool = True
-    batch_norm: bool = False
+    batch_norm: bool | Literal["before"] = False
     residual: bool = False
 
     def torso(self, spaces: Spaces) -> nn.Module:
@@ -152,6 +153,12 @@ class Network:
     def _mlp(self, features: Array, widths: tuple[int, ...]) -> Array:
         """The hidden layers, plain or residual. Call it within a Flax module."""
         if not widths:
+            return features
+        if self.batch_norm == "before" and not self.residual:
+            features = self._batch_norm(features)
+            for index, width in enumerate(widths):
+                linear = self.head(width, f"hidden_{index}", 2**0.5)(features)
+                features = self._activate(self._batch_norm(linear))
             return features
         layer = self._residual_block if self.residual else self._dense_layer
         for index, width in enumerate(widths):

@@ -28,6 +28,9 @@ ALIKE = 1e-3
 INITIAL_GAIN = 1e-6
 """Of the last layer, whose random first values would otherwise swamp small rewards."""
 
+BINS_REACH, BINS_BLUR = 5.0, 0.75
+"""A categorical value's bins reach so many standard deviations. A target's blur is in bins."""
+
 
 def with_moments(params: PyTree, shape: tuple[int, ...] = ()) -> PyTree:
     return {**params, KEY: Moments.empty(shape)._replace(samples=jnp.zeros(shape))}
@@ -69,6 +72,16 @@ def normalize(params: PyTree, values: Array) -> Array:
 
 def denormalize(params: PyTree, outputs: Array) -> Array:
     return _moments(params).mean + std(params) * outputs if _has_moments(params) else outputs
+
+
+def mean_of_bins(params: PyTree, probs: Array) -> Array:
+    return denormalize(params, probs @ jnp.linspace(-BINS_REACH, BINS_REACH, probs.shape[-1]))
+
+
+def into_bins(params: PyTree, values: Array, bins: int) -> Array:
+    """`[..., bin]`: a narrow Gaussian around each value (Farebrother et al. 2024)."""
+    position = jnp.clip(normalize(params, values) / BINS_REACH + 1, 0, 2) * (bins - 1) / 2
+    return jax.nn.softmax(-jnp.square((jnp.arange(bins) - position[..., None]) / BINS_BLUR) / 2)
 
 
 def _has_moments(params: PyTree) -> bool:
