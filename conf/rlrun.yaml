@@ -41,6 +41,7 @@ env:
   action_factors: null # split a Discrete action into several dimensions, such as [3,4] for 12
   normalize_obs: false # by a running mean and variance; saved, and frozen outside training; auto: all but images
   clip_obs: null # the largest normalised value; null: those beyond 5 grow as a logarithm, and a constant entry is 0
+  log_obs: false # normalise the logarithm of each entry that spans orders of magnitude; true where a new run with no preset finds one
   normalize_reward: false # divide what the learner sees by the running standard deviation of discounted returns
   clip_reward: null # the largest absolute reward that the learner sees, after normalising
   fire_on_reset: false # EnvPool's Atari games press FIRE at each reset, which Gymnasium's never do
@@ -79,6 +80,7 @@ train:
   rollout: ${with_memory:4,1} # steps per env in one iteration
   updates: 1 # batches drawn in one iteration
   warmup: 1000 # steps of random legal actions before learning starts
+  hold_noise: 1 # the most steps for which exploration keeps its random numbers; it takes turns among 1, 2, 4 and so on up to this
   stop_return: null # stop once an evaluation reaches this
   offline: false # step no env but to evaluate, and take all statistics from the expert's data
   distinct_keys: true # false: an add-on and noisy layers share random keys with other parts

@@ -48,6 +48,8 @@ def cut_short(words):
     if words[0] == "train" and not any(word.startswith("train.steps") for word in words):
         has_env = any(word.startswith(("env", "preset")) for word in words)
         words = [*words, "train.steps=1100", *["eval.episodes=2"] * has_env]
+    if words[0] == "tune":
+        words = [*words, "algo=sac", "train.steps=1100", "eval.episodes=2", "--budget", "20s"]
     if any(word.startswith("limits.") for word in words):
         words = [*words, "lagrangian.updates=3", "eval.limit_episodes=4"]
     if words[0] in ("eval", "report") and not {"--episodes", "--data"} & set(words):

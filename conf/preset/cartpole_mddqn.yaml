@@ -1,15 +1,9 @@
 # @package _global_
 # As cartpole_dqn: with one action dimension the two are the same.
-defaults: [plain/dqn, _self_]
-train:
-  steps: 50_000
-  updates: 3
 model:
   hidden: [64, 64]
+train:
+  steps: 50_000
 learner:
-  lr_decay_steps: ${train.steps}
-  lr_floor: 0.01
   gamma: 0.997
-  n_step: 16
-  target_every: 1
-  tau: 0.0025
+  n_step: 10

@@ -1,5 +1,5 @@
 # @package _global_
-# As cartpole_dqn.
+# Long n-step returns, a slow target network and a decaying learning rate.
 train:
   steps: 50_000
   updates: 3

@@ -3,4 +3,5 @@
 train:
   warmup: 5000
 learner:
+  target_entropy: -1.0
   gamma: 0.98

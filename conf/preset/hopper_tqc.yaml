@@ -3,5 +3,6 @@
 train:
   warmup: 5000
 learner:
+  target_entropy: -1.0
   policy_delay: 2
   dropped_atoms: 5

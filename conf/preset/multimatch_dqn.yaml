@@ -1,6 +1,5 @@
 # @package _global_
 # No action affects the next observation, so looking ahead only adds noise.
-defaults: [plain/dqn, _self_]
 train:
   steps: 40_000
 learner:

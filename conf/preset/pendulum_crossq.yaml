@@ -4,5 +4,6 @@ train:
   steps: 5000
   warmup: 200
 learner:
+  target_entropy: -1.0
   gamma: 0.98
   n_step: 3

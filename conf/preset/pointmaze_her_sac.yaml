@@ -8,6 +8,7 @@ train:
   steps: 60_000
   warmup: 4000
 learner:
+  target_entropy: -1.0
   lr: 2e-3
   lr_decay_steps: ${train.steps}
   lr_floor: 0.05

@@ -17,6 +17,7 @@ from rlrun.core.component import component
 from rlrun.core.errors import UsageError
 from rlrun.core.fields import TRACED
 from rlrun.core.metrics import RESERVED, merge_metrics
+from rlrun.core.streams import Stream
 from rlrun.core.types import (
     Action,
     AgentOutcomes,
@@ -73,6 +74,7 @@ class Agent(Actor):
     """Tensors of another run's, by their names in `AgentState`, that replace the first ones."""
     multipliers: Annotated[Any, TRACED] = None
     """`[limit]`: the reward that a unit of each cost takes away. The trainer sets them."""
+    hold_noise: int = 1
 
     @property
     def expert(self) -> Any:
@@ -127,6 +129,20 @@ class Agent(Actor):
         return self.recurrence.blank(self.num_envs) if self.recurrence else None
 
     # Acting.
+
+    def acting_key(self, seed: Array, step: Step) -> Key:
+        """The key for `act`. With `hold_noise` it stays the same for several steps.
+
+        Any policy then keeps its deviation from the greedy action for that long, as in εz-greedy
+        (Dabney et al. 2021), while each single action has the distribution that it had.
+        """
+        if self.hold_noise > 1:
+            lengths = self.hold_noise.bit_length()
+            longest = 2 ** (lengths - 1)
+            time = step.as_uint32() // self.num_envs
+            length = jnp.uint32(1) << (time // longest % lengths)
+            step = step.after(-(time % length).astype(jnp.int32) * self.num_envs)
+        return Stream.ACT.key(seed, step)
 
     def act(self, state: AgentState, obs: Obs, key: Key, step: Step) -> Decision:
         """The action to train with: uniformly random during the warm-up, exploring after it."""

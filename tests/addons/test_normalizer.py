@@ -102,3 +102,19 @@ def test_each_agent_of_a_team_has_its_own_scale_of_rewards():
     ).window
     np.testing.assert_allclose(window.agents.reward, [[1, 1, -1], [-1, -1, 1]], rtol=1e-5)
     assert window.reward.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_log_obs_spaces_a_heavy_tailed_entry_by_its_ratios_in_any_unit(unit):
+    seen = unit * np.random.default_rng(0).lognormal(0, 2.5, 6000)
+    asked = unit * np.array([0.1, 1, 10, 100, 1000])
+    logs, wanted = (np.log1p(x / np.exp(np.log(seen).mean()) * 4) for x in (seen, asked))
+    found = normalized(seen, asked, envs=30, log_obs=True)
+    np.testing.assert_allclose(found, (wanted - logs.mean()) / logs.std(), atol=0.05)
+
+
+def test_log_obs_leaves_other_entries_as_they_are():
+    random = np.random.default_rng(0)
+    for seen in (random.normal(size=600), random.random(600) < 0.02, np.zeros(600)):
+        plain, logged = (normalized(seen, [-1, 0, 2], log_obs=x) for x in (False, True))
+        np.testing.assert_allclose(logged, plain, rtol=1e-5)

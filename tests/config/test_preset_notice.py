@@ -7,8 +7,7 @@ TUNED = f"{TINY} preset=cartpole_dqn train.steps=48"
 
 def test_a_runs_first_line_shows_what_it_has_from_its_preset():
     first = cli(f"train {TUNED} learner.gamma=0.5").stderr.splitlines()[0]
-    assert first.startswith("Preset cartpole_dqn sets ") and "env.normalize_obs=false" in first
-    assert "learner.n_step=16" in first
+    assert first.startswith("Preset cartpole_dqn sets ") and "learner.n_step=10" in first
     assert "learner.gamma" not in first and "model.hidden" not in first  # The user's own.
     assert (
         "Preset" not in cli(f"train {TUNED} -q").stderr + cli(f"train {TUNED} preset=none").stderr
@@ -17,7 +16,7 @@ def test_a_runs_first_line_shows_what_it_has_from_its_preset():
 
 def test_on_a_changed_env_it_is_a_warning_also_in_python(caplog):
     train(f"{TUNED} +env.kwargs.max_episode_steps=9")
-    assert "env.normalize_obs=false" in caplog.text
+    assert "learner.n_step=10" in caplog.text
     assert "tuned without this env.kwargs.max_episode_steps" in caplog.text
 
 

@@ -37,7 +37,7 @@ def test_discrete_sac_takes_the_expectation_over_the_legal_choices():
 def test_sacs_entropy_targets_follow_the_legal_choices():
     mask = jnp.array([[[1, 1, 1, 0], [1, 1, 0, 0]]], bool)
     target = learner_of("algo=sac", "hybrid").entropy_target(Obs(jnp.zeros((1, 1), int), mask))
-    assert target.tolist() == approx([0.2 * np.log(3 * 2), -2])
+    assert target.tolist() == approx([0.2 * np.log(3 * 2), -2 * 2])
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from jax import Array
 from rlrun.core import trees
 from rlrun.core.component import component
 from rlrun.core.types import Batch, Obs, PyTree, Transition
+from rlrun.ops import heavy_tails
 from rlrun.ops.moments import Moments
 from rlrun.spaces.kinds import Box
 from rlrun.spaces.signature import ACHIEVED_GOAL, ALIVE, DESIRED_GOAL, Leaf, Spaces
@@ -24,6 +25,9 @@ REWARD_LIMIT = 10.0
 GOALS = ((ACHIEVED_GOAL,), (DESIRED_GOAL,))
 
 ObsMoments = dict[str, Moments]
+"""For each array by its name. With `log_obs` it has two more, whose names end as follows."""
+
+SIZES, LOGARITHMS = ".sizes", ".logarithms"
 
 
 class NormalizerState(NamedTuple):
@@ -44,6 +48,7 @@ class Normalizer:
     Attributes:
         normalize_obs: `auto` leaves images alone, and resolves entries that vary by however little.
         clip_obs: The largest normalised value. None: large ones are squashed, and stay apart.
+        log_obs: An entry is read by its logarithm, as far as it spans orders of magnitude.
         pools_goals: Both goals get the statistics of both, as hindsight swaps them.
         keeps_taken: Statistics from a warm start stay in use, for each entry that had varied.
     """
@@ -55,12 +60,16 @@ class Normalizer:
     gamma: float
     _: KW_ONLY
     clip_obs: float | None = None
+    log_obs: bool = False
     pools_goals: bool = False
     keeps_taken: bool = False
 
     def init(self, num_envs: int) -> NormalizerState:
         def empty() -> ObsMoments:
-            return {leaf.name: Moments.empty(leaf.space.shape) for leaf in self._leaves()}
+            shapes = {leaf.name: leaf.space.shape for leaf in self._leaves()}
+            for name, shape in list(shapes.items()) if self.log_obs else ():
+                shapes |= {name + SIZES: (2, *shape), name + LOGARITHMS: shape}
+            return {name: Moments.empty(shape) for name, shape in shapes.items()}
 
         state = NormalizerState(empty(), empty(), None, None, empty() if self.keeps_taken else None)
         if not self.normalize_reward:
@@ -72,9 +81,9 @@ class Normalizer:
 
     def observe(self, state: NormalizerState, transitions: Transition) -> NormalizerState:
         value = self.spaces.as_seen(transitions.obs.value, jnp)
-        running = {
-            leaf.name: self._added(state.running[leaf.name], value, leaf) for leaf in self._leaves()
-        }
+        running = dict(state.running)
+        for leaf in self._leaves():
+            running |= self._observed(running, value, leaf)
         state = state._replace(running=running)
         if state.returns is None or state.discounted is None:
             return state
@@ -120,7 +129,12 @@ class Normalizer:
         def array_for(leaf: Leaf) -> Array:
             if leaf.name not in moments or not isinstance(leaf.space, Box):
                 return jnp.asarray(seen.array(value, leaf))
-            normalized = self._normalized(self._floats(value, leaf), moments[leaf.name])
+            floats, own = self._floats(value, leaf), moments[leaf.name]
+            normalized = self._normalized(floats, own)
+            if self.log_obs:
+                sizes, of_logarithms = moments[leaf.name + SIZES], moments[leaf.name + LOGARITHMS]
+                by_log = self._normalized(heavy_tails.symlog(floats, sizes), of_logarithms)
+                normalized += heavy_tails.share(own, sizes) * (by_log - normalized)
             return normalized / leaf.space.scale  # The model applies the scale.
 
         return obs._replace(value=seen.build(array_for))
@@ -166,17 +180,27 @@ class Normalizer:
             return [leaf for leaf in boxes if self.is_vector(leaf)]
         return boxes if self.normalize_obs else []
 
-    def _added(self, moments: Moments, value: PyTree, leaf: Leaf) -> Moments:
-        floats, exact = self._floats(value, leaf), self.clip_obs is None
+    def _observed(self, moments: ObsMoments, value: PyTree, leaf: Leaf) -> ObsMoments:
+        """The new moments of one array."""
+        floats, alive, exact = self._floats(value, leaf), None, self.clip_obs is None
         if self.pools_goals and leaf.path in GOALS:
-            both = [self._floats(value, leaf._replace(path=path)) for path in GOALS]
-            return moments.add(jnp.concatenate(both), exact=exact)
-        if not self.spaces.agents or (agent := Team.of(self.spaces).owner_of(leaf)) is None:
-            return moments.add(floats, exact=exact)
-        # An absent agent's observation is only a blank.
-        alive = Team.of(self.spaces).alive(value)[:, agent]
-        added = moments.add(floats, alive.reshape(-1, *[1] * len(leaf.space.shape)), exact)
-        return trees.select(alive.any(), added, moments)
+            floats = jnp.concatenate([self._floats(value, leaf._replace(path=p)) for p in GOALS])
+        elif self.spaces.agents and (agent := Team.of(self.spaces).owner_of(leaf)) is not None:
+            # An absent agent's observation is only a blank.
+            alive = Team.of(self.spaces).alive(value)[:, agent]
+
+        def added(name: str, batch: Array) -> Moments:
+            if alive is None:
+                return moments[name].add(batch, exact=exact)
+            new = moments[name].add(batch, alive.reshape(-1, *[1] * (batch.ndim - 1)), exact)
+            return trees.select(alive.any(), new, moments[name])
+
+        found = {leaf.name: added(leaf.name, floats)}
+        if self.log_obs:
+            sizes = found[leaf.name + SIZES] = added(leaf.name + SIZES, heavy_tails.sizes(floats))
+            logarithms = heavy_tails.symlog(floats, sizes)
+            found[leaf.name + LOGARITHMS] = added(leaf.name + LOGARITHMS, logarithms)
+        return found
 
     def _floats(self, value: PyTree, leaf: Leaf) -> Array:
         return jnp.asarray(self.spaces.seen.array(value, leaf), jnp.float32)

@@ -165,6 +165,7 @@ def build_agent(config: Config, spaces: Spaces) -> Agent:
         env.clip_reward,
         getattr(learner, "gamma", 0.99),
         clip_obs=env.clip_obs,
+        log_obs=env.log_obs,
         pools_goals=hasattr(buffer, "goal_env"),
         keeps_taken=bool(config.init["from"] and config.init["fix_normalizer"]),
     )
@@ -180,6 +181,7 @@ def build_agent(config: Config, spaces: Spaces) -> Agent:
         rollout=train.rollout,
         updates=train.updates,
         warmup=train.warmup,
+        hold_noise=train.hold_noise,
         multipliers=np.zeros(len(spaces.costs)) if spaces.costs else None,
         precision=config.precision,
         distinct_keys=train.distinct_keys,

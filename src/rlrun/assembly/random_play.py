@@ -1,7 +1,8 @@
 """A little random play in a setup's env, to measure it."""
 
-from collections.abc import Collection, Generator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
+from typing import Any
 
 from rlrun.assembly.build import Setup
 from rlrun.assembly.envs import gymnasium_factory
@@ -10,7 +11,7 @@ from rlrun.core.streams import Stream
 from rlrun.core.types import Obs
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.sync import SyncVectorEnv
-from rlrun.envs.python.vector import Episode, Start
+from rlrun.envs.python.vector import Episode, Start, VectorEnv
 from rlrun.loops.evaluation import random_policy
 from rlrun.loops.records import read_obs
 
@@ -19,17 +20,25 @@ def random_steps(
     setup: Setup, episode: Episode, most: int
 ) -> Generator[tuple[Obs, float, bool], None, None]:
     """From `episode` on: each step's observation, its reward, and whether it ends an episode."""
-    spaces, act = setup.agent.spaces, random_policy(setup.agent.spaces, [episode])
+    with closing(open_env(setup)) as envs:
+        yield from steps_of(envs, episode, random_policy(envs.spaces, [episode]), most)
+
+
+def open_env(setup: Setup) -> VectorEnv:
+    """One env that is stepped from Python, even if it is written in JAX."""
     if isinstance(setup.env, PythonEnv):
-        envs = setup.env.open(1)
-    else:
-        envs = SyncVectorEnv(gymnasium_factory(setup.config.env, False), spaces, range(1))
-    with closing(envs):
-        records = envs.start({0: Start(episode)})
-        for _ in range(most):
-            obs = read_obs(spaces, records)
-            records = envs.step(act(obs))
-            yield obs, records["reward"][0], records["terminated"][0] or records["truncated"][0]
+        return setup.env.open(1)
+    return SyncVectorEnv(gymnasium_factory(setup.config.env, False), setup.agent.spaces, range(1))
+
+
+def steps_of(
+    envs: VectorEnv, episode: Episode, act: Callable[[Obs], Any], most: int
+) -> Iterator[tuple[Obs, float, bool]]:
+    records = envs.start({0: Start(episode)})
+    for _ in range(most):
+        obs = read_obs(envs.spaces, records)
+        records = envs.step(act(obs))
+        yield obs, records["reward"][0], records["terminated"][0] or records["truncated"][0]
 
 
 def info_keys(env: PythonEnv, wanted: Collection[str], most: int) -> set[str]:

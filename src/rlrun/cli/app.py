@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli import check, compare, evaluate, listing, runs, train
+from rlrun.cli import check, compare, evaluate, listing, runs, train, tune
 
 app = typer.Typer(
     help="Run reinforcement-learning experiments. Try: rlrun train env=cartpole algo=dqn seed=0",
@@ -13,6 +13,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(train.train)
+app.command()(tune.tune)
 app.command()(train.resume)
 app.command("eval")(evaluate.evaluate)
 app.command()(evaluate.report)

@@ -22,6 +22,7 @@ ConfigFile = Annotated[
 ConfigDirs = Annotated[
     list[Path] | None, typer.Option("--config-dir", help="A folder with more group files.")
 ]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Trust = Annotated[
     bool, typer.Option("--trust", help="Run whatever code someone else's run names, from now on.")

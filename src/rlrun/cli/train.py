@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rlrun.cli import completion
+from rlrun.cli import completion, tune
 from rlrun.cli.console import Streams, reporting
-from rlrun.cli.options import ConfigDirs, ConfigFile, Overrides, Trust
+from rlrun.cli.options import ConfigDirs, ConfigFile, Overrides, Quiet, Trust
 from rlrun.system.process import lasting_imports
 
 if TYPE_CHECKING:
     from rlrun.sweeps.grid import SweepResult
-
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 
 
 def train(
@@ -35,7 +33,7 @@ def train(
             from rlrun.cli.display import Display
             from rlrun.config.overrides import several_values
             from rlrun.config.request import Request
-            from rlrun.pipelines.train import train
+            from rlrun.pipelines.train import configs_as_yaml, train
 
         request = Request.of(overrides or [], config, config_dir or [])
         if multirun := multirun or request.wants_multirun:
@@ -43,7 +41,7 @@ def train(
         elif swept := [override for override in request.overrides if override.is_sweep]:
             raise several_values(swept[0], "To sweep over them, add --multirun.")
         if cfg:
-            streams.write(request.as_yaml(multirun))
+            streams.write(configs_as_yaml(request, multirun))
         elif multirun:
             from rlrun.pipelines import sweep
 
@@ -57,7 +55,7 @@ def train(
 
 
 def resume(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Of a run, a sweep or a tuning.")],
     overrides: Annotated[
         list[str] | None,
         typer.Argument(
@@ -78,11 +76,13 @@ def resume(
             from rlrun.cli import summary
             from rlrun.cli.display import Display
             from rlrun.pipelines.resume import resume
-            from rlrun.runs.folder import holds_sweep
+            from rlrun.runs.folder import TUNE_FILE, holds_sweep
             from rlrun.training.resuming import Consent
 
         consent = Consent(trust, allow_gaps)
-        if holds_sweep(folder):
+        if (folder / TUNE_FILE).exists():
+            tune.resume(streams, folder, overrides or [], quiet, trust)
+        elif holds_sweep(folder):
             from rlrun.pipelines import sweep
 
             with Display(streams, quiet) as display:

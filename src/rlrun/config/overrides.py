@@ -26,6 +26,9 @@ from rlrun.core.errors import UsageError
 
 MAX_JOBS = 100_000
 
+AUTO, AUTO_KEYS = "auto", ("algo", "learner.gamma")
+"""These keys may be left to the env, and are settled before a config is composed."""
+
 Given = Sequence[str] | Mapping[str, Any]
 """`key=value` texts, or a dict of values."""
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from rlrun.config.compose import compose
 from rlrun.config.groups import compose_groups
 from rlrun.config.interpolation import resolve
 from rlrun.config.layers import Layer, Sources
-from rlrun.config.overrides import Given, Job, Override
+from rlrun.config.overrides import AUTO, AUTO_KEYS, Given, Job, Override
 from rlrun.config.schema import Config
 from rlrun.config.validate import fields_of
 from rlrun.core import nested
@@ -54,6 +54,7 @@ class Request:
             raise UsageError("The settings of the launcher and the sweeper cannot be swept.")
         options = [f"--config-dir={folder}" for folder in config_dirs]
         sources, from_file = Sources(config_dirs=tuple(config_dirs)), {}
+        left_open: list[str] = []
         if config_file:
             options.append(f"--config={config_file}")
             content = migrations.parts(yaml_files.read_config(config_file), fields_of)
@@ -61,12 +62,14 @@ class Request:
             from_file = nested.flatten(
                 {key: content.pop(key) for key in list(content) if key.split("/")[0] == "hydra"}
             )
+            content, left_open = _without_auto(content)
             sources = dataclasses.replace(sources, base=content, base_overrides=known)
         if isinstance(given, Mapping):
             given = [overrides.as_text(override.key, override.values[0]) for override in parsed]
         config_overrides = [override for override in parsed if override not in hydra_overrides]
         hydra = overrides.single_job(hydra_overrides)
-        return Request(config_overrides, hydra, sources, options, list(given), from_file)
+        request = Request(config_overrides, hydra, sources, options, list(given), from_file)
+        return request._after(left_open)
 
     def with_env(self, keys: Mapping[str, Any]) -> "Request":
         """For an env that is passed from Python. The user may still set `env.manager`."""
@@ -131,22 +134,23 @@ class Request:
         )
         return folder | overrides.single_job(self.overrides)
 
-    def config(self) -> Config:
-        """The config of a request for a single run."""
+    def config(self, settled: Job | None = None) -> Config:
+        """The config of a request for a single run, with any overrides that follow from its env."""
         if unused := [key for key in self._hydra_of_files() if key.startswith(USED)]:
             log.warning(f"{unused[0]} applies to sweeps, so this run is local. See --multirun.")
-        return compose(self.job(), self.sources)
+        return compose(self.job() | (settled or {}), self.sources)
 
-    def as_yaml(self, multirun: bool) -> str:
+    def as_yaml(self, multirun: bool, settle: Callable[[Job], Job]) -> str:
         """The config of each job, as one YAML document each."""
         if any(override.interval for override in self.overrides):
             raise UsageError("The configs of a search are not known before it runs.")
         jobs = overrides.jobs(self.overrides) if multirun else [self.job()]
-        configs = (compose(job, self.sources) for job in jobs)
+        configs = (compose(job | settle(job), self.sources) for job in jobs)
         return "---\n".join(yaml_files.dump(c.to_dict() | {"run_dir": c.run_dir}) for c in configs)
 
     def _first_job(self) -> Job:
-        return {o.key: o.interval.low if o.interval else o.values[0] for o in self.overrides}
+        job = {o.key: o.interval.low if o.interval else o.values[0] for o in self.overrides}
+        return {key: value for key, value in job.items() if key not in AUTO_KEYS or value != AUTO}
 
     def _hydra_of_files(self) -> dict[str, Any]:
         """What the selected options set under `hydra`, and then what `--config` does."""
@@ -174,3 +178,12 @@ class Request:
         config = escape(compose(self._first_job(), self.sources).to_dict())
         values = resolve(config | {"hydra": [hydra[key] for key in ours]}, self.sources.now)
         return hydra | dict(zip(ours, values["hydra"], strict=True))
+
+
+def _without_auto(content: nested.Tree) -> tuple[nested.Tree, list[str]]:
+    """A file's content without the keys that it leaves to the env, and those as overrides."""
+    keys = [key for key in AUTO_KEYS if nested.flatten(content).get(key) == AUTO]
+    rest = {key: value for key, value in content.items() if key not in keys}
+    if isinstance(learner := rest.get("learner"), dict):
+        rest["learner"] = {k: v for k, v in learner.items() if f"learner.{k}" not in keys}
+    return rest, [f"{key}={AUTO}" for key in keys]

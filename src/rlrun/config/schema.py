@@ -63,6 +63,7 @@ class EnvConfig:
     action_factors: Annotated[tuple[Count, ...], Meta(min_length=1)] | None
     normalize_obs: bool | Literal["auto"]
     clip_obs: Positive | None
+    log_obs: bool = dataclasses.field(default=False, kw_only=True)
     normalize_reward: bool
     clip_reward: Positive | None
     fire_on_reset: bool
@@ -77,6 +78,7 @@ class TrainConfig:
     stop_return: float | None
     distinct_keys: bool
     offline: bool
+    hold_noise: Annotated[int, Meta(ge=1, le=1024)] = 1
 
     def stops_at(self, score: float | None) -> bool:
         """Whether an evaluation with this return ends the run early."""

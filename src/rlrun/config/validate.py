@@ -34,7 +34,7 @@ from rlrun.core.errors import UsageError, refuse_unknown, unknown_name
 from rlrun.core.fields import Built, Required
 from rlrun.system.importing import import_object
 
-NORMALIZING = ("normalize_obs", "clip_obs", "normalize_reward")
+NORMALIZING = ("normalize_obs", "clip_obs", "log_obs", "normalize_reward")
 LABELS = ("name", "_target_")
 
 LONGEST_SHOWN = 100

@@ -13,7 +13,7 @@ from rlrun.runs import migrations
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import checkpoint_at
 
-NORMALIZING: tuple[str, ...] = ("normalize_obs", "clip_obs")
+NORMALIZING: tuple[str, ...] = ("normalize_obs", "clip_obs", "log_obs")
 
 
 def open_source(init: Mapping[str, Any]) -> Checkpoint:

@@ -130,6 +130,7 @@ class Fixture:
             "env.kwargs.kind": self.kind,
             "env.manager": MANAGERS[self.loop],
             "env.num_envs": 4,
+            "env.log_obs": False,  # Set, so that no run has to play the env first.
             "train.steps": steps,
             "eval.episodes": 16,
             "eval.every": 800,

@@ -41,6 +41,10 @@ class Step(NamedTuple):
         """The count as a float32, whose seven digits are enough for a schedule."""
         return jnp.asarray(self.high, jnp.float32) * (1 << _LOW_BITS) + self.low
 
+    def as_uint32(self) -> Array:
+        """The count's lowest 32 bits."""
+        return jnp.asarray(self.high) << _LOW_BITS | self.low
+
     def reached(self, count: int) -> Array:
         """Whether at least `count` steps have been taken."""
         mark = Step.at(count)

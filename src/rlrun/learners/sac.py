@@ -85,7 +85,7 @@ class SACLearner(TwinCriticLearner):
     target_every: Period = 1
     initial_alpha: Positive | None = None
     tune_alpha: bool = True
-    target_entropy: float = -1.0
+    target_entropy: float = -2.0
     target_entropy_share: Fraction = 0.2
     alpha_lr: NonNegative | None = None
     policy_delay: Count = 1

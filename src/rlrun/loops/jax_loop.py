@@ -63,11 +63,12 @@ def train_chunk(
     chunk: Chunk, start: Step, count: Array, run: RunSpec, state: State
 ) -> tuple[State, Packed]:
     """Run `count` iterations from `start`. Returns the state, and a report of each iteration."""
-    agent, streams = run.agent, (Stream.ACT, Stream.ENV, Stream.UPDATE)
+    agent = run.agent
 
     def keys_at(time: Array) -> Key:
         step = start.after(time * agent.num_envs)
-        return jnp.stack([stream.key(run.seed, step) for stream in streams])
+        others = (stream.key(run.seed, step) for stream in (Stream.ENV, Stream.UPDATE))
+        return jnp.stack([agent.acting_key(run.seed, step), *others])
 
     # Derived all at once, which is much cheaper than one by one inside the loop.
     keys = jax.vmap(keys_at)(jnp.arange(chunk.iterations * agent.rollout))

@@ -91,7 +91,7 @@ def truncate_episodes(
 
 
 def _act(agent: Agent, seed: Array, step: Step, training: TrainState, obs: Obs) -> State:
-    return State(training, obs, agent.act(training.agent, obs, Stream.ACT.key(seed, step), step))
+    return State(training, obs, agent.act(training.agent, obs, agent.acting_key(seed, step), step))
 
 
 @jax.tree_util.register_static

@@ -21,6 +21,7 @@ from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.loops.evaluation import eval_episode
 from rlrun.spaces.kinds import Box
 from rlrun.system import runtime
+from rlrun.training.auto import AutoSettings
 from rlrun.training.preflight import Preflight
 
 MOST_STEPS, MOST_SECONDS, MOST_NUMBERS = 1000, 2.0, 10**7
@@ -29,8 +30,10 @@ MOST_STEPS, MOST_SECONDS, MOST_NUMBERS = 1000, 2.0, 10**7
 
 def check(request: Request) -> dict[str, str]:
     """The findings, by topic."""
+    preflight = Preflight()
+    settled = AutoSettings(preflight)(request.job(), request.sources)
     with _roles_of_columns() as columns:
-        checked = Preflight()(request.config())
+        checked = preflight(request.config(settled.values))
     setup, device = checked.setup, runtime.describe(checked.devices[0])
     checks.check_iteration(setup.agent)
     config, spaces, state = setup.config, setup.agent.spaces, checks.state_shapes(setup.agent)
@@ -50,6 +53,7 @@ def check(request: Request) -> dict[str, str]:
         **(_describe_scales(setup) if setup.env else _describe_data(setup)),
         "algo": f"{config.algo}, preset {config.preset}, {parameters:,} parameters",
         **({"preset": preset} if preset else {}),
+        **({"auto": " ".join(settled.notices)} if settled.notices else {}),
         "memory": f"{decimal(checks.size_of(state))} on {device}",
     }
 

@@ -19,7 +19,7 @@ from rlrun.runs.result import Result
 
 RUN_FILES = ("config.yaml", "provenance.json", "metrics.jsonl", "result.json", "checkpoints")
 CHECKPOINTS = ("chosen", "last", "best")
-SWEEP_FILE, SEARCH_FILE = "sweep.json", "search.json"
+SWEEP_FILE, SEARCH_FILE, TUNE_FILE = SWEEP_FILES = ("sweep.json", "search.json", "tune.json")
 
 
 class _Provenance(msgspec.Struct):
@@ -139,7 +139,7 @@ def checkpoint_at(path: Path, which: str) -> Path:
 
 
 def holds_sweep(path: Path) -> bool:
-    return (path / SWEEP_FILE).exists() or (path / SEARCH_FILE).exists()
+    return any((path / name).exists() for name in SWEEP_FILES)
 
 
 @contextmanager
@@ -184,7 +184,7 @@ def claimed(run_dir: str | None, name: str) -> Iterator[Path]:
 
 
 def refuse_taken(path: Path) -> None:
-    for name in (*RUN_FILES, SWEEP_FILE, SEARCH_FILE):
+    for name in (*RUN_FILES, *SWEEP_FILES):
         if (path / name).exists():
             raise UsageError(
                 f"{path} already holds a run ({name} is there), and is never overwritten. "

@@ -41,8 +41,8 @@ MOVED_TARGETS = {
 EARLIER_VALUES: nested.Tree = {
     "deterministic": False,
     "precision": "default",
-    "env": {"fire_on_reset": True, "schedule": {}, "clip_obs": 10.0},
-    "train": {"distinct_keys": False, "offline": False},
+    "env": {"fire_on_reset": True, "schedule": {}, "clip_obs": 10.0, "log_obs": False},
+    "train": {"distinct_keys": False, "offline": False, "hold_noise": 1},
     "eval": {"choice_episodes": 0, "from_logs": False},
     "expert": {"policy": None},
     "init": {"from": None, "checkpoint": "last", "fix_normalizer": False},
@@ -66,6 +66,8 @@ EARLIER_FIELDS: nested.Tree = {
         "lr_restarts": [],
         "long_episodes": False,
         "agent_scales": False,
+        "weight_norm": False,
+        "value_bins": None,
     },
     "model": {
         "dueling_streams": False,

@@ -36,6 +36,7 @@ def sweep(request: Request, on_progress: OnProgress, announce: Announce) -> Swee
     jobs = list(overrides.jobs(request.overrides))
     with launching(choice, on_progress) as launch:
         plan = launch.plan(request, jobs)
+        jobs = plan.settled(jobs)
         presets.announce_sweep(jobs, request.sources)
         with claimed(*sweep_home(request, jobs[0], "sweep")) as folder:
             plan.write(folder)

@@ -19,7 +19,7 @@ from rlrun.runs.result import Result
 from rlrun.sweeps import checking
 from rlrun.sweeps.batch import Batch, BatchRunner
 from rlrun.sweeps.launchers import LauncherChoice
-from rlrun.sweeps.local import LocalWorkers
+from rlrun.sweeps.local import LocalWorkers, PlanOrder
 from rlrun.sweeps.plan import SweepPlan
 from rlrun.system import process
 from rlrun.system.child import Child
@@ -83,11 +83,11 @@ class Launch:
         self.workers = LocalWorkers(on_progress, stop)
         self.refused: dict[Path, str] = {}
 
-    def plan(self, request: Request, jobs: Sequence[Job]) -> SweepPlan:
+    def plan(self, request: Request, jobs: Sequence[Job], settles: bool = True) -> SweepPlan:
         """Check the jobs, and put them in batches."""
         checking.remember_settings(self.choice.hydra)
         width, runs_here = self.choice.batching.width, not self.choice.is_remote
-        return self.workers.plan(request, jobs, width, runs_here)
+        return self.workers.plan(PlanOrder(request, jobs, width, runs_here, settles))
 
     def check_runs(self, runs: Sequence[RunFolder], consent: Consent) -> None:
         """Of a stored sweep. A run that is refused is left out, and is not written to."""

@@ -28,11 +28,12 @@ from rlrun.training.progress import OnProgress, Progress
 log = logging.getLogger(__name__)
 
 
-class _Plan(NamedTuple):
+class PlanOrder(NamedTuple):
     request: Request
     jobs: Sequence[Job]
     width: int | None
     runs_here: bool
+    settles: bool
 
 
 class _Train(NamedTuple):
@@ -49,15 +50,13 @@ class LocalWorkers:
         self.busy: dict[Child, Batch] = {}
         self.logged_warnings: set[str] = set()
 
-    def plan(
-        self, request: Request, jobs: Sequence[Job], width: int | None, runs_here: bool
-    ) -> SweepPlan:
+    def plan(self, order: PlanOrder) -> SweepPlan:
         """`plan_sweep`, in a worker."""
         is_new = not self.idle
         if is_new:
             self.idle.append(Child(_serve))
         child, answer = self.idle[-1], None
-        child.send(_Plan(request, jobs, width, runs_here))
+        child.send(order)
         while answer is None:
             self.stop.check()
             if wait([child.connection], timeout=0.2) or child.process.poll() is not None:
@@ -128,9 +127,14 @@ class _Forward(logging.Handler):
         self.connection.send(record.getMessage())
 
 
-def _serve(connection: Connection) -> None:
+def forward_warnings(connection: Connection) -> None:
+    """In a worker: each goes to its parent, as text."""
     logging.getLogger("rlrun").addHandler(_Forward(connection))
     logging.getLogger("rlrun").propagate = False
+
+
+def _serve(connection: Connection) -> None:
+    forward_warnings(connection)
     with process.tuning_allowed(), StopRequest() as stop:
         preflight = Preflight()
         runner_for = functools.cache(lambda cores: BatchRunner(cores, connection.send, stop))
@@ -141,9 +145,8 @@ def _serve(connection: Connection) -> None:
                 continue
             outcome: SweepPlan | Exception
             try:
-                outcome = plan_sweep(
-                    order.request, order.jobs, order.width, preflight, order.runs_here
-                )
+                request, jobs, width, runs_here, settles = order
+                outcome = plan_sweep(request, jobs, width, preflight, runs_here, settles)
             except (UsageError, RunError, OSError) as error:
                 outcome = error
             connection.send((outcome, preflight.most_threads))

@@ -16,12 +16,13 @@ from rlrun.config import stored, yaml_files
 from rlrun.config.compose import compose
 from rlrun.config.overrides import Job, as_text
 from rlrun.config.request import Request
-from rlrun.core.errors import RunError, UsageError
+from rlrun.core.errors import RunError, UsageError, warn_once
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.runs import files, provenance
 from rlrun.runs.folder import SWEEP_FILE, RunFolder, folder_name
 from rlrun.system import machine, runtime
 from rlrun.system.machine import usable_cores
+from rlrun.training.auto import AutoSettings, Settings
 from rlrun.training.preflight import Preflight, program_of
 
 MAX_RUNS_PER_DEVICE = 2048
@@ -41,6 +42,8 @@ class PlannedRun(msgspec.Struct):
     """The text of its config.yaml."""
     stored_overrides: dict[str, Any] | None = None
     """For its provenance.json."""
+    settled: dict[str, Any] = {}
+    """The overrides that have followed from its env."""
 
 
 class SweepPlan(msgspec.Struct):
@@ -63,6 +66,10 @@ class SweepPlan(msgspec.Struct):
 
     def run_folders(self, folder: Path) -> list[RunFolder]:
         return [RunFolder(folder / run.folder) for run in self.runs]
+
+    def settled(self, jobs: Sequence[Job]) -> list[Job]:
+        """The jobs that it was planned from, with what has followed from their envs."""
+        return [job | run.settled for job, run in zip(jobs, self.runs, strict=True)]
 
     @staticmethod
     def read(folder: Path) -> "SweepPlan":
@@ -103,8 +110,10 @@ def plan_sweep(
     width: int | None,
     preflight: Preflight,
     runs_here: bool = True,
+    settles: bool = True,
 ) -> SweepPlan:
-    """`width` is the most runs in one batch. None leaves that to the device."""
+    """`width` is the most runs in one batch, or None. `settles` lets settings follow the env."""
+    auto_settings = AutoSettings(preflight, runs_here)
     varying = [key for key in jobs[0] if any(job[key] != jobs[0][key] for job in jobs)]
     if per_process := [key for key in varying if key in ("threads", "device")]:
         raise UsageError(f"All jobs of a sweep must have the same {per_process[0]}.")
@@ -115,6 +124,10 @@ def plan_sweep(
     for index, job in enumerate(jobs):
         label = ",".join(as_text(key, job[key]) for key in varying)
         try:
+            settled = auto_settings(job, request.sources) if settles else Settings({}, [])
+            job = job | settled.values
+            for notice in settled.notices:
+                warn_once(notice)
             config = compose(job | {"run_dir": None}, request.sources)
             setup, devices, threads = preflight(config, runs_here=runs_here)
         except UsageError as error:
@@ -132,7 +145,8 @@ def plan_sweep(
         name = folder_name(f"{index:0{len(str(len(jobs) - 1))}}_{label or config.exp_name}")
         texts = [as_text(key, value) for key, value in job.items() if key != "run_dir"]
         chosen = stored.overrides_to_store(job, request.sources)
-        runs.append(PlannedRun(name, texts, yaml_files.dump(config.to_dict()), chosen))
+        text = yaml_files.dump(config.to_dict())
+        runs.append(PlannedRun(name, texts, text, chosen, settled.values))
     widths = {
         group: _width(setup, len(groups[group]), devices, width)
         for group, setup in examples.items()

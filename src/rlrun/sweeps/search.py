@@ -17,7 +17,7 @@ from optuna import distributions
 from optuna.trial import TrialState
 
 from rlrun.assembly import trust
-from rlrun.config import overrides, presets, yaml_files
+from rlrun.config import overrides, presets, stored, yaml_files
 from rlrun.config.compose import compose
 from rlrun.config.layers import Sources
 from rlrun.config.overrides import Job, Override, as_text
@@ -76,7 +76,15 @@ def search(request: Request, on_progress: OnProgress, announce: Announce) -> Swe
     searcher = Searcher(study)
     extremes = searcher.extreme_jobs()
     with launching(searcher.choice, on_progress) as launch:
-        launch.plan(request, extremes)
+        first, *others = (run.settled for run in launch.plan(request, extremes).runs)
+        # Settled once and stored, so that all trials are alike whenever they run.
+        study.overrides += [
+            as_text(key, value)
+            for key, value in first.items()
+            if key not in searcher.searched and all(each.get(key) == value for each in others)
+        ]
+        searcher = Searcher(study)
+        extremes = searcher.extreme_jobs()
         if not compose(extremes[0], request.sources).eval.episodes:
             raise UsageError("A search scores its trials by evaluations, but eval.episodes is 0.")
         presets.announce_sweep(extremes, request.sources)
@@ -103,9 +111,12 @@ def resume_search(
     runs = [run for number in range(len(study.trials)) for run in _runs(folder, number)]
     study.hydra = grid.launcher_settings(folder, runs, study.hydra, changes, consent)
     _check_trust(study, folder, runs, consent.trust)
-    searcher = Searcher(study)
-    with locked(folder), launching(searcher.choice, on_progress) as launch:
+    with locked(folder), launching(Searcher(study).choice, on_progress) as launch:
         launch.check_runs(runs, consent)
+        is_earlier = study.format_version < files.FORMAT_VERSION
+        searcher = Searcher(
+            study, next(filter(launch.can_train, runs), None) if is_earlier else None
+        )
         searcher.open_storage(folder.resolve().name)
         return searcher.run(folder, launch, announce)
 
@@ -125,16 +136,16 @@ def _check_trust(study: Study, folder: Path, runs: Sequence[RunFolder], trusted:
 
 
 class Searcher:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, like: RunFolder | None = None) -> None:
+        """New trials start from the config of `like`, where defaults may have changed since."""
         self.study, dirs = study, tuple(map(Path, study.config_dirs))
         parsed = Request.of(study.overrides, None, dirs).overrides
-        self.request = Request(
-            parsed,
-            study.hydra,
-            Sources(migrations.parts(study.settings, fields_of), dirs, study.base_overrides),
-            study.options,
-            study.overrides,
-        )
+        sources = Sources(migrations.parts(study.settings, fields_of), dirs, study.base_overrides)
+        if like:
+            first = Request.of([], like.config_file, dirs).sources
+            kept = stored.overrides_to_store({}, first)
+            sources = first if kept is None else Sources(kept, dirs, kept)
+        self.request = Request(parsed, study.hydra, sources, study.options, study.overrides)
         self.searched = {o.key: o for o in parsed if o.is_sweep and o.key != "seed"}
         if not self.searched or any(o.key == "seed" and o.interval for o in parsed):
             raise UsageError(
@@ -228,7 +239,7 @@ class Searcher:
         if (path / SWEEP_FILE).exists():
             return SweepPlan.read(path)
         try:
-            plan = launch.plan(self.request, self._jobs(number))
+            plan = launch.plan(self.request, self._jobs(number), settles=False)
         except UsageError as error:
             log.warning(f"Trial {number} cannot run, and counts as failed. {error}")
             return None

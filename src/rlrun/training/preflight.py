@@ -60,18 +60,11 @@ class Preflight:
         config = expert.with_data_found(config, folder) if folder else config
         source = warm_start.source_of(config, folder)
         setup = self.builder.setup(config, source.header.spaces if source else None)
-        self._forget_earlier_traces(setup)
         for reason in _refusals(setup):
             if folder is None:
                 raise UsageError(reason)
             log.warning(reason)
-        # The thread count affects how sums are rounded.
-        threads = config.threads or (folder and folder.read_provenance().get("threads"))
-        threads = threads or resources.threads_for(setup, self.builder.cores)
-        devices = runtime.start(config.device if runs_here else "auto", threads)
-        if runtime.is_cpu(devices[0]) and setup.agent.spaces.has_images:
-            process.keep_freed_memory()
-        self.most_threads = max(self.most_threads, threads)
+        devices, threads = self.start(setup, folder, runs_here)
         checks.check_devices(setup, devices if runs_here else None)
         needs.check_parts(config, setup.agent)
         checks.warn_of_guessed_images(setup)
@@ -97,6 +90,20 @@ class Preflight:
         if folder is None:
             trust.remember(config.to_dict())
         return CheckedSetup(setup, devices, threads)
+
+    def start(
+        self, setup: Setup, folder: RunFolder | None, runs_here: bool
+    ) -> tuple[list[Any], int]:
+        """Start JAX for a setup, before anything else does. Returns its devices and its threads."""
+        self._forget_earlier_traces(setup)
+        # The thread count affects how sums are rounded.
+        threads = setup.config.threads or (folder and folder.read_provenance().get("threads"))
+        threads = threads or resources.threads_for(setup, self.builder.cores)
+        devices = runtime.start(setup.config.device if runs_here else "auto", threads)
+        if runtime.is_cpu(devices[0]) and setup.agent.spaces.has_images:
+            process.keep_freed_memory()
+        self.most_threads = max(self.most_threads, threads)
+        return devices, threads
 
     def _check_limits(self, setup: Setup) -> None:
         config = setup.config

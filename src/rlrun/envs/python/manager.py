@@ -23,6 +23,8 @@ class PythonEnv:
     """Whether a compiled loop may step it, which happens on another thread than the main one."""
     refusals: tuple[str, ...] = ()
     """Why a new run must not start. A stored one still opens."""
+    step_s: float = dataclasses.field(default=0.0, compare=False)
+    """The time of the quickest of a few steps."""
 
     def open(self, envs: int) -> VectorEnv:
         workers = min(self.num_workers, envs)

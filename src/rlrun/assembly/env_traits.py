@@ -1,0 +1,108 @@
+"""What a little play shows of an env, for the settings that have to suit it."""
+
+import itertools
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlrun.addons.normalizer import Normalizer
+from rlrun.assembly.build import Setup
+from rlrun.assembly.random_play import open_env, steps_of
+from rlrun.core.streams import Stream
+from rlrun.core.types import Obs
+from rlrun.envs.python.vector import Episode, VectorEnv
+from rlrun.loops.evaluation import random_policy
+from rlrun.spaces.signature import Spaces
+
+HEAVY_TAILED = 5.0
+"""An entry's standard deviation over its typical size. A normal distribution has 1.9 at most."""
+
+LEAST_RANDOM_STEPS = 300
+"""Random play ends with the first episode that ends after these."""
+
+
+class EnvTraits(NamedTuple):
+    effect_steps: int = 0
+    """The time scale on which actions build up a difference in what is observed."""
+    has_late_rewards: bool = False
+    has_heavy_tails: bool = False
+
+
+class Play(NamedTuple):
+    entries: NDArray[np.float64]
+    """`[step, entry]`: the observation's numbers, but for images."""
+    rewards: NDArray[np.float64]
+    first_episode: int
+    """Its steps, as far as it was played."""
+
+
+def measure(setup: Setup, most: int) -> EnvTraits:
+    """Plays at random, and the same first episode with the lowest and the highest actions."""
+    spaces, episode = setup.agent.spaces, Episode(0, Stream.ENV, 0, 0)
+    with closing(open_env(setup)) as envs, np.errstate(all="ignore"):
+        random = _play(envs, episode, random_policy(spaces, [episode]), LEAST_RANDOM_STEPS, most)
+        plays = [random, *(_play(envs, episode, _extreme(spaces, s), 0, most) for s in (-1, 1))]
+        # A clock, a season and the weather are the same in both, and so drop out.
+        differences = (_difference(*pair) for pair in itertools.combinations(plays, 2))
+        return EnvTraits(
+            max(map(time_scale, differences)),
+            bool(np.mean(random.rewards == 0) >= 0.9),
+            has_heavy_tails(random.entries),
+        )
+
+
+def time_scale(series: NDArray[np.float64]) -> int:
+    """The fewest steps within which the slowest column ever crosses half of its range.
+
+    That is half of a steady rise and a sixth of a wave. A sudden change that lasts is fast.
+    """
+    half = np.ptp(series, axis=0) / 2
+    is_slow = half > 0
+    for lag in range(1, len(series)):
+        is_slow &= np.abs(series[lag:] - series[:-lag]).max(axis=0) < half
+        if not is_slow.any():
+            return lag
+    return 0
+
+
+def has_heavy_tails(entries: NDArray[np.float64]) -> bool:
+    """Whether any column spreads far beyond the geometric mean of its sizes other than 0."""
+    is_set = entries != 0
+    typical = np.exp(np.log(np.abs(np.where(is_set, entries, 1))).sum(axis=0) / is_set.sum(axis=0))
+    return bool((entries.std(axis=0) > HEAVY_TAILED * typical).any())
+
+
+def _play(
+    envs: VectorEnv, episode: Episode, act: Callable[[Obs], Any], least: int, most: int
+) -> Play:
+    spaces, entries, rewards, ends = envs.spaces, [], [], []
+    vectors = list(filter(Normalizer.is_vector, spaces.leaves))
+    for step, (obs, reward, ended) in enumerate(steps_of(envs, episode, act, most), 1):
+        entries.append(np.concatenate([spaces.array(obs.value, leaf).ravel() for leaf in vectors]))
+        rewards.append(reward)
+        ends += [step] if ended else []
+        if ended and step >= least:
+            break
+    return Play(np.array(entries, float), np.array(rewards, float), min(ends, default=most))
+
+
+def _extreme(spaces: Spaces, sign: int) -> Callable[[Obs], Any]:
+    """Always the first or the last legal choices, and that end of each Box."""
+
+    def act(obs: Obs) -> Any:
+        action = spaces.blank_action()
+        action[spaces.discrete_dims :] = sign
+        if spaces.discrete_dims:
+            order = sign * np.arange(spaces.choices.shape[-1])
+            action[: spaces.discrete_dims] = np.where(spaces.legal(obs), order, -np.inf).argmax(-1)
+        return action[None]
+
+    return act
+
+
+def _difference(one: Play, other: Play) -> NDArray[np.float64]:
+    steps = min(one.first_episode, other.first_episode)
+    return one.entries[:steps] - other.entries[:steps]

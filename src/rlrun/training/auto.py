@@ -1,0 +1,222 @@
+"""The settings of a new run that follow from its env: `algo=auto` and `learner.gamma=auto`.
+
+They become overrides before the config is composed, so a stored config holds only plain values.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from rlrun.addons.normalizer import Normalizer
+from rlrun.assembly import env_traits
+from rlrun.assembly.build import Env
+from rlrun.assembly.env_traits import EnvTraits
+from rlrun.config.compose import compose
+from rlrun.config.groups import Option, compose_groups
+from rlrun.config.layers import Layer, Sources
+from rlrun.config.overrides import AUTO, Job, as_text
+from rlrun.config.schema import Config
+from rlrun.config.validate import part_class
+from rlrun.core import nested
+from rlrun.core.errors import RunError, UsageError
+from rlrun.envs.python.manager import PythonEnv
+from rlrun.training.preflight import Preflight
+
+GAMMA, LOG_OBS, USUAL_GAMMA = "learner.gamma", "env.log_obs", 0.99
+
+RECIPES = ("dqn", "onppo", "sac", "mappo", "qmix")
+USERS_ENVS = ("gym", "pettingzoo")
+
+COSTLY_STEP_S = 1e-3
+"""From here on an env's step takes about as long as a replay's update, which then saves time."""
+
+FEW_STEPS = 200_000
+"""With fewer, PPO makes too few updates."""
+
+PLAY_STEPS, PLAY_SHARE, LEAST_PLAY_STEPS = 1000, 1 / 30, 100
+"""Each of three plays takes at most so many steps, and that share of the run's."""
+
+SHORT_EFFECT_STEPS, LONGEST_HORIZON = 30, 2000
+
+
+class Settings(NamedTuple):
+    values: Job
+    """More overrides, which also replace each `auto`."""
+    notices: list[str]
+
+
+class AutoSettings:
+    """Each distinct env is played once. If it fails, the preflight is left to say why."""
+
+    def __init__(self, preflight: Preflight, runs_here: bool = True) -> None:
+        self.preflight, self.runs_here = preflight, runs_here
+        self.traits: dict[str, EnvTraits] = {}
+
+    def __call__(self, job: Job, sources: Sources, most_s: float = math.inf) -> Settings:
+        """The env is played for about `most_s` seconds at most."""
+        found = Settings({GAMMA: USUAL_GAMMA} if job.get(GAMMA) == AUTO else {}, [])
+        if _wants_algo(job, sources):
+            algos, reason = self.recipes(job | found.values, sources)
+            found.values["algo"] = algos[0]
+            found.notices.append(f"algo=auto picks {algos[0]}, since {reason}.")
+        config = compose(job | found.values, sources)
+        if not (open_keys := _open_keys(config, job | found.values, sources, job.get(GAMMA))):
+            return found
+        for reason, values in _suited_to(self._traits(config, most_s), config):
+            if values := {key: value for key, value in values.items() if key in open_keys}:
+                found.values.update(values)
+                texts = " ".join(as_text(key, value) for key, value in values.items())
+                found.notices.append(f"{reason}, so this run has {texts}.")
+        return found
+
+    def recipes(self, job: Job, sources: Sources) -> tuple[list[str], str]:
+        """Those that fit the env and take the job's keys, the best first, and why that is so."""
+        configs = {}
+        for algo in RECIPES:
+            with contextlib.suppress(UsageError):
+                configs[algo] = compose(job | {"algo": algo}, sources)
+        first = next(iter(configs), RECIPES[0])
+        try:
+            config = configs.get(first) or compose(job | {"algo": first}, sources)
+            env = self.preflight.builder.env(config.env)
+        except (UsageError, RunError):
+            return [first], "the env cannot be examined"
+        steps = config.train.steps if "train.steps" in given_keys(job, sources) else FEW_STEPS
+        fitting, reason = _ranked(env, steps)
+        taking = [algo for algo in fitting if algo in configs] or fitting
+        return taking, reason if taking[0] == fitting[0] else "it takes the keys that are given"
+
+    def alternatives(self, job: Job, sources: Sources) -> list[str]:
+        """The algorithm that the job would get and, unless it names one, the others that fit."""
+        plain = {key: value for key, value in job.items() if (key, value) != (GAMMA, AUTO)}
+        if _wants_algo(plain, sources):
+            return self.recipes(plain, sources)[0]
+        usual = compose(plain, sources).algo
+        fitting = self.recipes(plain, sources)[0] if _leaves_algo_open(plain, sources) else [usual]
+        return sorted(fitting, key=lambda algo: algo != usual)
+
+    def _traits(self, config: Config, most_s: float) -> EnvTraits:
+        most = min(int(PLAY_SHARE * config.train.steps), PLAY_STEPS)
+        if most >= LEAST_PLAY_STEPS and (key := repr((config.env, most))) not in self.traits:
+            self.traits[key] = EnvTraits()
+            with contextlib.suppress(UsageError, RunError):
+                setup = self.preflight.builder.setup(config)
+                if any(map(Normalizer.is_vector, setup.agent.spaces.leaves)):
+                    self.preflight.start(setup, None, self.runs_here)
+                    in_time = most_s / 3 / (_step_s(setup.env) or math.ulp(1))
+                    self.traits[key] = env_traits.measure(setup, int(min(most, in_time + 2)))
+        return self.traits.get(repr((config.env, most)), EnvTraits())
+
+
+def for_horizon(horizon: float, config: Config) -> Job:
+    """The discount that looks so many steps ahead, and what it takes to learn with it."""
+    length, raised = min(horizon / LONGEST_HORIZON, 1), {}
+    if horizon > 1.5 / (1 - USUAL_GAMMA):
+        raised = {
+            "learner.n_step": round(10 * length),
+            "learner.gae_lambda": 0.9,
+            "learner.initial_std": 1.0,
+            # Fresh noise at each step averages out before it has built anything up.
+            "train.hold_noise": 2 ** round(math.log2(128 * length)),
+        }
+    if raised and config.learner.get("target_unit") == "steps":
+        # With hardly any discount, each copy adds to the overestimation.
+        raised["learner.target_every"] = 100 * round(10 * length)
+    return {GAMMA: round(1 - 1 / horizon, 4)} | _above_present(raised, config)
+
+
+def _wants_algo(job: Job, sources: Sources) -> bool:
+    """By default only for a user's env, and not if a part, a preset or a warm start implies one."""
+    if job.get("algo") == AUTO:
+        return True
+    selection = _selection(job, sources)
+    return (
+        selection.get("env") in USERS_ENVS
+        and _leaves_algo_open(job, sources)
+        and compose_groups(selection, sources.config_dirs).choices["preset"] == "none"
+    )
+
+
+def _leaves_algo_open(job: Job, sources: Sources) -> bool:
+    selection = _selection(job, sources)
+    return (
+        selection.keys() <= {"env", "model", "addon", "preset"}
+        and selection.get("preset", "none") == "none"
+        and not given_keys(job, sources).get("init.from")
+    )
+
+
+def _selection(job: Job, sources: Sources) -> dict[str, Option]:
+    dirs = sources.config_dirs
+    return Layer.of(sources.base, dirs).selection | Layer.of(job, dirs).selection
+
+
+def _step_s(env: Env | None) -> float:
+    return env.step_s if isinstance(env, PythonEnv) else 0.0
+
+
+def _ranked(env: Env, steps: int) -> tuple[list[str], str]:
+    spaces, step_s = env.spaces, _step_s(env)
+    on_policy = "mappo" if spaces.agents else "onppo"
+    if spaces.discrete:
+        with_replay = "qmix" if spaces.agents else "dqn"
+    elif spaces.agents or (spaces.box and not spaces.box.bounded):
+        whose = "a team has continuous" if spaces.agents else "the env has unbounded"
+        return [on_policy], f"{whose} actions"
+    else:
+        with_replay = "sac"
+    reasons = {
+        f"a step takes {1000 * step_s:,.1f} ms": step_s >= COSTLY_STEP_S,
+        f"train.steps is only {steps:,}": steps < FEW_STEPS,
+        "the env shows images": spaces.has_images,
+    }
+    actions = f"the actions are {spaces.action_kind}"
+    if reason := next((text for text, holds in reasons.items() if holds), None):
+        return [with_replay, on_policy], f"{actions} and {reason}, where a replay learns the most"
+    return [on_policy, with_replay], f"{actions} and a step takes under a millisecond"
+
+
+def _open_keys(config: Config, job: Job, sources: Sources, asked_gamma: Any) -> set[str]:
+    """Those that may follow the env. What the user or a preset has set stays as it is."""
+    buffer = part_class("buffer", config.buffer)
+    if hasattr(buffer, "expert") or hasattr(buffer, "goal_env"):  # Their rewards are not the env's.
+        return set()
+    dirs, given = sources.config_dirs, given_keys(job, sources).keys()
+    selection = Layer.of(config.to_dict(), ()).selection
+    in_recipe: Any = {GAMMA: None}
+    with contextlib.suppress(UsageError):  # The options of a stored config may not be at hand.
+        in_recipe = nested.flatten(compose_groups(selection, dirs).values)
+    is_untuned = config.preset == "none"
+    is_usual = config.learner.get("gamma") == USUAL_GAMMA and GAMMA not in {*given, *in_recipe}
+    keys = set[str]()
+    if asked_gamma == AUTO or (is_untuned and is_usual):
+        keys = {GAMMA} | (for_horizon(LONGEST_HORIZON, config).keys() - given)
+        keys |= {"learner.gae_lambda"} - given
+    squashes = config.env.normalize_obs and config.env.clip_obs is None
+    if is_untuned and squashes and not config.init["from"] and LOG_OBS not in given:
+        keys.add(LOG_OBS)
+    return keys
+
+
+def _suited_to(traits: EnvTraits, config: Config) -> Iterator[tuple[str, Job]]:
+    if traits.effect_steps > SHORT_EFFECT_STEPS:
+        horizon = min(traits.effect_steps**2 / 2.5, LONGEST_HORIZON)
+        reason = f"Actions take about {traits.effect_steps} steps to build up their effect"
+        yield reason, for_horizon(horizon, config)
+    if traits.has_late_rewards:
+        yield "Most steps pay nothing", _above_present({"learner.gae_lambda": 0.95}, config)
+    if traits.has_heavy_tails:
+        yield "An observation spans orders of magnitude", {LOG_OBS: True}
+
+
+def _above_present(values: Job, config: Config) -> Job:
+    """Those that the config has, and lower."""
+    present = nested.flatten(config.to_dict())
+    return {key: value for key, value in values.items() if present.get(key, value) < value}
+
+
+def given_keys(job: Job, sources: Sources) -> dict[str, Any]:
+    """The values that the user has set, by their dotted keys."""
+    layers = (Layer.of(each, sources.config_dirs).values for each in (sources.base, job))
+    return nested.flatten(nested.merge(*layers))

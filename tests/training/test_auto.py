@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from rlrun.assembly.env_traits import has_heavy_tails, time_scale
+from support.helpers import assert_same_state, cli, result_of
+
+TANK = "env=gym env.id=support.trait_envs:Tank"
+SLOW = f"{TANK} +env.kwargs.size=150"
+SHORT = "train.steps=6000 model.hidden=[8] eval.episodes=1 log.tensorboard=false"
+
+
+def settled(line):
+    result = cli(f"train {line} --cfg job")
+    assert result.exit_code == 0, result.output
+    return yaml.safe_load(result.stdout)
+
+
+def test_a_time_scale_is_that_of_the_slowest_gradual_change():
+    time = np.arange(601.0)
+    rise, wave, jump = np.minimum(time, 150), np.sin(2 * np.pi * time / 240), time > 300
+    noise = np.random.default_rng(0).normal(size=601)
+    assert [time_scale(x[:, None] * 1.0) for x in (rise, jump, noise, 0 * time)] == [75, 1, 1, 1]
+    assert time_scale(wave[:, None]) in (40, 41)
+    assert time_scale(np.stack([noise, 1e-6 * rise, jump], axis=1)) == 75
+
+
+def test_only_entries_that_span_orders_of_magnitude_have_heavy_tails():
+    random = np.random.default_rng(0)
+    normal, rare_flag = random.normal(size=(500, 1)), random.random((500, 1)) < 0.01
+    assert not has_heavy_tails(np.hstack([1e6 * normal, 1e-6 * normal + 3, rare_flag]))
+    assert has_heavy_tails(np.hstack([normal, 1e-6 * np.exp(2.5 * normal)]))
+
+
+@pytest.mark.parametrize(
+    ("line", "algo"),
+    [
+        (TANK, "onppo"),
+        (f"{TANK} train.steps=5e4", "dqn"),
+        (f"{TANK} +env.kwargs.step_s=0.002 learner.gamma=0.9 env.log_obs=false", "dqn"),
+        (f"{TANK} +env.kwargs.actions=box train.steps=5e4", "sac"),
+        (f"{TANK} +env.kwargs.actions=unbounded train.steps=5e4", "onppo"),
+        (f"{TANK} learner.target_every=7", "dqn"),
+        (f"{TANK} buffer=prioritized", "dqn"),
+        ("env=pettingzoo env.id=support.team_envs:Relay", "mappo"),
+        ("env=cartpole", "dqn"),
+        ("env=pendulum algo=auto", "onppo"),
+    ],
+)
+def test_the_algorithm_follows_the_actions_the_cost_of_a_step_and_the_keys(line, algo):
+    assert settled(line)["algo"] == algo
+
+
+def test_a_slow_effect_lengthens_the_horizon_and_a_clock_does_not():
+    usual, slow = settled(f"{TANK} algo=dqn"), settled(f"{SLOW} algo=dqn")
+    assert (usual["learner"]["gamma"], usual["train"]["hold_noise"]) == (0.99, 1)
+    assert (slow["learner"]["gamma"], slow["train"]["hold_noise"]) == (0.9995, 128)
+    assert (usual["learner"]["n_step"], slow["learner"]["n_step"]) == (1, 10)
+    assert settled(f"{SLOW} +env.kwargs.actions=box algo=sac")["learner"]["target_every"] == 1
+
+
+def test_what_the_user_or_a_preset_has_set_stays():
+    own = settled(f"{SLOW} algo=dqn learner.gamma=0.99")
+    assert (own["learner"]["gamma"], own["learner"]["n_step"]) == (0.99, 1)
+    own = settled(f"{SLOW} algo=dqn learner.n_step=2")
+    assert (own["learner"]["gamma"], own["learner"]["n_step"]) == (0.9995, 2)
+    Path("conf/preset").mkdir(parents=True)
+    Path("conf/preset/gym_dqn.yaml").write_text("# @package _global_\nlearner: {lr: 0.1}\n")
+    assert settled(f"{SLOW} --config-dir conf")["learner"]["gamma"] == 0.99
+    assert settled(f"{SLOW} --config-dir conf learner.gamma=auto")["learner"]["gamma"] == 0.9995
+
+
+def test_late_rewards_and_heavy_tails_are_found():
+    usual = settled(f"{TANK} algo=ppo")
+    found = settled(f"{TANK} algo=ppo +env.kwargs={{late:true,spread:3}}")
+    assert (usual["learner"]["gae_lambda"], usual["env"]["log_obs"]) == (0.8, False)
+    assert (found["learner"]["gae_lambda"], found["env"]["log_obs"]) == (0.95, True)
+
+
+def test_a_config_file_may_say_auto():
+    Path("mine.yaml").write_text("algo: auto\nlearner: {gamma: auto, lr: 0.5}\n")
+    found = settled(f"{SLOW} --config mine.yaml")
+    assert (found["algo"], found["learner"]["lr"]) == ("onppo", 0.5)
+    assert found["learner"]["gamma"] == 0.9995
+
+
+@pytest.mark.slow
+def test_a_run_says_what_it_picked_and_its_config_and_a_sweep_repeat_it():
+    line = f"{SLOW} +env.kwargs.spread=3 {SHORT} threads=1"
+    said = cli(f"train {line} run_dir=run").stderr
+    assert "algo=auto picks dqn, since the actions are discrete and train.steps is only" in said
+    assert "steps to build up their effect, so this run has learner.gamma=0.9995" in said
+    assert "auto" not in cli("train --config run/config.yaml run_dir=again").stderr
+    assert cli(f"train -m {line} seed=0,1 run_dir=sweep").exit_code == 0
+    for other in ("again", "sweep/0_seed=0"):
+        assert_same_state("run", other)
+    assert result_of("run")["eval_return"] == 200
