@@ -1,4 +1,4 @@
 # @package _global_
-# The defaults.
+# The defaults solve it early.
 train:
-  steps: 500_000
+  steps: 300_000

@@ -50,5 +50,6 @@ def test_both_loops_hold_their_random_actions_and_resume_within_a_hold(manager):
     whole = train(line).run_dir
     actions = np.ravel(history(agent_and_state(whole)[1].buffer).action)
     assert lengths_of(actions[:32]) == [1] * 8 + [2] * 4 + [4] * 2 + [8]
-    assert cli(f"resume {(stopped := train_until(line, 27))}").exit_code == 0
+    stopped = train_until(line, 27)
+    assert cli(f"resume {stopped}").exit_code == 0
     assert_same_run(stopped, whole)

@@ -5,7 +5,7 @@ import numpy as np
 
 
 class Tank(gym.Env):
-    """Fills by the action up to `size`, beside a clock. Only the last step pays, if it is `late`."""
+    """Fills by the action up to `size`, beside a clock. If `late`, only its end pays."""
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (3,))
 

@@ -78,6 +78,15 @@ def test_the_search_leaves_the_users_keys_and_goes_where_scores_are_high():
     assert sum(rate < 3e-4 for rate in rates[4:]) >= 6  # At random, a third of 8 would be.
 
 
+def test_a_shorter_horizon_drops_what_a_long_one_had_raised():
+    from rlrun.tuning.space import Space
+
+    tuning = tuning_of()
+    tuning.recipes[0].settings |= {"learner.gamma": 0.9995, "train.hold_noise": 128}
+    config = tuning.request(Space(tuning).overrides(Trial(SHORT))).config()
+    assert (config.learner["gamma"], config.train.hold_noise) == (0.9, 1)
+
+
 def test_finalists_and_defaults_take_turns_on_fresh_seeds_while_they_fit():
     tuning = tuning_of(done(DEFAULTS, 1), done(LONG, 5), done(SHORT, 2), done(ODD, 4), spent_s=60)
     for _ in range(4):

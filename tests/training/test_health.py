@@ -157,7 +157,7 @@ def test_the_end_is_judged_by_the_chosen_model_and_the_last_gains(changes, expec
     assert judged(**changes) == expected
 
 
-@pytest.mark.parametrize(("length", "advice"), [(50, "gamma=0.9."), (1000, "gamma=0.999 ")])
+@pytest.mark.parametrize(("length", "advice"), [(50, "gamma=0.9."), (1000, "hold_noise=64 if")])
 def test_the_advice_on_the_discount_follows_the_length_of_episodes(length, advice):
     setup, poor = setup_of("algo=onppo preset=none"), scores(9)
     evidence = Evidence(Returns(20, 10, 100), poor, poor[0], latest={"length": length})

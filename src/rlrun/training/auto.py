@@ -21,9 +21,10 @@ from rlrun.config.validate import part_class
 from rlrun.core import nested
 from rlrun.core.errors import RunError, UsageError
 from rlrun.envs.python.manager import PythonEnv
+from rlrun.training.horizon import GAMMA, LONGEST_HORIZON, USUAL_GAMMA, above_present, for_horizon
 from rlrun.training.preflight import Preflight
 
-GAMMA, LOG_OBS, USUAL_GAMMA = "learner.gamma", "env.log_obs", 0.99
+LOG_OBS = "env.log_obs"
 
 RECIPES = ("dqn", "onppo", "sac", "mappo", "qmix")
 USERS_ENVS = ("gym", "pettingzoo")
@@ -37,7 +38,7 @@ FEW_STEPS = 200_000
 PLAY_STEPS, PLAY_SHARE, LEAST_PLAY_STEPS = 1000, 1 / 30, 100
 """Each of three plays takes at most so many steps, and that share of the run's."""
 
-SHORT_EFFECT_STEPS, LONGEST_HORIZON = 30, 2000
+SHORT_EFFECT_STEPS = 30
 
 
 class Settings(NamedTuple):
@@ -107,23 +108,6 @@ class AutoSettings:
                     in_time = most_s / 3 / (_step_s(setup.env) or math.ulp(1))
                     self.traits[key] = env_traits.measure(setup, int(min(most, in_time + 2)))
         return self.traits.get(repr((config.env, most)), EnvTraits())
-
-
-def for_horizon(horizon: float, config: Config) -> Job:
-    """The discount that looks so many steps ahead, and what it takes to learn with it."""
-    length, raised = min(horizon / LONGEST_HORIZON, 1), {}
-    if horizon > 1.5 / (1 - USUAL_GAMMA):
-        raised = {
-            "learner.n_step": round(10 * length),
-            "learner.gae_lambda": 0.9,
-            "learner.initial_std": 1.0,
-            # Fresh noise at each step averages out before it has built anything up.
-            "train.hold_noise": 2 ** round(math.log2(128 * length)),
-        }
-    if raised and config.learner.get("target_unit") == "steps":
-        # With hardly any discount, each copy adds to the overestimation.
-        raised["learner.target_every"] = 100 * round(10 * length)
-    return {GAMMA: round(1 - 1 / horizon, 4)} | _above_present(raised, config)
 
 
 def _wants_algo(job: Job, sources: Sources) -> bool:
@@ -205,15 +189,9 @@ def _suited_to(traits: EnvTraits, config: Config) -> Iterator[tuple[str, Job]]:
         reason = f"Actions take about {traits.effect_steps} steps to build up their effect"
         yield reason, for_horizon(horizon, config)
     if traits.has_late_rewards:
-        yield "Most steps pay nothing", _above_present({"learner.gae_lambda": 0.95}, config)
+        yield "Most steps pay nothing", above_present({"learner.gae_lambda": 0.95}, config)
     if traits.has_heavy_tails:
         yield "An observation spans orders of magnitude", {LOG_OBS: True}
-
-
-def _above_present(values: Job, config: Config) -> Job:
-    """Those that the config has, and lower."""
-    present = nested.flatten(config.to_dict())
-    return {key: value for key, value in values.items() if present.get(key, value) < value}
 
 
 def given_keys(job: Job, sources: Sources) -> dict[str, Any]:

@@ -5,11 +5,13 @@ import math
 from typing import Any
 
 from rlrun.agent import Agent
+from rlrun.config.overrides import as_text
 from rlrun.config.schema import Config
 from rlrun.core.text import number
 from rlrun.runs import limits
 from rlrun.runs.evidence import Chosen, Evidence, Returns
 from rlrun.runs.result import RunWarning
+from rlrun.training.horizon import for_horizon
 
 VALUE_MARGIN = 1.5
 """Values count as diverged at this multiple of the most that the rewards allow."""
@@ -267,9 +269,8 @@ class Health:
             return ""
         if (gamma := round(1 - max(1 / length, 0.001), 3)) <= self._gamma + 1e-6:
             return ""
-        steps = {"n_step": " learner.n_step=10", "gae_lambda": " learner.gae_lambda=0.97"}
-        more = "".join(text for key, text in steps.items() if key in self.config.learner)
-        return f"learner.gamma={gamma}{more} if actions pay off much later"
+        values = for_horizon(1 / (1 - gamma), self.config) | {"learner.gamma": gamma}
+        return f"{' '.join(map(as_text, values, values.values()))} if actions pay off much later"
 
     def _shorter_horizon(self) -> str:
         return "learner.gamma=0.9" if self.config.learner.get("gamma", 0) > 0.95 else ""

@@ -1,6 +1,7 @@
 """The settings that are searched, and the order in which they are tried."""
 
 import math
+from typing import Any
 
 import optuna
 from optuna.distributions import (
@@ -16,7 +17,8 @@ from rlrun.config.overrides import Job, as_text
 from rlrun.config.schema import Config
 from rlrun.core import nested
 from rlrun.core.streams import Stream
-from rlrun.training.auto import GAMMA, LONGEST_HORIZON, for_horizon, given_keys
+from rlrun.training.auto import given_keys
+from rlrun.training.horizon import GAMMA, LONGEST_HORIZON, for_horizon
 from rlrun.tuning.record import Candidate, Trial, Tuning
 
 HORIZON = "horizon"
@@ -47,9 +49,11 @@ class Space:
         """What a trial adds to the user's."""
         recipe, params = self.tuning.recipes[trial.candidate.recipe], dict(trial.candidate.params)
         assert recipe.steps
-        chosen: Job = {}
+        settings, chosen = recipe.settings, dict[str, Any]()
         if HORIZON in params:  # In place of what the env's own horizon has raised.
-            plain = self._config({"algo": recipe.settings["algo"], GAMMA: recipe.settings[GAMMA]})
+            plain = self._config({key: settings[key] for key in ("algo", GAMMA)})
+            raised = for_horizon(LONGEST_HORIZON, plain).keys() - self.given
+            settings = {key: value for key, value in settings.items() if key not in raised}
             chosen = for_horizon(params.pop(HORIZON), plain)
         for key in filter(params.__contains__, RANGES):
             chosen[key] = RANGES[key].to_external_repr(params[key])
@@ -59,7 +63,7 @@ class Space:
             "eval.episodes": recipe.episodes,
             "eval.choice_episodes": 3 * recipe.episodes,
         }
-        job = recipe.settings | {key: x for key, x in chosen.items() if key not in self.given}
+        job = settings | {key: x for key, x in chosen.items() if key not in self.given}
         job["seed"] = (self.seed + trial.repeat) % 2**32
         return [as_text(key, value) for key, value in job.items()]
 

@@ -53,7 +53,12 @@ def tune(request: Request, budget_s: float, began: float, report: Report) -> tup
         with claimed(config.run_dir, name) as home:
             tuner.save(home)
             ownership.remember(*files.read_struct(home / TUNE_FILE, Tuning).choices)
-            tuner.run(home, report)
+            try:
+                tuner.run(home, report)
+            except (UsageError, RunError):
+                if not tuning.trials:  # The mended command may then take the same folder.
+                    (home / TUNE_FILE).unlink()
+                raise
     return home, tuning
 
 
@@ -65,6 +70,7 @@ def resume(home: Path, trusted: bool, began: float, report: Report) -> tuple[Pat
     if not ownership.is_remembered(*tuning.choices):
         raise trust.refusal(f"{home} was tuned by someone else, and its settings may name any code")
     with locked(home), _tuner(tuning, began - tuning.spent_s) as tuner:
+        tuner.trusts_runs = trusted
         tuner.run(home, report)
     return home, tuning
 
@@ -78,6 +84,7 @@ def _tuner(tuning: Tuning, began: float) -> Iterator["Tuner"]:
 class Tuner:
     def __init__(self, tuning: Tuning, began: float, stop: StopRequest) -> None:
         self.tuning, self.began, self.stop = tuning, began, stop
+        self.trusts_runs = False
         self.idle: list[Child] = []
         self.busy: dict[Child, Task] = {}
 
@@ -159,7 +166,8 @@ class Tuner:
             self.save(home)
         path = tuning.folder_of(home, self._number(trial))
         request = tuning.request([*space.overrides(trial), as_text("run_dir", str(path))])
-        self._start(trial, functools.partial(worker.run_trial, request, path, space.seed))
+        arguments = (request, path, space.seed, self.trusts_runs)
+        self._start(trial, functools.partial(worker.run_trial, *arguments))
         return True
 
     def _start(self, subject: Recipe | Trial | None, work: worker.Work) -> None:

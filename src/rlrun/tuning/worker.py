@@ -26,9 +26,11 @@ from rlrun.runs.metrics import curve, read_metrics
 from rlrun.sweeps.local import forward_warnings
 from rlrun.system import process, program, runtime
 from rlrun.system.machine import usable_cores
-from rlrun.training.auto import GAMMA, LOG_OBS, AutoSettings, given_keys
+from rlrun.training.auto import LOG_OBS, AutoSettings, given_keys
+from rlrun.training.horizon import GAMMA
 from rlrun.training.preflight import Preflight
 from rlrun.training.progress import OnProgress
+from rlrun.training.resuming import Consent
 from rlrun.tuning.record import Recipe, Tuning
 
 TRIAL_SHARE = 0.1
@@ -120,12 +122,17 @@ def fit_to_budget(tuning: Tuning, recipe: Recipe, on_progress: OnProgress) -> Re
     return Recipe(recipe.settings, recipe.step_s, int(float(f"{fitting:.2g}")), episodes)
 
 
-def run_trial(request: Request, path: Path, first_seed: int, on_progress: OnProgress) -> Score:
+def run_trial(
+    request: Request, path: Path, first_seed: int, trusted: bool, on_progress: OnProgress
+) -> Score:
     """All trials are scored on the same episodes, which no run reports or chooses its model on."""
     logging.getLogger("rlrun").setLevel(logging.ERROR)
-    config, has_begun = request.config(), RunFolder(path).config_file.exists()
+    config = request.config()
     try:
-        result = resume(path, [], on_progress) if has_begun else train(request, on_progress)
+        if RunFolder(path).config_file.exists():
+            result = resume(path, [], on_progress, Consent(trusted))
+        else:
+            result = train(request, on_progress)
     except RunError as error:  # Its message goes into tune.json.
         raise RunError(config.without_secrets(str(error))) from None
     keeps_limits = not any(map(is_clearly_broken, result.limits.values()))

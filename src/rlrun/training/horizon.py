@@ -1,0 +1,32 @@
+"""The settings that go with a discount's horizon, 1 / (1 − γ)."""
+
+import math
+
+from rlrun.config.overrides import Job
+from rlrun.config.schema import Config
+from rlrun.core import nested
+
+GAMMA, USUAL_GAMMA, LONGEST_HORIZON = "learner.gamma", 0.99, 2000
+
+
+def for_horizon(horizon: float, config: Config) -> Job:
+    """The discount that looks so many steps ahead, and what it takes to learn with it."""
+    length, raised = min(horizon / LONGEST_HORIZON, 1), {}
+    if horizon > 1.5 / (1 - USUAL_GAMMA):
+        raised = {
+            "learner.n_step": round(10 * length),
+            "learner.gae_lambda": 0.9,
+            "learner.initial_std": 1.0,
+            # Fresh noise at each step averages out before it has built anything up.
+            "train.hold_noise": 2 ** round(math.log2(128 * length)),
+        }
+    if raised and config.learner.get("target_unit") == "steps":
+        # With hardly any discount, each copy adds to the overestimation.
+        raised["learner.target_every"] = 100 * round(10 * length)
+    return {GAMMA: round(1 - 1 / horizon, 4)} | above_present(raised, config)
+
+
+def above_present(values: Job, config: Config) -> Job:
+    """Those that the config has, and lower."""
+    present = nested.flatten(config.to_dict())
+    return {key: value for key, value in values.items() if present.get(key, value) < value}
