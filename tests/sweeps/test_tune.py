@@ -75,7 +75,7 @@ def test_the_search_leaves_the_users_keys_and_goes_where_scores_are_high():
         assert config.train.steps == 7
         rates.append(config.learner["lr"])
         tuning.trials.append(done(trial.candidate, -rates[-1]))
-    assert sum(rate < 3e-4 for rate in rates[4:]) >= 6  # At random, a third of 8 would be.
+    assert sum(rate < 1.4e-4 for rate in rates[4:]) >= 6  # At random, a third of 8 would be.
 
 
 def test_a_shorter_horizon_drops_what_a_long_one_had_raised():
@@ -144,6 +144,17 @@ def test_a_mistake_is_refused_before_a_folder_is_made(line, message):
     result = cli(f"tune {line} run_dir=out")
     assert (result.exit_code, Path("out").exists()) == (2, False)
     assert message in result.stderr
+
+
+@pytest.mark.slow
+def test_a_box_with_slow_effects_is_also_tried_in_bins():
+    from rlrun.tuning.worker import examine
+
+    tuning = tuning_of(line="env.id=support.trait_envs:Tank +env.kwargs={actions:box,size:150}")
+    settings = [recipe.settings for recipe in examine(tuning, print)[0]]
+    found = [(each["algo"], each.get("env.action_bins")) for each in settings]
+    assert found == [("onppo", None), ("sac", None), ("dqn", 3)]
+    assert {each["learner.gamma"] for each in settings} == {0.9995}
 
 
 @pytest.mark.slow

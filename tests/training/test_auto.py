@@ -61,6 +61,15 @@ def test_a_slow_effect_lengthens_the_horizon_and_a_clock_does_not():
     assert settled(f"{SLOW} +env.kwargs.actions=box algo=sac")["learner"]["target_every"] == 1
 
 
+def test_with_a_long_horizon_ppos_actor_learns_more_slowly_than_its_critic():
+    def rates(line):
+        learner = settled(f"{SLOW} algo=ppo {line}")["learner"]
+        return learner["lr"], learner["critic_lr"]
+
+    assert (rates(""), rates("train.steps=1e5")) == ((3e-5, 1e-3), (9e-5, 1e-3))
+    assert rates("learner.lr=0.01") == (0.01, None)
+
+
 def test_what_the_user_or_a_preset_has_set_stays():
     own = settled(f"{SLOW} algo=dqn learner.gamma=0.99")
     assert (own["learner"]["gamma"], own["learner"]["n_step"]) == (0.99, 1)

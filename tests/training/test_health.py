@@ -157,6 +157,13 @@ def test_the_end_is_judged_by_the_chosen_model_and_the_last_gains(changes, expec
     assert judged(**changes) == expected
 
 
+def test_a_run_with_a_long_horizon_is_not_told_to_shorten_it():
+    setup = setup_of("env=pendulum algo=onppo learner.gamma=0.9995 train.hold_noise=128")
+    evidence = Evidence(Returns(20, 10, 100), scores(9), scores(9)[0], latest={"length": 365})
+    advice = Health(setup.config, setup.agent, evidence, 1, True).no_better_than_random()
+    assert advice.endswith(", or algo=dqn env.action_bins=3.")
+
+
 @pytest.mark.parametrize(("length", "advice"), [(50, "gamma=0.9."), (1000, "hold_noise=64 if")])
 def test_the_advice_on_the_discount_follows_the_length_of_episodes(length, advice):
     setup, poor = setup_of("algo=onppo preset=none"), scores(9)

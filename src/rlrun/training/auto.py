@@ -27,6 +27,7 @@ from rlrun.training.preflight import Preflight
 LOG_OBS = "env.log_obs"
 
 RECIPES = ("dqn", "onppo", "sac", "mappo", "qmix")
+PPO_RECIPES, RATES = ("onppo", "ippo", "mappo"), {"learner.lr", "learner.critic_lr"}
 USERS_ENVS = ("gym", "pettingzoo")
 
 COSTLY_STEP_S = 1e-3
@@ -177,6 +178,7 @@ def _open_keys(config: Config, job: Job, sources: Sources, asked_gamma: Any) -> 
     if asked_gamma == AUTO or (is_untuned and is_usual):
         keys = {GAMMA} | (for_horizon(LONGEST_HORIZON, config).keys() - given)
         keys |= {"learner.gae_lambda"} - given
+        keys |= set() if given & {*RATES, "learner.optimizer"} else RATES
     squashes = config.env.normalize_obs and config.env.clip_obs is None
     if is_untuned and squashes and not config.init["from"] and LOG_OBS not in given:
         keys.add(LOG_OBS)
@@ -187,11 +189,23 @@ def _suited_to(traits: EnvTraits, config: Config) -> Iterator[tuple[str, Job]]:
     if traits.effect_steps > SHORT_EFFECT_STEPS:
         horizon = min(traits.effect_steps**2 / 2.5, LONGEST_HORIZON)
         reason = f"Actions take about {traits.effect_steps} steps to build up their effect"
-        yield reason, for_horizon(horizon, config)
+        is_long = horizon >= LONGEST_HORIZON / 2 and config.algo in PPO_RECIPES
+        yield (
+            reason,
+            for_horizon(horizon, config) | (_slow_actor(traits, config) if is_long else {}),
+        )
     if traits.has_late_rewards:
         yield "Most steps pay nothing", above_present({"learner.gae_lambda": 0.95}, config)
     if traits.has_heavy_tails:
         yield "An observation spans orders of magnitude", {LOG_OBS: True}
+
+
+def _slow_actor(traits: EnvTraits, config: Config) -> Job:
+    """Or it takes the quick rewards for good, before the critic has learnt of the later ones."""
+    rate = (1e-4 if traits.has_box_actions else 3e-5) * max(300_000 / config.train.steps, 1)
+    values = {"learner.lr": min(float(f"{rate:.2g}"), config.learner["lr"])}
+    values |= {} if traits.has_box_actions else {"learner.gae_lambda": 0.95}
+    return values | {"learner.critic_lr": 1e-3}
 
 
 def given_keys(job: Job, sources: Sources) -> dict[str, Any]:

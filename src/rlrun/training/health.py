@@ -260,6 +260,8 @@ class Health:
         return f"train.steps={factor * self.config.train.steps}"
 
     def _other_horizon(self) -> str:
+        if self.config.train.hold_noise > 1:  # The horizon is long already, and with reason.
+            return "algo=dqn env.action_bins=3" if self.agent.spaces.box else "rlrun tune"
         return self._longer_horizon() or self._shorter_horizon()
 
     def _longer_horizon(self) -> str:

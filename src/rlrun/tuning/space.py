@@ -28,7 +28,7 @@ SHORT_HORIZON = 10
 
 RANGES: dict[str, FloatDistribution | IntDistribution] = {
     HORIZON: FloatDistribution(4, 5000, log=True),
-    "learner.lr": FloatDistribution(1e-4, 3e-3, log=True),
+    "learner.lr": FloatDistribution(3e-5, 3e-3, log=True),
     "learner.n_step": IntDistribution(1, 20, log=True),
     "learner.gae_lambda": FloatDistribution(0.7, 0.99),
     "learner.entropy_coef": FloatDistribution(1e-4, 3e-2, log=True),

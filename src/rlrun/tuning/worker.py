@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlrun.config.overrides import as_text
+from rlrun.config.overrides import Job, as_text
 from rlrun.config.request import Request
 from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
@@ -47,6 +47,9 @@ SCORE_ROUNDS = 3
 EVALUATIONS = 10 + SCORE_ROUNDS
 """About how often a trial plays `eval.episodes`: as it trains, to choose, and for its score."""
 
+BINNED = {"algo": "dqn", "env.action_bins": 3}
+"""For a long horizon. It tries the ends of a Box, where a Gaussian policy hardly ever stays."""
+
 Work = Callable[[OnProgress], Any]
 
 
@@ -75,10 +78,16 @@ def examine(tuning: Tuning, _: OnProgress) -> tuple[list[Recipe], int]:
     given = given_keys(job, sources)
     shared = {} if given.get("threads") else {"threads": 1}
     recipes: list[Recipe] = []
-    for algo in settings.alternatives(job | shared, sources):
-        own = {"algo": algo} | shared
-        own |= settings(job | own, sources, TRIAL_SHARE * tuning.budget_s / 2).values
-        setup, devices, threads = preflight(request.config(own))
+    choices: list[Job] = [{"algo": algo} for algo in settings.alternatives(job | shared, sources)]
+    for choice in choices:
+        own = choice | shared
+        try:
+            own |= settings(job | own, sources, TRIAL_SHARE * tuning.budget_s / 2).values
+            setup, devices, threads = preflight(request.config(own))
+        except UsageError:
+            if recipes:  # Another recipe need not suit all that the user has set.
+                continue
+            raise
         config, env = setup.config, setup.env or setup.eval_env
         if not config.eval.episodes or eval_env(config).name == "none":
             raise UsageError("Tuning scores runs by playing, so it needs an env and eval.episodes.")
@@ -87,6 +96,8 @@ def examine(tuning: Tuning, _: OnProgress) -> tuple[list[Recipe], int]:
             if recipes:
                 continue
             raise UsageError(_too_short(f"A step takes {step_s:.2g} s", least))
+        if choice == {"algo": "sac"} and len(choices) > 1 and config.train.hold_noise > 1:
+            choices.append(BINNED)
         # Spelt out, so that no trial has to play the env again to settle them.
         own |= {GAMMA: config.learner["gamma"]} if "gamma" in config.learner else {}
         recipes.append(Recipe(own | {LOG_OBS: config.env.log_obs}, step_s))
