@@ -67,15 +67,16 @@ def test_the_search_leaves_the_users_keys_and_goes_where_scores_are_high():
 
     tuning = tuning_of(line="learner.gamma=0.99 train.steps=7 learner.n_step=2")
     del tuning.recipes[0]
-    space, rates = Space(tuning), []
-    for _ in range(12):
-        trial = done(space.next_candidate(), 0)
+    tuning.trials = [done(DEFAULTS, -9)] + [
+        done(Candidate(0, (("learner.lr", 3e-5 * 1.21**n),)), -abs(n - 6)) for n in range(24)
+    ]
+    space = Space(tuning)
+    for _ in range(3):
+        tuning.trials.append(trial := Trial(space.next_candidate()))
         config = tuning.request(space.overrides(trial)).config()
         assert (config.learner["gamma"], config.learner["n_step"]) == (0.99, 2)
         assert config.train.steps == 7
-        rates.append(config.learner["lr"])
-        tuning.trials.append(done(trial.candidate, -rates[-1]))
-    assert sum(rate < 1.4e-4 for rate in rates[4:]) >= 6  # At random, a third of 8 would be.
+        assert 4e-5 < config.learner["lr"] < 2.2e-4  # The best is 9.4e-5, and the range to 3e-3.
 
 
 def test_a_shorter_horizon_drops_what_a_long_one_had_raised():
