@@ -78,7 +78,7 @@ def _watch(streams: Streams, quiet: bool, work: Callable[[Report], tuple[Path, T
         if quiet:
             return
         if number is None:
-            algos = " and ".join(recipe.settings["algo"] for recipe in tuning.recipes)
+            algos = ", ".join(recipe.settings["algo"] for recipe in tuning.recipes)
             left = _clock(max(tuning.budget_s - tuning.spent_s, 0))
             streams.tell(f"Tuning {algos} in {home}, for another {left}", "bold")
         else:
