@@ -1,5 +1,6 @@
 """The two output streams, and how errors and notices appear on them."""
 
+import datetime
 import io
 import logging
 import os
@@ -21,6 +22,10 @@ from rlrun.system import process
 def text(value: object, style: str = "") -> Text:
     """Any value as text, with control characters escaped so that the terminal ignores them."""
     return Text(printable(str(value)), style)
+
+
+def clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(min(max(seconds, 0), 1e12))))
 
 
 def command(*arguments: object) -> str:

@@ -1,6 +1,5 @@
 """Live progress: a table on a terminal, and plain lines anywhere else."""
 
-import datetime
 import time
 from collections import Counter
 from pathlib import Path
@@ -11,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 
-from rlrun.cli.console import Streams, command, text
+from rlrun.cli.console import Streams, clock, command, text
 from rlrun.core.errors import RunError
 from rlrun.core.text import number
 from rlrun.training.progress import Progress
@@ -117,7 +116,7 @@ class Display:
         parts = [f"{count} {status}" for status, count in counts.items()]
         done = sum(1 if run.status != "running" else run.step / run.total for run in runs)
         size, seconds = self.sweep_size or 1, time.monotonic() - self.began
-        left = f"; {_duration(seconds * (size - done) / done)} left" if done else ""
+        left = f"; {clock(seconds * (size - done) / done)} left" if done else ""
         return Group(
             table, text(f"{', '.join([*parts, f'{size - len(runs)} waiting'])}{left}", "dim")
         )
@@ -134,7 +133,7 @@ def _cells(progress: Progress) -> dict[str, str]:
     return {
         "steps": f"{progress.step:,}/{progress.total:,}",
         "steps/s": number(speed),
-        "left": _duration((progress.total - progress.step) / speed) if speed else "-",
+        "left": clock((progress.total - progress.step) / speed) if speed else "-",
         **{
             label: number(progress.metrics.get(name))
             for label, name in _columns([progress]).items()
@@ -173,7 +172,3 @@ def _table(labels: list[str] | dict[str, str]) -> Table:
         for label in labels
     )
     return Table(*columns, box=None, header_style="dim", pad_edge=False)
-
-
-def _duration(seconds: float) -> str:
-    return str(datetime.timedelta(seconds=round(min(max(seconds, 0), 1e12))))

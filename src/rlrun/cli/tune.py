@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import re
 import statistics
 import time
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlrun.cli.console import Streams, command, reporting
+from rlrun.cli.console import Streams, clock, command, reporting
 from rlrun.cli.options import ConfigDirs, ConfigFile, Overrides, Quiet
 from rlrun.core.errors import UsageError
 from rlrun.core.text import number
@@ -79,10 +78,10 @@ def _watch(streams: Streams, quiet: bool, work: Callable[[Report], tuple[Path, T
             return
         if number is None:
             algos = ", ".join(recipe.settings["algo"] for recipe in tuning.recipes)
-            left = _clock(max(tuning.budget_s - tuning.spent_s, 0))
+            left = clock(tuning.budget_s - tuning.spent_s)
             streams.tell(f"Tuning {algos} in {home}, for another {left}", "bold")
         else:
-            streams.tell(f"{_clock(tuning.spent_s)}  {_trial_line(tuning, number)}")
+            streams.tell(f"{clock(tuning.spent_s)}  {_trial_line(tuning, number)}")
 
     try:
         _show_outcome(streams, *work(report))
@@ -114,7 +113,7 @@ def _show_outcome(streams: Streams, home: Path, tuning: Tuning) -> None:
     best, folder = tuning.trials[tuning.best], tuning.folder_of(home, tuning.best)
     ended = [trial for trial in tuning.trials if trial.status != "cut"]
     settings = len({trial.candidate for trial in ended})
-    streams.say(f"Tried {settings} settings in {len(ended)} runs, in {_clock(tuning.spent_s)}.")
+    streams.say(f"Tried {settings} settings in {len(ended)} runs, in {clock(tuning.spent_s)}.")
     if best.candidate == DEFAULTS:
         streams.say("Nothing that was tried beats the defaults.", "bold")
     else:
@@ -138,7 +137,3 @@ def verdict_line(verdict: Verdict) -> str:
         gain = f"{number(interval[0])} to {number(interval[1])}"
         return f"The winner beats the defaults. {means}: a gain of {gain}, with 95% confidence."
     return f"The winner does not clearly beat the defaults. {means}, which may be luck."
-
-
-def _clock(seconds: float) -> str:
-    return str(datetime.timedelta(seconds=round(seconds)))

@@ -138,6 +138,10 @@ def checkpoint_at(path: Path, which: str) -> Path:
     return folder.checkpoint(which)
 
 
+def trial_folder(home: Path, number: int) -> Path:
+    return home / f"trial_{number:03}"
+
+
 def holds_sweep(path: Path) -> bool:
     return any((path / name).exists() for name in SWEEP_FILES)
 

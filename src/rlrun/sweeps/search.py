@@ -27,7 +27,7 @@ from rlrun.core import limits
 from rlrun.core.errors import UsageError
 from rlrun.core.streams import Stream
 from rlrun.runs import files, migrations, ownership
-from rlrun.runs.folder import SEARCH_FILE, SWEEP_FILE, RunFolder, claimed, locked
+from rlrun.runs.folder import SEARCH_FILE, SWEEP_FILE, RunFolder, claimed, locked, trial_folder
 from rlrun.runs.limits import is_clearly_broken
 from rlrun.runs.result import Result
 from rlrun.sweeps import checking, grid
@@ -193,12 +193,12 @@ class Searcher:
             for _ in numbers[len(trials) - first :]:
                 trials.append(self._propose(scores))
             self._save(folder)
-            plans = {_trial_folder(folder, n): self._plan(folder, n, launch) for n in numbers}
+            plans = {trial_folder(folder, n): self._plan(folder, n, launch) for n in numbers}
             launch(folder, {path: plan for path, plan in plans.items() if plan})
             scores += [_score(results(number)) for number in numbers]
             for n in numbers:
                 if self.stored:
-                    self.stored.add(_trial_folder(folder, n), trials[n], scores[n])
+                    self.stored.add(trial_folder(folder, n), trials[n], scores[n])
             best = self._write_best(folder, scores)
         return SweepResult(folder, [r for number in range(count) for r in results(number)], best)
 
@@ -235,7 +235,7 @@ class Searcher:
         return [job | values for job in self.seed_jobs]
 
     def _plan(self, folder: Path, number: int, launch: Launch) -> SweepPlan | None:
-        path = _trial_folder(folder, number)
+        path = trial_folder(folder, number)
         if (path / SWEEP_FILE).exists():
             return SweepPlan.read(path)
         try:
@@ -273,12 +273,8 @@ def _distribution(override: Override) -> distributions.BaseDistribution:
     return distributions.FloatDistribution(span.low, span.high, log=span.log)
 
 
-def _trial_folder(folder: Path, number: int) -> Path:
-    return folder / f"trial_{number:03}"
-
-
 def _runs(folder: Path, number: int) -> list[RunFolder]:
-    path = _trial_folder(folder, number)
+    path = trial_folder(folder, number)
     return SweepPlan.read(path).run_folders(path) if (path / SWEEP_FILE).exists() else []
 
 

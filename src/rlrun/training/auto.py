@@ -100,15 +100,16 @@ class AutoSettings:
 
     def _traits(self, config: Config, most_s: float) -> EnvTraits:
         most = min(int(PLAY_SHARE * config.train.steps), PLAY_STEPS)
-        if most >= LEAST_PLAY_STEPS and (key := repr((config.env, most))) not in self.traits:
+        key = repr((config.env, most))
+        if most >= LEAST_PLAY_STEPS and key not in self.traits:
             self.traits[key] = EnvTraits()
             with contextlib.suppress(UsageError, RunError):
                 setup = self.preflight.builder.setup(config)
                 if any(map(Normalizer.is_vector, setup.agent.spaces.leaves)):
                     self.preflight.start(setup, None, self.runs_here)
-                    in_time = most_s / 3 / (_step_s(setup.env) or math.ulp(1))
+                    in_time = most_s / 3 / (step_seconds(setup.env) or math.ulp(1))
                     self.traits[key] = env_traits.measure(setup, int(min(most, in_time + 2)))
-        return self.traits.get(repr((config.env, most)), EnvTraits())
+        return self.traits.get(key, EnvTraits())
 
 
 def _wants_algo(job: Job, sources: Sources) -> bool:
@@ -137,12 +138,12 @@ def _selection(job: Job, sources: Sources) -> dict[str, Option]:
     return Layer.of(sources.base, dirs).selection | Layer.of(job, dirs).selection
 
 
-def _step_s(env: Env | None) -> float:
+def step_seconds(env: Env | None) -> float:
     return env.step_s if isinstance(env, PythonEnv) else 0.0
 
 
 def _ranked(env: Env, steps: int) -> tuple[list[str], str]:
-    spaces, step_s = env.spaces, _step_s(env)
+    spaces, step_s = env.spaces, step_seconds(env)
     on_policy = "mappo" if spaces.agents else "onppo"
     if spaces.discrete:
         with_replay = "qmix" if spaces.agents else "dqn"

@@ -11,6 +11,7 @@ from rlrun.config.layers import Sources
 from rlrun.config.request import Request
 from rlrun.core import confidence
 from rlrun.core.confidence import Interval
+from rlrun.runs.folder import trial_folder
 
 FINALISTS = 2
 """Besides the defaults."""
@@ -109,7 +110,7 @@ class Tuning(msgspec.Struct):
         return Request(Request.of(texts, None, dirs).overrides, {}, sources, self.options, texts)
 
     def folder_of(self, home: Path, number: int) -> Path:
-        return home / ("best" if number == self.best else f"trial_{number:03}")
+        return home / "best" if number == self.best else trial_folder(home, number)
 
     @property
     def search(self) -> list[Trial]:

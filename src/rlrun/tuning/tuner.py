@@ -18,7 +18,7 @@ from rlrun.config.overrides import as_text
 from rlrun.config.request import Request
 from rlrun.core.errors import Interrupted, RunError, UsageError, warn_once
 from rlrun.runs import files, ownership
-from rlrun.runs.folder import TUNE_FILE, claimed, locked, refuse_taken
+from rlrun.runs.folder import TUNE_FILE, claimed, locked, refuse_taken, trial_folder
 from rlrun.system.child import Child
 from rlrun.system.signals import StopRequest
 from rlrun.training.progress import Progress
@@ -115,7 +115,7 @@ class Tuner:
                     shutil.rmtree(tuning.folder_of(home, number), ignore_errors=True)
             tuning.best = tuning.best_run_of(winner)
             self.save(home)
-        if (source := home / f"trial_{tuning.best:03}").exists():
+        if (source := trial_folder(home, tuning.best)).exists():
             source.rename(tuning.folder_of(home, tuning.best))
 
     def save(self, home: Path) -> None:

@@ -15,7 +15,6 @@ from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import Interrupted, RunError, UsageError
 from rlrun.core.streams import Stream
-from rlrun.envs.python.manager import PythonEnv
 from rlrun.inference.policies import PolicySource
 from rlrun.pipelines.evaluate import play
 from rlrun.pipelines.resume import resume
@@ -26,7 +25,7 @@ from rlrun.runs.metrics import curve, read_metrics
 from rlrun.sweeps.local import forward_warnings
 from rlrun.system import process, program, runtime
 from rlrun.system.machine import usable_cores
-from rlrun.training.auto import LOG_OBS, AutoSettings, given_keys
+from rlrun.training.auto import LOG_OBS, AutoSettings, given_keys, step_seconds
 from rlrun.training.horizon import GAMMA
 from rlrun.training.preflight import Preflight
 from rlrun.training.progress import OnProgress
@@ -91,7 +90,7 @@ def examine(tuning: Tuning, _: OnProgress) -> tuple[list[Recipe], int]:
         config, env = setup.config, setup.env or setup.eval_env
         if not config.eval.episodes or eval_env(config).name == "none":
             raise UsageError("Tuning scores runs by playing, so it needs an env and eval.episodes.")
-        step_s = env.step_s if isinstance(env, PythonEnv) else 0.0
+        step_s = step_seconds(env)
         if (least := 3 * step_s * _timed_steps(config)) > tuning.budget_s:
             if recipes:
                 continue
