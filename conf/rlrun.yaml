@@ -30,10 +30,13 @@ env:
   schedule: {} # a curriculum, as in env.schedule.gravity=[[0,1.0],[50000,9.8]]; evaluation uses the last value
   extra: null # the pip extra of rlrun that the env needs
   num_envs: 4 # envs that step in parallel
-  manager: auto # what steps the envs; auto: subprocess if a timed step shows that workers are faster, otherwise base
-  num_workers: null # null: one per core, and at most one per env
+  manager: auto # what steps the envs; auto: subprocess if a timed step shows that workers pay or if the env may crash, otherwise base
+  num_workers: null # null: one per env on Ray, and up to 64 for an env that is slow or may crash; otherwise one per core
   shared_memory: true # workers pass observations through shared memory, not through pipes
   timeout: 120 # seconds after which a worker's step counts as hanging
+  restarts: null # how often a worker that dies or hangs is replaced before the run stops; null: until one fails five times in a row
+  ray_resources: {} # what Ray reserves for each worker, as in +env.ray_resources.CPU=1
+  duration: null # the key of the env's info that holds the time a step took; the step is discounted by γ to that power
   in_loop: null # step a Python env from within the compiled loop, on XLA's thread; null: if its imports show that to be safe
   masks: true # obey the env's action masks
   check_bounds: true # refuse an env whose first observations lie outside its declared bounds
@@ -81,6 +84,7 @@ train:
   updates: 1 # batches drawn in one iteration
   warmup: 1000 # steps of random legal actions before learning starts
   hold_noise: 1 # the most steps for which exploration keeps its random numbers; it takes turns among 1, 2, 4 and so on up to this
+  lag: 32 # with a replay and several Python envs, the steps that each takes on the same weights, before they wait for one another
   stop_return: null # stop once an evaluation reaches this
   offline: false # step no env but to evaluate, and take all statistics from the expert's data
   distinct_keys: true # false: an add-on and noisy layers share random keys with other parts

@@ -8,6 +8,7 @@ policy:
 buffer:
   batch_size: 128
 train:
+  lag: 1
   updates: 2
 learner:
   lr: 2e-3

@@ -5,6 +5,7 @@ env:
 model:
   hidden: [64, 64]
 train:
+  lag: 1
   steps: 60_000
   warmup: 4000
 learner:

@@ -3,6 +3,7 @@
 # The source has no sticky actions, and a lost life ends its episodes.
 defaults: [plain/dqn, _self_]
 train:
+  lag: 1
   steps: 10_000_000 # an iteration of 4 envs keeps its one update for every 4 steps
   warmup: 100_000
 model:

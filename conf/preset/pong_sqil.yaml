@@ -6,6 +6,7 @@ env:
 expert:
   episodes: 5 # each expert step takes 56 kB of device memory
 train:
+  lag: 1
   steps: 10_000_000 # the source sets no limit
   rollout: 12 # 96 steps in an iteration
   updates: 10

@@ -4,6 +4,7 @@
 expert:
   episodes: 5 # each expert step takes 56 kB of device memory
 train:
+  lag: 1
   steps: 10_000_000 # the source sets no limit
   rollout: 25 # 100 steps in an iteration, from 4 envs where the source has 8
   updates: 10

@@ -75,6 +75,7 @@ class Agent(Actor):
     multipliers: Annotated[Any, TRACED] = None
     """`[limit]`: the reward that a unit of each cost takes away. The trainer sets them."""
     hold_noise: int = 1
+    lag: int = 1
 
     @property
     def expert(self) -> Any:
@@ -84,6 +85,15 @@ class Agent(Actor):
     @property
     def iteration_steps(self) -> int:
         return self.num_envs * self.rollout
+
+    @property
+    def is_on_policy(self) -> bool:
+        return self.buffer.gives == "rollout"
+
+    @property
+    def sync_steps(self) -> int:
+        """How often Python envs get new weights to act on, and so wait for one another."""
+        return self.iteration_steps if self.is_on_policy else self.lag * self.num_envs
 
     @property
     def window(self) -> int:
@@ -119,6 +129,8 @@ class Agent(Actor):
             truncated=no,
             extras=self.policy.blank_extras() if hasattr(self.policy, "blank_extras") else None,
             costs=jnp.zeros(len(self.spaces.costs)) if self.spaces.costs else None,
+            duration=jnp.float32(1) if self.spaces.duration else None,
+            is_reset=no if self.spaces.has_reset_steps else None,
         )
         if count := len(self.spaces.agents):
             one = one._replace(agents=trees.repeat(AgentOutcomes(one.reward, no, no), count))
@@ -144,11 +156,11 @@ class Agent(Actor):
             step = step.after(-(time % length).astype(jnp.int32) * self.num_envs)
         return Stream.ACT.key(seed, step)
 
-    def act(self, state: AgentState, obs: Obs, key: Key, step: Step) -> Decision:
+    def act(self, weights: Deployed, carry: Carry, obs: Obs, key: Key, step: Step) -> Decision:
         """The action to train with: uniformly random during the warm-up, exploring after it."""
 
         def explore() -> Decision:
-            return self._as_stored(self.decide(state.deployed, state.memory, obs, key, step))
+            return self._as_stored(self.decide(weights, carry, obs, key, step))
 
         def at_random() -> Decision:
             extras = self.blank_transitions().extras
@@ -158,27 +170,39 @@ class Agent(Actor):
             return explore()
         return control.cond(step.reached(self.warmup), explore, at_random)
 
-    def observe(self, state: AgentState, transitions: Transition) -> AgentState:
-        """Store one transition of each env, and move the carry on past it."""
+    def observe(
+        self, state: AgentState, transitions: Transition, weights: Deployed | None = None
+    ) -> AgentState:
+        """Store one transition of each env, and move the carry on with the weights that acted."""
         steps = sharding.replicate(transitions)  # Every device can then draw any of them.
-        carry = self.carry_after(
-            state.deployed, state.memory, steps.obs, steps.action, state.learner.training
-        )
-        state = state._replace(
+        weights, training = weights or state.deployed, state.learner.training
+        return state._replace(
             buffer=self.buffer.add(state.buffer, recurrence.to_store(steps, state.memory)),
             normalizer=self.normalizer.observe(state.normalizer, steps),
-            memory=self.with_reward(carry, steps.reward),
+            memory=self.next_carry(weights, state.memory, steps, training),
         )
-        return self._forget(state, steps.terminated | steps.truncated)
+
+    def next_carry(
+        self, weights: Deployed, carry: Carry, steps: Transition, training: PyTree = None
+    ) -> Carry:
+        """For the observations after `steps`, some of which begin a new episode."""
+        carry = self.carry_after(weights, carry, steps.obs, steps.action, training)
+        return self._forget(
+            self.with_reward(carry, steps.reward), steps.terminated | steps.truncated
+        )
 
     def truncate(self, state: AgentState, envs: Array) -> AgentState:
         """End the episodes of the flagged envs after their newest step."""
         buffer = self.buffer.truncate(state.buffer, envs)
         normalizer = self.normalizer.truncate(state.normalizer, envs)
-        return self._forget(state._replace(buffer=buffer, normalizer=normalizer), envs)
+        memory = self._forget(state.memory, envs)
+        return state._replace(buffer=buffer, normalizer=normalizer, memory=memory)
 
-    def _forget(self, state: AgentState, ended: Array) -> AgentState:
-        return state._replace(memory=trees.select_rows(ended, self._blank_carry(), state.memory))
+    def _forget(self, carry: Carry, ended: Array) -> Carry:
+        if self.recurrence is None or carry is None:
+            return None
+        blank = self.recurrence.blank(self.num_envs, tuple(carry.carry))
+        return trees.select_rows(ended, blank, carry)
 
     # Learning.
 
@@ -273,11 +297,14 @@ class Agent(Actor):
     def _learn(
         self, state: LearnerState, batch: Batch, keys: UpdateKeys
     ) -> tuple[LearnerState, Feedback]:
-        if self.recurrence is None:
-            return self.learner.learn(state, batch, keys.learn, keys.step)
-        sequences = self.recurrence.for_learner(state, batch)
-        state, feedback = self.learner.learn(state, sequences, keys.learn, keys.step)
-        return state, self.recurrence.for_buffer(batch, feedback)
+        given = self.recurrence.for_learner(state, batch) if self.recurrence else batch
+        if given.window.is_reset is not None:
+            given = _without_resets(given, reads_whole_windows="rollout" in self.learner.reads)
+        state, feedback = self.learner.learn(state, given, keys.learn, keys.step)
+        if given.window.is_reset is not None and feedback.errors is not None:
+            is_reset = given.window.is_reset[:, 0]
+            feedback = feedback._replace(errors=jnp.where(is_reset, 0, feedback.errors))
+        return state, self.recurrence.for_buffer(batch, feedback) if self.recurrence else feedback
 
     def _as_stored(self, decision: Decision) -> Decision:
         if (decision.extras is not None) != hasattr(self.policy, "blank_extras"):
@@ -290,6 +317,16 @@ class Agent(Actor):
 
 
 _NOT_SCHEDULES = (*RESERVED, "loss")
+
+
+def _without_resets(batch: Batch, reads_whole_windows: bool) -> Batch:
+    """A step that only resets an env follows an episode's end, so no return runs into it."""
+    assert batch.window.is_reset is not None
+    is_real = ~batch.window.is_reset
+    if reads_whole_windows:
+        return batch._replace(valid=batch.valid & is_real)
+    weight = is_real[:, 0] * len(is_real) / jnp.maximum(is_real[:, 0].sum(), 1)
+    return batch._replace(weight=weight * (1 if batch.weight is None else batch.weight))
 
 
 def _with_tensors(state: AgentState, tensors: dict[str, Array]) -> AgentState:

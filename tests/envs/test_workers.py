@@ -6,7 +6,7 @@ import pytest
 
 import rlrun
 from rlrun.assembly import envs as build
-from rlrun.assembly.envs import workers_are_faster
+from rlrun.assembly.managers import workers_are_faster
 from support.helpers import (
     TINY,
     assert_same_run,
@@ -42,8 +42,8 @@ def test_a_worker_in_trouble_ends_the_run_with_its_cause_and_the_run_resumes(wha
     timeout = 2 if what == "hang" else 120
     line = f"{WALK} +env.kwargs.what={what} +env.kwargs.at=80"
     with pytest.raises(rlrun.RunError, match=message) as caught:
-        train(f"{line} env.manager=subprocess env.timeout={timeout} run_dir=run")
-    assert ("gym_envs.py" in caught.value.trace) == (what == "raise")
+        train(f"{line} env.manager=subprocess env.timeout={timeout} env.restarts=0 run_dir=run")
+    assert ("gym_envs.py" in caught.value.trace) == (what != "die")
     assert not env_processes()
     assert (result_of("run")["status"], result_of("run")["steps"]) == ("failed", 3 * 79)
 
@@ -79,10 +79,11 @@ def test_workers_must_save_more_than_they_cost(step_s, envs, cores, faster):
 
 
 def test_auto_takes_workers_for_a_slow_env_only(monkeypatch):
-    line = "env=gym env.id=support.gym_envs:images +env.kwargs={shape:[4,96,96],dtype:uint8}"
+    line = "env=gym env.id=CartPole-v1"
     probe = build.probe.probe
     for step_s, manager in ((20e-6, "base"), (5e-3, "subprocess")):
-        monkeypatch.setattr(build.probe, "probe", lambda *x, s=step_s: probe(*x)._replace(step_s=s))
+        times = {"step_s": step_s, "computing_s": step_s}
+        monkeypatch.setattr(build.probe, "probe", lambda *x, t=times: probe(*x)._replace(**t))
         assert setup_of(line).env.manager == manager
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from rlrun.envs.python.vector import record_type
-from rlrun.envs.python.workers import SubprocessVectorEnv
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.records import as_bytes, read_bytes, read_obs, read_outcome
 from rlrun.loops.run_batch import RunBatch
@@ -34,9 +33,6 @@ def opened(line):
     [
         (f"{TINY} env.manager=base", "act"),
         (f"{TINY} env.manager=base env.in_loop=false", "act act"),
-        (f"{PPO} env.manager=subprocess", "send receive act send receive"),
-        (f"{PPO} env.manager=subprocess env.in_loop=false", "send receive act send receive act"),
-        (f"{TINY} env.manager=subprocess", "send receive act send learn receive act learn"),
     ],
 )
 def test_what_two_steps_dispatch(monkeypatch, line, expected):
@@ -46,8 +42,6 @@ def test_what_two_steps_dispatch(monkeypatch, line, expected):
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *x: events.append(word(x[0])) or original(*x))
 
-    note(SubprocessVectorEnv, "_send", lambda _: "send")
-    note(SubprocessVectorEnv, "_gather", lambda _: "receive")
     note(Program, "__call__", lambda program: "act" if program is loop.act[None][1] else "learn")
     monkeypatch.setattr("rlrun.loops.python_loop.PAUSE_EVERY_S", 1e3)
     with envs:

@@ -1,7 +1,7 @@
 """Normalising observations and rewards. The buffer and the reports keep the env's own values."""
 
 from dataclasses import KW_ONLY
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jax import Array
 
 from rlrun.core import trees
 from rlrun.core.component import component
-from rlrun.core.types import Batch, Obs, PyTree, Transition
+from rlrun.core.types import Batch, Obs, PyTree, Transition, over_time
 from rlrun.ops import heavy_tails
 from rlrun.ops.moments import Moments
 from rlrun.spaces.kinds import Box
@@ -87,7 +87,8 @@ class Normalizer:
         state = state._replace(running=running)
         if state.returns is None or state.discounted is None:
             return state
-        discounted = self.gamma * state.discounted + _rewards(transitions)
+        before = (over_time(self.gamma, transitions.duration) * state.discounted.T).T
+        discounted = before + _rewards(transitions)
         state = state._replace(returns=state.returns.add(discounted), discounted=discounted)
         return self.truncate(state, transitions.terminated | transitions.truncated)
 
@@ -110,12 +111,14 @@ class Normalizer:
         if state.returns is None:
             return state
 
-        def discount(before: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-            total = self.gamma * before + step[0]
-            return jnp.where(step[1], 0, total), total
+        def discount(before: Array, step: tuple[Any, ...]) -> tuple[Array, Array]:
+            reward, duration, ended = step
+            total = over_time(self.gamma, duration) * before + reward
+            return jnp.where(ended, 0, total), total
 
         rewards, ended = _rewards(steps), steps.terminated | steps.truncated
-        returns = jax.lax.scan(discount, jnp.zeros_like(rewards[0]), (rewards, ended))[1]
+        first = jnp.zeros_like(rewards[0])
+        returns = jax.lax.scan(discount, first, (rewards, steps.duration, ended))[1]
         return state._replace(returns=state.returns.add(returns))
 
     def truncate(self, state: NormalizerState, envs: Array) -> NormalizerState:

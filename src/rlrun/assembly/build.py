@@ -73,6 +73,10 @@ class Builder:
         env = evaluation = None
         if not config.train.offline:
             env = self.env(config.env, in_python=needs_python_loop(config))
+        if isinstance(env, PythonEnv) and env.sub_envs not in (None, config.env.num_envs):
+            warn_once(f"The VectorEnv has {env.sub_envs} envs, so that is env.num_envs.")
+            own = dataclasses.replace(config.env, num_envs=env.sub_envs or 1)
+            config = dataclasses.replace(config, env=own)
         spaces = env.spaces if env else self._offline_spaces(config)
         if learnt:
             spaces = _matched(learnt, spaces, "The agent of init.from")
@@ -182,6 +186,7 @@ def build_agent(config: Config, spaces: Spaces) -> Agent:
         updates=train.updates,
         warmup=train.warmup,
         hold_noise=train.hold_noise,
+        lag=train.lag if env.num_envs > 1 else 1,
         multipliers=np.zeros(len(spaces.costs)) if spaces.costs else None,
         precision=config.precision,
         distinct_keys=train.distinct_keys,

@@ -74,7 +74,8 @@ def check_iteration(agent: Agent) -> None:
 
     def iteration(agent: Agent, state: AgentState, step: Step) -> PyTree:
         obs, key = trees.repeat(agent.spaces.blank_obs(), agent.num_envs), jax.random.key(0)
-        acted = agent.act(state, obs, key, step), agent.step(state.deployed, state.memory, obs)
+        given = state.deployed, state.memory, obs
+        acted = agent.act(*given, key, step), agent.step(*given)
         return acted, agent.update(state, key, step), agent.schedules(step)
 
     with user_code("Acting and learning"):

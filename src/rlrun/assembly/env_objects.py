@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rlrun.core.errors import UsageError, user_code
 from rlrun.envs.python.factory import is_env, is_env_or_wrapper
+from rlrun.envs.python.vector import no_op
 from rlrun.system.importing import PASSED_MODULE
 from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
@@ -65,8 +66,8 @@ def _class_made_by(factory: Any, kwargs: Mapping[str, Any]) -> type:
     with user_code("Making the env"), Isolation(), keeping_signal_handlers():
         env = factory(**own)
         if is_env(env):
-            env.close()
-            return type(env.unwrapped)
+            getattr(env, "close", no_op)()
+            return type(getattr(env, "unwrapped", env))
     if not _is_jax(type(env)):
         raise UsageError(f"env must make a gymnasium.Env or a JAX env, not a {type(env).__name__}.")
     return type(env)

@@ -30,6 +30,7 @@ class EnvTraits(NamedTuple):
     has_late_rewards: bool = False
     has_heavy_tails: bool = False
     has_box_actions: bool = False
+    mean_duration: float = 1.0
 
 
 class Play(NamedTuple):
@@ -38,6 +39,7 @@ class Play(NamedTuple):
     rewards: NDArray[np.float64]
     first_episode: int
     """Its steps, as far as it was played."""
+    durations: list[float]
 
 
 def measure(setup: Setup, most: int) -> EnvTraits:
@@ -53,6 +55,7 @@ def measure(setup: Setup, most: int) -> EnvTraits:
             bool(np.mean(random.rewards == 0) >= 0.9),
             has_heavy_tails(random.entries),
             bool(spaces.box),
+            float(np.mean(random.durations or 1)) or 1.0,
         )
 
 
@@ -80,15 +83,19 @@ def has_heavy_tails(entries: NDArray[np.float64]) -> bool:
 def _play(
     envs: VectorEnv, episode: Episode, act: Callable[[Obs], Any], least: int, most: int
 ) -> Play:
-    spaces, entries, rewards, ends = envs.spaces, [], [], []
+    spaces, entries, rewards, ends, durations = envs.spaces, [], [], [], []
     vectors = list(filter(Normalizer.is_vector, spaces.leaves))
     for step, (obs, reward, ended) in enumerate(steps_of(envs, episode, act, most), 1):
-        entries.append(np.concatenate([spaces.array(obs.value, leaf).ravel() for leaf in vectors]))
+        arrays = (spaces.array(obs.value, leaf).ravel() for leaf in vectors)
+        entries.append(np.concatenate([[], *arrays]))
         rewards.append(reward)
+        if spaces.duration and not envs.records["terminated"][0]:
+            durations.append(float(envs.records["duration"][0]))
         ends += [step] if ended else []
         if ended and step >= least:
             break
-    return Play(np.array(entries, float), np.array(rewards, float), min(ends, default=most))
+    first_episode = min(ends, default=most)
+    return Play(np.array(entries, float), np.array(rewards, float), first_episode, durations)
 
 
 def _extreme(spaces: Spaces, sign: int) -> Callable[[Obs], Any]:

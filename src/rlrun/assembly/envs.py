@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import inspect
-import math
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
+from rlrun.assembly import managers
 from rlrun.config.schema import EnvConfig
 from rlrun.config.validate import check_fields, require_members
 from rlrun.core.component import register, with_array_leaves
@@ -21,15 +22,13 @@ from rlrun.envs.python import probe, review
 from rlrun.envs.python.envpool import EnvPoolFactory
 from rlrun.envs.python.factory import EnvFactory
 from rlrun.envs.python.manager import PythonEnv
-from rlrun.envs.python.workers import why_not_sendable
+from rlrun.envs.python.source import may_crash
+from rlrun.envs.python.workers import WorkerSettings, why_not_sendable
 from rlrun.protocols import JaxEnv
 from rlrun.spaces.reshaping import reshape
 from rlrun.spaces.signature import Spaces
 from rlrun.system.importing import import_object
 from rlrun.system.isolation import Isolation
-
-WORKERS_OVERHEAD_S, WORKER_MESSAGE_S = 600e-6, 100e-6
-"""What workers add to a step of all envs: two dispatches, and a round trip to each worker."""
 
 MAX_PYTHON_ENVS = 2**16
 
@@ -37,56 +36,72 @@ MAX_PYTHON_ENVS = 2**16
 def python_env(config: EnvConfig, cores: int) -> PythonEnv:
     if config.num_envs > MAX_PYTHON_ENVS:
         raise UsageError(f"env.num_envs must be at most {MAX_PYTHON_ENVS:,} for a Python env.")
-    factory: EnvFactory | EnvPoolFactory
-    manager: Any = "base" if config.manager == "jax" else config.manager
-    if manager == "envpool":
-        if config.schedule:
-            raise UsageError("env.manager=envpool cannot follow env.schedule. Use subprocess.")
-        name = config.id or config.name
-        factory = EnvPoolFactory.of(name, config.kwargs, config.wrappers, config.fire_on_reset)
-        found = probe.ProbeResult(factory.spaces(), 0, True, [], list(factory.refusals))
-    else:
-        factory = gymnasium_factory(config, prefer_gymnasium=config.manager != "jax")
-        found = _probe(factory, config)
-    for notice in found.notices:
-        warn_once(notice)
-    any_thread = found.fits_any_thread or manager == "subprocess"
-    if manager == "auto":
-        # Both managers give the same results, so a timing may choose between them.
-        wanted = config.num_workers or workers_are_faster(found.step_s, config.num_envs, cores)
-        manager = "subprocess" if wanted and not why_not_sendable(factory) else "base"
-    if config.in_loop and not any_thread:
-        warn_once("env.in_loop=true is ignored, as an env that uses JAX cannot be stepped there.")
-    return PythonEnv(
-        factory,
-        reshaped(found.spaces, config),
-        manager,
+    resources = config.ray_resources if config.manager == "ray" else None
+    workers = WorkerSettings(
         config.num_workers or cores,
         config.shared_memory,
         config.timeout,
-        any_thread and config.in_loop is not False,
-        tuple(found.refusals),
-        found.step_s,
+        config.restarts,
+        resources,
     )
+    if config.manager == "envpool":
+        return _envpool_env(config, workers)
+    factory = gymnasium_factory(config, prefer_gymnasium=config.manager != "jax")
+    crashes = may_crash(factory)
+    found = _probe(factory, config, workers, crashes)
+    for notice in found.notices:
+        warn_once(notice)
+    manager: Any = "base" if config.manager == "jax" else config.manager
+    # Wrappers and a curriculum act on single envs.
+    is_whole = found.sub_envs and not (config.wrappers or config.schedule)
+    is_whole = is_whole and "max_episode_steps" not in factory.kwargs
+    reason = (
+        "its code can end its process" if crashes else managers.why_workers(found, config, cores)
+    )
+    if manager == "auto":
+        # All managers give the same results, so a timing may choose between them.
+        wanted = config.num_workers or reason
+        manager = "subprocess" if wanted and not (is_whole or why_not_sendable(factory)) else "base"
+    if not config.num_workers and (manager == "ray" or crashes or managers.is_slow(found)):
+        most = config.num_envs if manager == "ray" else managers.MOST_WORKERS
+        workers = dataclasses.replace(workers, count=max(most, cores))
+    if config.in_loop and not found.fits_any_thread and manager == "base":
+        warn_once("env.in_loop=true is ignored, as an env that uses JAX cannot be stepped there.")
+    spaces, sub_envs = reshaped(found.spaces, config), None
+    if is_whole and manager == "base":
+        sub_envs = config.num_envs if factory.chooses_sub_envs else found.sub_envs
+        spaces = structs.replace(spaces, has_reset_steps=found.has_reset_steps)
+    in_loop = found.fits_any_thread and manager == "base" and config.in_loop is not False
+    env = PythonEnv(factory, spaces, manager, workers, in_loop, tuple(found.refusals), sub_envs)
+    return dataclasses.replace(env, step_s=found.step_s, why_workers=reason)
 
 
-def _probe(factory: EnvFactory, config: EnvConfig) -> probe.ProbeResult:
+def _envpool_env(config: EnvConfig, workers: WorkerSettings) -> PythonEnv:
+    for key in ("schedule", "duration"):
+        if getattr(config, key):
+            raise UsageError(f"env.manager=envpool cannot follow env.{key}. Use subprocess.")
+    name = config.id or config.name
+    factory = EnvPoolFactory.of(name, config.kwargs, config.wrappers, config.fire_on_reset)
+    spaces, in_loop = reshaped(factory.spaces(), config), config.in_loop is not False
+    return PythonEnv(factory, spaces, "envpool", workers, in_loop, factory.refusals)
+
+
+def _probe(
+    factory: EnvFactory, config: EnvConfig, workers: WorkerSettings, crashes: bool
+) -> probe.ProbeResult:
     trial = functools.partial(
         probe.probe, factory, config.masks, config.check_bounds, bool(config.in_loop)
     )
-    if config.manager != "subprocess":
+    needs_worker = config.manager in ("subprocess", "ray")
+    if not (needs_worker or (config.manager == "auto" and crashes)):
         return trial()
-    if reason := why_not_sendable(factory):
+    if not (reason := why_not_sendable(factory)):
+        return probe.in_worker(trial, factory, workers)
+    if needs_worker:
         raise UsageError(
             f"What makes this env cannot be pickled for a worker: {reason}. Use env.manager=base."
         )
-    return probe.in_worker(trial, config.timeout)
-
-
-def workers_are_faster(step_s: float, envs: int, cores: int) -> bool:
-    workers = min(envs, cores)
-    saved_s = step_s * (envs - math.ceil(envs / workers))
-    return saved_s > WORKERS_OVERHEAD_S + workers * WORKER_MESSAGE_S
+    return trial()
 
 
 def gymnasium_factory(config: EnvConfig, prefer_gymnasium: bool = True) -> EnvFactory:
@@ -173,4 +188,5 @@ def _takes_id(target: Any) -> bool:
 
 
 def reshaped(spaces: Spaces, config: EnvConfig) -> Spaces:
-    return reshape(spaces, config.action_bins, config.action_factors, config.masks)
+    spaces = reshape(spaces, config.action_bins, config.action_factors, config.masks)
+    return structs.replace(spaces, duration=config.duration or spaces.duration)

@@ -1,5 +1,6 @@
 """A little random play in a setup's env, to measure it."""
 
+import time
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
 from typing import Any
@@ -17,11 +18,11 @@ from rlrun.loops.records import read_obs
 
 
 def random_steps(
-    setup: Setup, episode: Episode, most: int
+    setup: Setup, episode: Episode, most: int, seconds: list[float] | None = None
 ) -> Generator[tuple[Obs, float, bool], None, None]:
     """From `episode` on: each step's observation, its reward, and whether it ends an episode."""
     with closing(open_env(setup)) as envs:
-        yield from steps_of(envs, episode, random_policy(envs.spaces, [episode]), most)
+        yield from steps_of(envs, episode, random_policy(envs.spaces, [episode]), most, seconds)
 
 
 def open_env(setup: Setup) -> VectorEnv:
@@ -32,12 +33,20 @@ def open_env(setup: Setup) -> VectorEnv:
 
 
 def steps_of(
-    envs: VectorEnv, episode: Episode, act: Callable[[Obs], Any], most: int
+    envs: VectorEnv,
+    episode: Episode,
+    act: Callable[[Obs], Any],
+    most: int,
+    seconds: list[float] | None = None,
 ) -> Iterator[tuple[Obs, float, bool]]:
+    """`seconds` gets the time that each step has taken."""
     records = envs.start({0: Start(episode)})
     for _ in range(most):
         obs = read_obs(envs.spaces, records)
-        records = envs.step(act(obs))
+        action, began = act(obs), time.perf_counter()
+        records = envs.step(action)
+        if seconds is not None:
+            seconds.append(time.perf_counter() - began)
         yield obs, records["reward"][0], records["terminated"][0] or records["truncated"][0]
 
 

@@ -83,6 +83,8 @@ def _of_evaluation(result: Result) -> str:
 
 
 def _details(result: Result) -> Iterator[str]:
+    if result.env_restarts:
+        yield f"Workers that died or hung, and were replaced: {result.env_restarts:,}."
     if result.estimate and result.estimate.supported:
         yield "The agent has learnt from these logs, which flatters it. eval --data takes others."
     if result.chosen in CHOSEN:

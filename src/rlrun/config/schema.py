@@ -13,7 +13,15 @@ from msgspec import Meta
 
 from rlrun.config.limits import Limit, flat_limits
 from rlrun.core.escaping import Unresolved
-from rlrun.core.fields import Count, Fraction, Positive, PositiveSteps, Precision, Steps
+from rlrun.core.fields import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    PositiveSteps,
+    Precision,
+    Steps,
+)
 from rlrun.runs.files import FORMAT_VERSION
 from rlrun.runs.migrations import VERSION_KEY
 from rlrun.spaces.kinds import pick
@@ -22,7 +30,9 @@ Text = Annotated[str, Meta(min_length=1)]
 Section = dict[str, Any]
 Points = Annotated[tuple[tuple[Steps, int | float], ...], Meta(min_length=1)]
 
-ENV_IDENTITY = ("name", "id", "_target_", "kwargs", "wrappers", "schedule", "manager", "extra")
+ENV_IDENTITY = (
+    *("name", "id", "_target_", "kwargs", "wrappers", "schedule", "manager", "extra", "duration"),
+)
 """The keys of `env` that say which env it is, as opposed to how it is used."""
 
 WITHOUT_EFFECT = (
@@ -38,6 +48,7 @@ WITHOUT_EFFECT = (
     ),
     *("log", "checkpoint", "eval.every", "eval.num_envs", "eval.random_play"),
     *("env.num_workers", "env.shared_memory", "env.timeout", "env.in_loop", "env.check_bounds"),
+    *("env.restarts", "env.ray_resources"),
 )
 """Keys that affect how a run is executed, but hardly what it learns or hands over."""
 
@@ -52,10 +63,13 @@ class EnvConfig:
     schedule: Section
     extra: Text | None
     num_envs: Annotated[int, Meta(ge=1, le=2**20)]
-    manager: Literal["auto", "jax", "base", "subprocess", "envpool"]
+    manager: Literal["auto", "jax", "base", "subprocess", "ray", "envpool"]
     num_workers: Count | None
     shared_memory: bool
     timeout: Positive
+    restarts: Annotated[int, Meta(ge=0)] | None = dataclasses.field(default=None, kw_only=True)
+    ray_resources: dict[Text, NonNegative] = dataclasses.field(default_factory=dict, kw_only=True)
+    duration: Text | None = dataclasses.field(default=None, kw_only=True)
     in_loop: bool | None = dataclasses.field(default=None, kw_only=True)
     masks: bool
     check_bounds: bool
@@ -79,6 +93,7 @@ class TrainConfig:
     distinct_keys: bool
     offline: bool
     hold_noise: Annotated[int, Meta(ge=1, le=1024)] = 1
+    lag: Annotated[int, Meta(ge=1, le=128)] = 1
 
     def stops_at(self, score: float | None) -> bool:
         """Whether an evaluation with this return ends the run early."""

@@ -59,6 +59,20 @@ def cost_in(info: Mapping[Any, Any], key: str) -> float:
     raise UsageError(f"info[{key!r}] has a limit, and so must be one finite number, not {value!r}.")
 
 
+def duration_in(info: Mapping[Any, Any], key: str, terminated: bool) -> float:
+    """Nothing follows a step that terminates, so that need not say how long it took."""
+    if 0 <= (duration := _as_number(info.get(key))) < math.inf:
+        return duration
+    if terminated:
+        return 1
+    raise bad_duration(key, info.get(key))
+
+
+def bad_duration(key: str, value: Any) -> UsageError:
+    found = "it is missing" if value is None else f"it is {value!r}"
+    return UsageError(f"With env.duration, info[{key!r}] must be a time of 0 or more, and {found}.")
+
+
 def columns(rows: Sequence[Totals]) -> dict[str, Any]:
     """For each name in any of the rows, an array with 0 where a row lacks it."""
     names = sorted({name for row in rows for name in row})

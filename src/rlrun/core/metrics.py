@@ -17,7 +17,9 @@ EVIDENCE = ("rewards", "truncations", "largest_reward")
 STEP_REPORT = (*EPISODE_METRICS, *FAULTS, "episodes", "rewards", "truncations")
 """What a loop reports of each step of its envs."""
 
-RESERVED = (*STEP_REPORT, *EVIDENCE, "updates")
+RESTARTS = "env_restarts"
+
+RESERVED = (*STEP_REPORT, *EVIDENCE, RESTARTS, "updates")
 """The metric names that the training loop itself uses."""
 
 

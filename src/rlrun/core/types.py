@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from rlrun.core.record import Record
@@ -103,6 +104,8 @@ class Outcome(Record):
         info: Named arrays. Those with no axes are logged, and a NaN leaves this step out.
         agents: For a team, each agent's own outcome. rlrun fills it in.
         costs: `[limit]`: the entries of `info` that have `limits`. rlrun fills it in.
+        duration: With `env.duration`, the time that the step took. rlrun fills it in.
+        is_reset: For a `VectorEnv` that spends a step on each reset, whether this is such a step.
     """
 
     next_obs: PyTree
@@ -113,6 +116,8 @@ class Outcome(Record):
     info: Metrics | None = None
     agents: AgentOutcomes | None = None
     costs: Array | None = None
+    duration: Array | None = None
+    is_reset: Array | None = None
 
 
 class Transition(Record):
@@ -132,6 +137,8 @@ class Transition(Record):
     extras: PyTree = None
     agents: AgentOutcomes | None = None
     costs: Array | None = None
+    duration: Array | None = None
+    is_reset: Array | None = None
 
     @staticmethod
     def of(obs: Obs, decision: Decision, outcome: Outcome) -> "Transition":
@@ -147,13 +154,25 @@ class Transition(Record):
             extras=decision.extras,
             agents=outcome.agents,
             costs=outcome.costs,
+            duration=outcome.duration,
+            is_reset=outcome.is_reset,
         )
+
+    def discount(self, gamma: float) -> Array:
+        """What the next state's value counts: γ to the power of the step's time, or 0 at an end."""
+        return jnp.asarray(over_time(gamma, self.duration) * ~self.terminated)
 
     @property
     def outcome(self) -> Outcome:
         """The next observation, the reward and the two end flags, as an `Outcome`."""
         ends = self.terminated, self.truncated
-        return Outcome(self.next_obs, self.reward, *ends, agents=self.agents, costs=self.costs)
+        optional = {name: vars(self)[name] for name in ("agents", "costs", "duration", "is_reset")}
+        return Outcome(self.next_obs, self.reward, *ends, **optional)
+
+
+def over_time(gamma: float, duration: Array | None) -> Any:
+    """The discount of steps that take this long. Without a `duration`, each takes 1."""
+    return gamma if duration is None else gamma**duration
 
 
 class Sequences(Record):

@@ -29,7 +29,7 @@ def write_dataset(
     env: Env,
     episodes: Iterable[Recording],
     algorithm: str,
-    agents: Sequence[str | int] = (),
+    own_spaces: Spaces,
     with_spec: bool = True,
 ) -> None:
     """An env's spec holds its arguments."""
@@ -46,6 +46,8 @@ def write_dataset(
         infos = {} if (masks := fields.pop("masks")) is None else {MASK_KEY: masks}
         if (outcomes := fields.pop("agents")) is not None:  # Minari has an info for the reset too.
             infos[OUTCOMES_KEY] = np.concatenate([np.zeros_like(outcomes[:1]), outcomes])
+        if key := own_spaces.duration:
+            infos[_stored_key(key)] = np.pad(episode.durations(key), (1, 0))
         storage.update_episodes([episode_buffer(id=number, infos=infos, **fields)])
     _add_checksums(folder / "data" / "main_data.hdf5")
     metadata = {
@@ -53,7 +55,7 @@ def write_dataset(
         "minari_version": minari.__version__,
         "algorithm_name": algorithm,
         "dataset_size": storage.get_size(),
-        **({AGENTS: list(agents)} if agents else {}),
+        **({AGENTS: list(own_spaces.agents)} if own_spaces.agents else {}),
     }
     # Only from a named entry point can Minari make the env again.
     with contextlib.suppress(TypeError, ValueError):  # Or a wrapper's arguments are not JSON.
@@ -92,6 +94,7 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
                 e.truncations,
                 (e.infos or {}).get(MASK_KEY),
                 agents=e.infos[OUTCOMES_KEY][1:] if agents else None,
+                infos=_durations(e, env.duration) if env and env.duration else (),
             )
             for e in dataset.iterate_episodes()
         ]
@@ -102,6 +105,12 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
         cause = f"{type(error).__name__}: {error}" if str(error) else "It is malformed."
         raise UsageError(f"Cannot read the dataset {location}, in {file}. {cause}") from None
     return spaces, iter(episodes)
+
+
+def _durations(episode: Any, key: str) -> list[dict[str, float]]:
+    """Each step's, as its info. The reset's info may come before them."""
+    times = np.ravel((episode.infos or {}).get(_stored_key(key), ()))
+    return [{key: time} for time in times[-len(episode.rewards) :].tolist()]
 
 
 def _spaces(obs: Any, action: Any, agents: Sequence[str | int]) -> Spaces:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
+from rlrun.core.info import duration_in
 from rlrun.core.types import Obs, Transition
 from rlrun.data import teams
 from rlrun.spaces.kinds import Choices, Parts
@@ -67,9 +68,15 @@ class Recording(NamedTuple):
             agents = _shaped(agents, steps, (3, len(spaces.agents)), "agents' outcomes")
         if not all(np.isfinite(x).all() for x in jax.tree.leaves((value, action, flags, agents))):
             raise UsageError("It holds a NaN or an infinity.")
-        return teams.with_agent_outcomes(
-            spaces, Transition(obs, action, None, next_obs, *flags), agents
-        )
+        duration = self.durations(spaces.duration) if spaces.duration else None
+        transitions = Transition(obs, action, None, next_obs, *flags, duration=duration)
+        return teams.with_agent_outcomes(spaces, transitions, agents)
+
+    def durations(self, key: str) -> Any:
+        ends = np.ravel(self.terminations)
+        infos = self.infos or [{}] * len(ends)
+        times = (duration_in(info, key, end) for info, end in zip(infos, ends, strict=True))
+        return np.fromiter(times, np.float32)
 
     def _masks(self, spaces: Spaces, steps: int) -> Any:
         """Where no mask was recorded, every choice counts as legal."""

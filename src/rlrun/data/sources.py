@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
@@ -42,6 +43,10 @@ def read_steps(
     for_cloning: bool,
     whole_episodes: bool = False,
 ) -> Transition:
+    if spaces.duration and (for_cloning or whole_episodes):  # Nothing is discounted.
+        untimed = structs.replace(spaces, duration=None)
+        steps = read_steps(location, columns, untimed, for_cloning, whole_episodes)
+        return steps._replace(duration=np.ones_like(steps.reward))
     if is_table(location):
         path = Path(location).expanduser()
         return table.read_table(path, columns, spaces, for_cloning, whole_episodes)

@@ -16,6 +16,7 @@ from rlrun.data import teams
 from rlrun.data.columns import Table
 from rlrun.data.entries import Entry, entries_of, keys_of, next_entries, place
 from rlrun.data.episodes import sort_into_episodes
+from rlrun.data.roles import spelling
 from rlrun.spaces.kinds import Box, Choices, Continuous, Parts, nest
 from rlrun.spaces.precision import erased_changes
 from rlrun.spaces.signature import Leaf, Spaces
@@ -90,7 +91,8 @@ def read_table(
     if not for_cloning:
         table.require("reward")
     outcome: Any = (table.single("reward").astype(np.float32), terminated, is_last)
-    steps = Transition(obs, action, None, next_obs, *outcome)
+    duration = _durations(table, spaces.duration, terminated) if spaces.duration else None
+    steps = Transition(obs, action, None, next_obs, *outcome, duration=duration)
     steps = teams.with_agent_outcomes(spaces, steps, _agent_outcomes(table, of_agents))
     _report(table, entries, spaces)
     if table.roles["next_obs"] or for_cloning:
@@ -103,6 +105,16 @@ def read_table(
         raise table.error("no row has a next observation. Add next_obs columns")
     steps = steps._replace(truncated=is_last | is_open[following])
     return trees.each(lambda leaf: leaf[~is_open], steps)
+
+
+def _durations(table: Table, key: str, terminated: NDArray[np.bool_]) -> Any:
+    wanted = (spelling(key), spelling(f"info_{key}"))
+    if not (names := [name for name in table.columns if spelling(name) in wanted]):
+        raise table.error(f"it has no column {key!r} for the time of each step (env.duration)")
+    table.roles["duration"] = names[:1]
+    duration = np.where(terminated, 1, table.numbers(names[0], ~terminated)[:, 0])
+    table.refuse_where(duration < 0, names[0], "is a negative time")
+    return duration.astype(np.float32)
 
 
 def _agent_outcomes(table: Table, names: list[str]) -> Any:

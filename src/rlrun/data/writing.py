@@ -84,6 +84,8 @@ def _seen(episode: Recording, spaces: Spaces) -> Iterator[Column]:
 def _columns(number: int, episode: Recording, spaces: Spaces) -> dict[str, list[Any]]:
     steps, columns = len(episode.rewards), step_columns(number, episode, spaces)
     columns += [(f"next_{name}", values[1:]) for name, values in _seen(episode, spaces)]
+    if spaces.duration:
+        columns.append((f"info_{spaces.duration}", episode.durations(spaces.duration)))
     if episode.agents is not None:
         columns += zip(
             teams.outcome_columns(spaces), episode.agents.reshape(steps, -1).T, strict=True

@@ -49,7 +49,7 @@ class NStepTransition(Record):
         obs: The first observation.
         action: The first action.
         reward: `[batch]`: the discounted sum of the rewards.
-        discount: `[batch]`: γ to the power of the steps taken, or 0 after a termination.
+        discount: `[batch]`: γ to the power of the time taken, or 0 after a termination.
         next_obs: The observation to bootstrap from.
         extras: What the policy stored with the first step.
         valid: For independent learners, `[batch, agent]`: who is in the episode.
@@ -107,9 +107,8 @@ class OffPolicyLearner(GradientLearner):
     def n_step_transition(self, batch: Batch) -> NStepTransition:
         """Each window, up to the end of its first episode, as one transition."""
         window, first = batch.window, trees.at_time(batch.window, 0)
-        n_step = returns.n_step(
-            window.reward, window.terminated, window.truncated, batch.valid, self.gamma
-        )
+        ends = window.terminated, window.truncated
+        n_step = returns.n_step(window.reward, *ends, batch.valid, self.gamma, window.duration)
         obs, next_obs = sequences.first_obs(batch), sequences.next_obs(batch, n_step.last)
         transition = NStepTransition(
             obs, first.action, n_step.reward, n_step.discount, next_obs, extras=first.extras

@@ -1,7 +1,8 @@
 """PQN (Gallici et al. 2025): Q(λ) on fresh rollouts, with no target network. `algo=pqn`."""
 
+import functools
 from dataclasses import KW_ONLY
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import optax
@@ -17,7 +18,7 @@ from rlrun.learners.minibatches import MinibatchLearner
 from rlrun.networks import value_scale
 from rlrun.networks.heads import QNetwork
 from rlrun.networks.recurrent import ACTOR
-from rlrun.ops import choices, returns
+from rlrun.ops import choices, losses, returns
 from rlrun.protocols import ActionKind, DataKind, OutputKind
 
 
@@ -25,6 +26,7 @@ class Samples(Record):
     obs: Obs
     action: Action
     target: Array
+    valid: Array | None = None
 
 
 @component
@@ -76,15 +78,20 @@ class PQNLearner(MinibatchLearner):
         outputs = self.network.forward(params, minibatch.obs, train=True)
         q = choices.gather(outputs, minibatch.action).mean(axis=-1)
         error = q - minibatch.target
-        loss = optax.l2_loss(error / value_scale.std(params)).mean()
-        return loss, {"q": q.mean(), "td_error": jnp.abs(error).mean()}
+        mean: Any = jnp.mean
+        if minibatch.valid is not None:
+            mean = functools.partial(losses.weighted_mean, weight=minibatch.valid)
+        loss = mean(optax.l2_loss(error / value_scale.std(params)))
+        return loss, {"q": mean(q), "td_error": mean(jnp.abs(error))}
 
     def learn(
         self, state: LearnerState, batch: Batch, key: Key, step: Step
     ) -> tuple[LearnerState, Feedback]:
         steps = trees.join_time(batch.window)
-        samples = Samples(steps.obs, steps.action, self.td_target(state.params, batch).ravel())
-        state = state._replace(params=value_scale.observe(state.params, samples.target))
+        valid = None if steps.is_reset is None else batch.valid.ravel()
+        target = self.td_target(state.params, batch).ravel()
+        samples = Samples(steps.obs, steps.action, target, valid)
+        state = state._replace(params=value_scale.observe(state.params, target, valid))
         state, metrics = self.run_epochs(
             state, self.loss, samples, key, step, sequence_length=batch.sequence_length
         )

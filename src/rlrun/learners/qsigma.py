@@ -88,7 +88,7 @@ class QSigmaLearner:
         continues = returns.episode_continues(batch)[..., None]
         return returns.off_policy_returns(
             reward=window.reward[..., None],
-            discount=self.gamma * ~window.terminated[..., None],
+            discount=window.discount(self.gamma)[..., None],
             next_value=(target_policy * next_q).sum(axis=-1),
             trace=jnp.where(continues, sigma * rho + (1 - sigma) * pi, 0),
             next_q=choices.gather(next_q, next_action),

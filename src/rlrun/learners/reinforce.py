@@ -38,11 +38,14 @@ class EarlySteps(Record):
     scores: PyTree
 
     def after(self, reward: Array, discount: Array) -> "EarlySteps":
-        """The sums one rollout later, which had each env's discounted `reward`."""
+        """The sums one rollout later, which had each env's discounted `reward` and `discount`."""
 
         def change(sums: Array) -> Array:
-            paid = jnp.expand_dims(reward, range(1, sums.ndim - 1)) * sums[:, 2]
-            return jnp.stack([sums[:, 0], sums[:, 1] + paid, discount * sums[:, 2]], axis=1)
+            paid, left = (
+                jnp.reshape(x, (-1, *[1] * (sums.ndim - 2))) * sums[:, 2]
+                for x in (reward, discount)
+            )
+            return jnp.stack([sums[:, 0], sums[:, 1] + paid, left], axis=1)
 
         changed = trees.each(change, self)
         return changed._replace(products=change(changed.products.swapaxes(1, 2)))
@@ -102,7 +105,7 @@ class ReinforceLearner(PolicyGradientLearner):
         count = self.rollout + -self.rollout % length  # Whole sequences.
         index = jnp.arange(time)
         leaves = (index < self.rollout) & (_episode_ends(batch) == time) & batch.valid
-        x = jnp.stack(jnp.broadcast_arrays(1.0, so_far, self.gamma ** (time - index)), axis=-1)
+        x = jnp.stack(jnp.broadcast_arrays(1.0, so_far, self._discounts_to_end(batch)), axis=-1)
         x, window = trees.each(lambda a: a[:, :count], (leaves[..., None] * x, batch.window))
 
         def weighted_ratios(weights: PyTree, window: Transition, x: Array) -> Array:
@@ -125,11 +128,16 @@ class ReinforceLearner(PolicyGradientLearner):
         """The steps whose return this rollout completes, summed over the envs, and the others."""
         end, first_new = _episode_ends(batch)[:, 0], self.window - 1
         reward = jnp.where(end < first_new, 0, so_far[:, first_new])
-        early = early.after(reward, jnp.asarray(self.gamma) ** self.rollout)
+        early = early.after(reward, self._discounts_to_end(batch)[..., first_new])
         count, _, discounts = early.products[:, 0].T
         has_faded = (count >= self.window) & (discounts < NEGLIGIBLE * count)
         is_due = (end < batch.valid.shape[1]) | has_faded
         return trees.each(lambda sums: sums.sum(axis=0), early.only(is_due)), early.only(~is_due)
+
+    def _discounts_to_end(self, batch: Batch) -> Array:
+        """`[env, time]` or `[time]`: from each step's start to the end of the rollout."""
+        start, end = returns.step_times(batch.window.duration, jnp.arange(batch.valid.shape[1]))
+        return self.gamma ** (end[..., -1:] - start)
 
     def loss(self, params: PyTree, minibatch: Minibatch, due: EarlySteps) -> tuple[Array, Metrics]:
         """`policy_loss`, with the gradient that it would have if `minibatch` held `due` too."""

@@ -59,18 +59,24 @@ def init_train_state(agent: Agent, seed: Array, dataset: Transition | None = Non
 
 
 def record_step(
-    agent: Agent, state: TrainState, obs: Obs, decision: Decision, outcome: Outcome
+    agent: Agent,
+    state: TrainState,
+    obs: Obs,
+    decision: Decision,
+    outcome: Outcome,
+    weights: Deployed | None = None,
 ) -> tuple[TrainState, Metrics]:
     """Store one step of every env, and report the episodes that it ended."""
     ended = outcome.terminated | outcome.truncated
     returns, lengths = state.returns + outcome.reward, state.lengths + 1
+    is_episode = ended if outcome.is_reset is None else ended & ~outcome.is_reset
     report = {
-        "episodes": ended.sum(),
-        "return": jnp.where(ended, returns, 0).sum(),
-        "length": jnp.where(ended, lengths, 0).sum(),
+        "episodes": is_episode.sum(),
+        "return": jnp.where(is_episode, returns, 0).sum(),
+        "length": jnp.where(is_episode, lengths, 0).sum(),
         "rewards": ((outcome.agents or outcome).reward != 0).sum(),
-        "truncations": (outcome.truncated & ~outcome.terminated).sum(),
+        "truncations": (is_episode & ~outcome.terminated).sum(),
         **find_faults(obs, outcome),
     }
-    observed = agent.observe(state.agent, Transition.of(obs, decision, outcome))
+    observed = agent.observe(state.agent, Transition.of(obs, decision, outcome), weights)
     return TrainState(observed, jnp.where(ended, 0, returns), jnp.where(ended, 0, lengths)), report

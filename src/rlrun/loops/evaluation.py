@@ -152,6 +152,13 @@ class EpisodeStats(NamedTuple):
         joined: EpisodeStats = trees.each(lambda *x: np.concatenate(x)[:episodes], *per_episode)
         return joined._replace(faults=faults)
 
+    def with_episode(self, row: int, other: "EpisodeStats") -> "EpisodeStats":
+        """With one episode taken from another play of the same round."""
+        count = len(self.returns)
+        both, rows = EpisodeStats.join([self, other], 2 * count), np.arange(count)
+        rows[row] += count
+        return trees.each(lambda x: x[rows], both._replace(faults={}))._replace(faults=both.faults)
+
     @jax.jit
     def add(self, obs: Obs, action: Action, outcome: Outcome) -> "EpisodeStats":
         taken = jnp.where(self.running[:, None], action, jnp.nan)
@@ -244,9 +251,9 @@ def play_python_envs(
     episodes: Sequence[Episode],
     max_steps: int,
     on_step: OnStep,
-    wanted: int = 1,
+    wanted: Sequence[int] = (0,),
 ) -> EpisodeStats:
-    """One episode in each env, until the first `wanted` of them have ended."""
+    """Each of the `wanted` envs plays its one of the `episodes`."""
 
     def step_envs(_: None, action: Action, time: int) -> tuple[None, Obs, Outcome]:
         records = envs.step(actions := np.asarray(action))
@@ -261,10 +268,10 @@ def play_python_envs(
             )
         return state
 
-    records = envs.start({env: Start(each, autoreset=False) for env, each in enumerate(episodes)})
+    records = envs.start({env: Start(episodes[env], autoreset=False) for env in wanted})
     on_step(None)
     stats = EpisodeStats.start(len(episodes), envs.spaces)
-    stats = stats._replace(running=np.arange(len(episodes)) < wanted)
+    stats = stats._replace(running=np.isin(range(len(episodes)), wanted))
     start = _EvalState.start(None, read_obs(envs.spaces, records), stats)
     played: EpisodeStats = jax.device_get(
         _run_episodes(act, max_steps, start, step_envs, while_loop)

@@ -32,6 +32,8 @@ from rlrun.loops.evaluation import (
 from rlrun.loops.jax_loop import RunSpec
 from rlrun.loops.run_batch import RunBatch
 
+MOST_PLAYS = 10
+
 
 class Episodes(NamedTuple):
     """Some episodes of a series, and the action dimensions that are drawn at random in them."""
@@ -116,16 +118,15 @@ class PythonEvaluator:
     def __call__(
         self, deployed: Sequence[Deployed], step: int, episodes: Episodes
     ) -> list[EpisodeStats]:
-        envs, rounds = self._open(), []
+        rounds = []
         policy = jax.device_put(
             EvalPolicy(self.settings, self.agent, deployed[0], np.uint32(0), Step.at(step))
         )
         for numbers in episodes.rounds(self.num_envs):
             starts = [eval_episode(self.seed, episodes.series, number) for number in numbers]
-            act = self._act(policy, starts, episodes.random_dims)
-            wanted, most = episodes.numbers.stop - numbers.start, self.settings.max_steps
+            play = functools.partial(self._play, policy, starts, episodes.random_dims)
             rounds.append(
-                play_python_envs(act, envs, starts, most, lambda _: self.heartbeat(), wanted)
+                self._whole(play, range(self.num_envs)[: episodes.numbers.stop - numbers.start])
             )
         return [EpisodeStats.join(rounds, len(episodes.numbers))]
 
@@ -133,6 +134,27 @@ class PythonEvaluator:
         if self.envs:
             self.envs.close()
         self.envs = None
+
+    def _play(
+        self, policy: EvalPolicy, starts: Sequence[Episode], dims: Dims, wanted: Sequence[int]
+    ) -> EpisodeStats:
+        act, most = self._act(policy, starts, dims), self.settings.max_steps
+        return play_python_envs(act, self._open(), starts, most, lambda _: self.heartbeat(), wanted)
+
+    def _whole(self, play: Callable[[Sequence[int]], EpisodeStats], wanted: range) -> EpisodeStats:
+        """An episode that a crash has cut is played again, so that no return is of half of one."""
+        stats, envs = play(wanted), self._open()
+        for env in sorted(envs.lost.intersection(wanted)):
+            for _ in range(MOST_PLAYS):
+                stats = stats.with_episode(env, play([env]))
+                if env not in envs.lost:
+                    break
+            else:
+                raise RunError(
+                    f"An episode of the evaluation was cut by a crash {MOST_PLAYS} times in a row. "
+                    "Mend the env, or shorten its episodes with eval.max_steps."
+                )
+        return stats
 
     def _act(self, policy: EvalPolicy, starts: Sequence[Episode], random_dims: Dims) -> Act:
         act: Act = policy._replace(seed=jax.device_put(np.uint32(starts[0].seed))).act

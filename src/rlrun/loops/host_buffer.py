@@ -80,7 +80,11 @@ class HostBuffer:
         self.state = _begin(self.agent)
 
     def restore(self, state: PyTree, lost: NDArray[np.bool_]) -> None:
-        self.state = _truncate(self.agent, self.put(state), lost)
+        self.state = self.put(state)
+        self.truncate(lost)
+
+    def truncate(self, envs: NDArray[np.bool_]) -> None:
+        self.state = _truncate(self.agent, self.state, envs)
 
     def nothing_staged(self) -> Staged:
         return StagedBuffer(self.agent).init(self.agent.blank_transitions())

@@ -19,10 +19,10 @@ from rlrun.agent import Agent
 from rlrun.core import info
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError
-from rlrun.core.packing import Layout, by_dtype
+from rlrun.core.packing import Arrays, Layout, by_dtype
 from rlrun.core.types import Obs, Outcome, PyTree, Transition
 from rlrun.envs.python.action_log import ActionLog, SavedActionLog
-from rlrun.envs.python.vector import VectorEnv
+from rlrun.envs.python.vector import Records, VectorEnv
 from rlrun.loops import python_steps as steps
 from rlrun.loops.common import PAUSE_EVERY_S, Restore
 from rlrun.loops.host_buffer import HostBuffer, StagedBuffer
@@ -44,6 +44,9 @@ Programs = dict[bool | None, tuple[PackedStep, Program]]
 
 
 class PythonLoop:
+    action: NDArray[Any]
+    carry: Arrays
+
     def __init__(
         self,
         batch: RunBatch,
@@ -58,7 +61,7 @@ class PythonLoop:
         self.batch, self.agent, self.envs, self.step = batch, agent, envs, step
         self.spaces, self.report_steps = agent.spaces, agent.num_envs
         self.host_buffer = HostBuffer(agent, seed) if agent.buffer.in_host_memory else None
-        overlaps = envs.steps_in_background and not steps.is_on_policy(agent)
+        overlaps = envs.steps_in_background and not agent.is_on_policy
         on_one_cpu = batch.on_cpu and len(batch.devices) == 1
         self.in_loop = (
             in_loop
@@ -83,8 +86,7 @@ class PythonLoop:
             if self.host_buffer:
                 self.host_buffer.begin()
             state = begin(*context, self._start(np.ones(agent.num_envs, bool)))
-        self.action = np.array(state.decision.action)
-        self.carry = batch.replicate(self.layouts[1].pack((context[2], state), np))
+        self._set_state(context[2], state)
         self.acted: list[bytes] = []
         """What the `act` program sent after each step since the last pause."""
         self.learned: list[bytes] = []
@@ -146,20 +148,26 @@ class PythonLoop:
 
     def _exchange(self, message: bytes) -> bool:
         """Take the program's result for one step. Step the envs again, unless a pause is due."""
+        if goes_on := self._take_message(message):
+            self._step_envs()
+        return goes_on
+
+    def _take_message(self, message: bytes) -> bool:
         self.acted.append(message)
         self.step += self.report_steps
         last = self.action
         self.action = np.ndarray(last.shape, np.float32, message).astype(last.dtype)
         if self.step >= self.until or time.perf_counter() > self.pause:
             return False
-        if not self.spaces.discrete and not np.isfinite(self.action).all():
-            return False  # Do not send a NaN action to the env. The reports give the cause.
-        self._step_envs()
-        return True
+        # Do not send a NaN action to the env. The reports give the cause.
+        return self.spaces.discrete or bool(np.isfinite(self.action).all())
 
     def _step_envs(self) -> None:
         records = self.envs.step(self.action, self._finish_learning)
-        for totals in self.envs.ended_info:
+        self._note_step(records, self.envs.ended_info)
+
+    def _note_step(self, records: Records, ended_info: list[info.Totals]) -> None:
+        for totals in ended_info:
             self.ended_info.append((len(self.acted), totals))
         if self.host_buffer:
             self._stage(self.host_buffer, read_outcome(self.spaces, records))
@@ -168,7 +176,7 @@ class PythonLoop:
         if self.learn and len(self.learned) < len(self.acted):
             self.learned.append(self._call(self.learn, self.step))
 
-    def _call(self, programs: Programs, end: int, *records: NDArray[np.uint8]) -> bytes:
+    def _call(self, programs: Programs, end: int, *records: NDArray[Any]) -> bytes:
         packed, program = programs.get(None) or programs[self.agent.learns_at(end)]
         self.carry, for_host = program(packed, self.constants, self.carry, *records)
         if len(self.batch.devices) > 1:  # Any of them may still be reading `records`.
@@ -200,12 +208,20 @@ class PythonLoop:
         state: State = self.layouts[1].to_host(self.carry)[1]
         return state
 
+    def _set_state(self, clock: Step, state: State) -> None:
+        self.action = np.array(state.decision.action)
+        self.carry = self.batch.replicate(self.layouts[1].pack((clock, state), np))
+
     # Starting and resuming.
+
+    def _step_inputs(self, shapes: State) -> list[Any]:
+        """Examples of what the program gets with each step."""
+        return [as_bytes(self.envs.records)]
 
     def _compile(self, function: Any, begin: Program) -> Programs:
         carry = jax.eval_shape(self.layouts[1].pack, (Step.at(0), begin.results))
         examples: list[Any] = [self.constants, carry]
-        examples += [as_bytes(self.envs.records)] if function is not steps.learn else []
+        examples += self._step_inputs(begin.results) if function is not steps.learn else []
         examples += [np.int32(0)] if self.in_loop else []
         method = PackedStep.looped if self.in_loop else PackedStep.once
         decides = self.batch.on_cpu or function is steps.store_and_act
@@ -233,7 +249,7 @@ class PythonLoop:
                 "new episodes, so from here on this run differs from one that was never stopped."
             )
             self.action_log.end_episodes(lost)
-            state = jax.jit(steps.truncate_episodes, donate_argnums=3)(
+            state = steps.truncate_episodes(
                 *context, self.batch.replicate(state), lost, self._start(lost)
             )
         return state

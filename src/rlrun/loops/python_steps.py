@@ -1,26 +1,31 @@
 """The compiled half of the Python loop: what happens between two steps of the envs.
 
-With a replay buffer, the agent picks its next action before it updates. The action is then one
-update behind, but workers can step the envs during the update. Every `env.manager` uses this order,
-so results do not depend on whether the two overlap.
+With a replay buffer, the agent picks its next action before it updates, and with weights that it
+renews every `train.lag` steps of each env. So workers can step the envs during the updates. Every
+`env.manager` uses this order, so results do not depend on whether the two overlap.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rlrun.actor import Carry, Deployed
 from rlrun.agent import Agent
+from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.packing import Arrays, Layout, Packed, as_float32
 from rlrun.core.streams import Stream
-from rlrun.core.types import Decision, Metrics, Obs, Outcome
+from rlrun.core.types import Decision, Metrics, Obs, Outcome, Transition
 from rlrun.loops.common import TrainState, init_train_state, record_step
 from rlrun.loops.records import read_bytes
 from rlrun.loops.reports import pack_metrics
+from rlrun.networks.recurrent import ACTOR
+from rlrun.ops import control
 from rlrun.system import callback
 
 
@@ -29,22 +34,46 @@ class State(NamedTuple):
     obs: Obs
     decision: Decision
     """The action for `obs`, which the envs have not taken yet."""
+    lagged: Deployed | None = None
+    """The weights that act, unless those are the newest."""
+
+    @property
+    def weights(self) -> Deployed:
+        return self.lagged or self.training.agent.deployed
+
+
+class Acted(NamedTuple):
+    """A decision for each env, and the actor's carry that it was made with."""
+
+    decision: Decision
+    carry: Carry
 
 
 StepResult = tuple[Step, State, Metrics]
 
 
 def initial_state(agent: Agent, seed: Array, step: Step, obs: Obs) -> State:
-    return _act(agent, seed, step, init_train_state(agent, seed), obs)
+    training = init_train_state(agent, seed)
+    weights, lags = training.agent.deployed, not agent.is_on_policy and agent.lag > 1
+    decision = agent.act(weights, training.agent.memory, obs, agent.acting_key(seed, step), step)
+    return State(training, obs, decision, weights if lags else None)
 
 
 def store_and_act(
-    agent: Agent, seed: Array, step: Step, state: State, outcome: Outcome, obs: Obs
+    agent: Agent,
+    seed: Array,
+    step: Step,
+    state: State,
+    outcome: Outcome,
+    obs: Obs,
+    ahead: Acted | None = None,
 ) -> StepResult:
-    """Store the step that began at `step`, and pick the action for the observation after it."""
-    training, report = record_step(agent, state.training, state.obs, state.decision, outcome)
-    step = step.after(agent.num_envs)
-    return step, _act(agent, seed, step, training, obs), report
+    """Store the step that began at `step`, and pick the action for the observation after it.
+
+    `ahead` is what `act_ahead` has picked already, which counts unless the weights are renewed.
+    """
+    step, state, report = _store(agent, step, state, outcome, obs)
+    return step, _act(agent, seed, step, state, ahead), report
 
 
 def learn(
@@ -63,35 +92,92 @@ def train_step(
     state: State,
     outcome: Outcome,
     obs: Obs,
+    ahead: Acted | None = None,
     *,
     learns: bool | None,
 ) -> StepResult:
-    step, state, report = store_and_act(agent, seed, step, state, outcome, obs)
+    step, state, report = _store(agent, step, state, outcome, obs)
+    if not agent.is_on_policy:
+        state = _act(agent, seed, step, state, ahead)
     step, state, metrics = learn(agent, seed, step, state, learns=learns)
-    if is_on_policy(agent):  # XLA drops the first action, which nothing reads.
-        state = _act(agent, seed, step, state.training, obs)
+    if agent.is_on_policy:
+        state = _act(agent, seed, step, state, ahead)
     return step, state, report | metrics
 
 
-def is_on_policy(agent: Agent) -> bool:
-    return agent.buffer.gives == "rollout"
+def act_ahead(
+    agent: Agent,
+    seed: Array,
+    step: Step,
+    weights: Deployed,
+    outcome: Outcome,
+    obs: Obs,
+    before: tuple[Obs, Acted] | None,
+) -> Acted:
+    """Act at a `step` that the state has not reached. Memory needs the step `before` `outcome`."""
+    carry = None
+    if before:
+        earlier, acted = before
+        steps = Transition.of(earlier, acted.decision, outcome)
+        carry = agent.next_carry(weights, acted.carry, steps)
+    return Acted(agent.act(weights, carry, obs, agent.acting_key(seed, step), step), carry)
 
 
+@functools.partial(jax.jit, donate_argnums=3)
 def truncate_episodes(
-    agent: Agent, seed: Array, step: Step, state: State, lost: Array, obs: Obs
+    agent: Agent,
+    seed: Array,
+    step: Step,
+    state: State,
+    lost: Array,
+    obs: Obs,
+    ahead: Acted | None = None,
 ) -> State:
-    """Truncate the episodes of the `lost` envs, and continue from new observations."""
+    """Truncate the episodes of the `lost` envs, and continue from new observations.
+
+    With `ahead`, those envs have acted on them already, and the others keep what they have.
+    """
     before = state.training
     training = TrainState(
         agent=agent.truncate(before.agent, lost),
         returns=jnp.where(lost, 0, before.returns),
         lengths=jnp.where(lost, 0, before.lengths),
     )
-    return _act(agent, seed, step, training, obs)
+    if ahead is None:
+        return _act(agent, seed, step, state._replace(training=training, obs=obs))
+    obs, decision = trees.select_rows(lost, (obs, ahead.decision), (state.obs, state.decision))
+    return State(training, obs, decision, state.lagged)
 
 
-def _act(agent: Agent, seed: Array, step: Step, training: TrainState, obs: Obs) -> State:
-    return State(training, obs, agent.act(training.agent, obs, agent.acting_key(seed, step), step))
+def acted_of(state: State) -> Acted:
+    carry = state.training.agent.memory
+    return Acted(state.decision, carry and carry._replace(carry={ACTOR: carry.carry[ACTOR]}))
+
+
+def acted_layout(state: State) -> Layout:
+    return Layout.of(acted_of(state), as_float32, batch_axes=1)
+
+
+def _store(agent: Agent, step: Step, state: State, outcome: Outcome, obs: Obs) -> StepResult:
+    before = (state.training, state.obs, state.decision)
+    training, report = record_step(agent, *before, outcome, state.lagged)
+    return step.after(agent.num_envs), state._replace(training=training, obs=obs), report
+
+
+def _act(agent: Agent, seed: Array, step: Step, state: State, ahead: Acted | None = None) -> State:
+    renews, own = step.crossings(agent.sync_steps) > 0, state.training.agent
+    if state.lagged:
+        state = state._replace(lagged=trees.select(renews, own.deployed, state.lagged))
+
+    def act() -> Acted:
+        key = agent.acting_key(seed, step)
+        decision = agent.act(state.weights, own.memory, state.obs, key, step)
+        return acted_of(state)._replace(decision=decision)
+
+    decision, carry = act() if ahead is None else control.cond(renews, act, lambda: ahead)
+    if own.memory and carry:
+        own = own._replace(memory=carry._replace(carry=own.memory.carry | carry.carry))
+    return state._replace(training=state.training._replace(agent=own), decision=decision)
 
 
 @jax.tree_util.register_static
@@ -100,28 +186,46 @@ class PackedStep:
     """One of the functions above, on packed arrays, so that few arrays go in and out.
 
     Attributes:
-        function: `store_and_act`, `learn` or `train_step`.
+        function: `act_ahead`, `store_and_act`, `learn` or `train_step`.
         learns: For the last two, as in `Agent.update`.
         constants: The layout of the agent and the seed.
         carry: The layout of the step count and the state.
     """
 
-    function: Callable[..., StepResult]
+    function: Callable[..., Any]
     learns: bool | None
     constants: Layout
     carry: Layout
 
-    def once(self, constants: Arrays, carry: Arrays, *records: Array) -> tuple[Arrays, Packed]:
+    def once(
+        self,
+        constants: Arrays,
+        carry: Arrays,
+        records: Array | None = None,
+        ahead: Array | None = None,
+    ) -> tuple[Arrays, Packed]:
         """The new carry, and for the host: the next action, the envs that ended, and a report."""
         agent, seed = self.constants.unpack(constants)
-        env_outputs = read_bytes(agent.spaces, *records) if records else ()
+        step, state = self.carry.unpack(carry)
+        inputs: list[Any] = [] if records is None else [*read_bytes(agent.spaces, records)]
+        inputs += [] if ahead is None else [acted_layout(state).unpack({"float32": ahead})]
         options = {} if self.function is store_and_act else {"learns": self.learns}
-        step, state, report = self.function(
-            agent, seed, *self.carry.unpack(carry), *env_outputs, **options
-        )
-        ended = [outcome.terminated | outcome.truncated for outcome in env_outputs[:1]]
+        step, state, report = self.function(agent, seed, step, state, *inputs, **options)
+        ended = [outcome.terminated | outcome.truncated for outcome in inputs[:1]]
         for_host = (state.decision.action, ended, pack_metrics(report))
         return self.carry.pack((step, state)), Packed.of(for_host, as_float32)
+
+    def ahead(
+        self, constants: Arrays, carry: Arrays, step: Array, records: Array, before: Any
+    ) -> Array:
+        """`act_ahead`, where `before` is None or earlier records and their packed `Acted`."""
+        (agent, seed), (_, state) = self.constants.unpack(constants), self.carry.unpack(carry)
+        layout, inputs = acted_layout(state), read_bytes(agent.spaces, records)
+        if before:
+            before = read_bytes(agent.spaces, before[0])[1], layout.unpack({"float32": before[1]})
+        acted = self.function(agent, seed, Step(*step), state.weights, *inputs, before)
+        rows: Array = layout.pack(acted)["float32"]
+        return rows
 
     def looped(
         self, constants: Arrays, carry: Arrays, records: Array, handle: Array

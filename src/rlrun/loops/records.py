@@ -25,8 +25,12 @@ def read_outcome(spaces: Spaces, records: Records) -> Outcome:
     if spaces.agents:
         reward, terminated, truncated = records["agents"].swapaxes(0, 1)
         scalars["agents"] = AgentOutcomes(reward.copy(), terminated > 0, truncated > 0)
-    if spaces.costs:
-        scalars["costs"] = records["costs"].copy()
+    optional = {
+        "costs": spaces.costs,
+        "duration": spaces.duration,
+        "is_reset": spaces.has_reset_steps,
+    }
+    scalars |= {name: records[name].copy() for name, is_there in optional.items() if is_there}
     return Outcome(read_obs(spaces, records, "next_obs"), **scalars)
 
 

@@ -34,9 +34,10 @@ def find_faults(obs: Obs, outcome: Outcome, active: Array | bool = True) -> Metr
 
     info = outcome.info or {}
     finite = jax.vmap(trees.all_finite)((obs.value, outcome.next_obs.value))
+    numbers = (outcome.reward, outcome.costs, outcome.duration)
     return {
         "bad_obs": locate(~finite),
-        "bad_reward": locate(~jax.vmap(trees.all_finite)((outcome.reward, outcome.costs))),
+        "bad_reward": locate(~jax.vmap(trees.all_finite)(numbers)),
         "empty_mask": jnp.int32(0) if obs.mask is None else locate(~obs.mask.any(axis=-1)),
         OUTSIDE: locate(info[OUTSIDE]) if OUTSIDE in info else jnp.int32(0),
     }
@@ -45,6 +46,7 @@ def find_faults(obs: Obs, outcome: Outcome, active: Array | bool = True) -> Metr
 def raise_fault(row: Mapping[str, Any], spaces: Spaces, when: str) -> None:
     """Raise if a report has a fault. Env faults come first, as they can cause a NaN loss."""
     paid = "reward or cost" if spaces.costs else "reward"
+    paid += ", or a bad duration," if spaces.duration else ""
     for kind, source in (("bad_obs", "observation"), ("bad_reward", paid)):
         if row[kind]:
             raise RunError(f"Env {int(row[kind]) - 1} gave a NaN or infinite {source} {when}.")

@@ -48,7 +48,8 @@ class EnvSource:
     def collect(self, agent: Agent, state: State, keys: Key, step: Step) -> tuple[State, Metrics]:
         assert state.envs is not None
         obs, end = state.envs.obs, step.after(agent.num_envs)
-        decision = agent.act(state.training.agent, obs, keys[0], step)
+        own = state.training.agent
+        decision = agent.act(own.deployed, own.memory, obs, keys[0], step)
         envs, outcome = self.env.step(state.envs, decision.action, keys[1], end)
         training, report = record_step(agent, state.training, obs, decision, outcome)
         info, ended_info = jax_info.record_step(state.info, outcome)

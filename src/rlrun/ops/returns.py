@@ -30,19 +30,30 @@ def n_step(
     truncated: Bool[Array, "batch time"],
     valid: Bool[Array, "batch time"],
     gamma: float,
+    duration: Float[Array, "batch time"] | None = None,
 ) -> NStep:
     """Sum each window's rewards up to its first episode end (Sutton and Barto 2018, section 7.1).
 
-    The discount follows the steps really taken. Only termination stops the bootstrap: a time limit
-    or the end of the valid steps does not.
+    The discount follows the time really taken (Bradtke and Duff 1995). Only termination stops the
+    bootstrap: a time limit or the end of the valid steps does not.
     """
     time = jnp.arange(reward.shape[1])
     first_end = jnp.where(terminated | truncated, time, len(time)).min(axis=1)
     last = jnp.minimum(first_end, valid.sum(axis=1) - 1)
     included = time <= last[:, None]
-    total = jnp.where(included, gamma**time * reward, 0).sum(axis=1)
-    discount = jnp.where((included & terminated).any(axis=1), 0, gamma ** (last + 1))
-    return NStep(total, discount, last, jnp.where(included, gamma**time, 0)[:, 1:])
+    start, end = step_times(duration, time)
+    total = jnp.where(included, gamma**start * reward, 0).sum(axis=1)
+    taken = jnp.where(included, end, 0).max(axis=1)
+    discount = jnp.where((included & terminated).any(axis=1), 0, gamma**taken)
+    return NStep(total, discount, last, jnp.where(included, gamma**start, 0)[:, 1:])
+
+
+def step_times(duration: Array | None, index: Array) -> tuple[Array, Array]:
+    """When each step of a window starts and ends. Without a `duration`, its `index` says so."""
+    if duration is None:
+        return index, index + 1
+    end = duration.cumsum(axis=1)
+    return jnp.concatenate([jnp.zeros_like(end[:, :1]), end[:, :-1]], axis=1), end
 
 
 @assert_shapes
@@ -79,5 +90,5 @@ def lambda_returns(
     batch: Batch, next_value: Float[Array, "batch time"], gamma: float, lam: float
 ) -> Float[Array, "batch time"]:
     """Minus the value of each state, these are GAE's advantages (Schulman et al. 2016)."""
-    discount, trace = gamma * ~batch.window.terminated, lam * episode_continues(batch)
+    discount, trace = batch.window.discount(gamma), lam * episode_continues(batch)
     return off_policy_returns(batch.window.reward, discount, next_value, trace, next_value)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from rlrun.core import trees
-from rlrun.core.types import Batch, Obs
+from rlrun.core.types import Batch, Obs, over_time
 from rlrun.ops import returns, sequences
 from rlrun.spaces.signature import Leaf, Spaces
 from rlrun.spaces.team import Team
@@ -39,6 +39,7 @@ def by_agent(batch: Batch) -> Batch:
         reward=agents.reward,
         terminated=agents.terminated | window.terminated[..., None],
         truncated=agents.truncated | (window.truncated | window.terminated)[..., None],
+        duration=None if window.duration is None else window.duration[..., None],
     )
     valid = jnp.broadcast_to(batch.valid[..., None], agents.reward.shape)
     return batch._replace(window=window, valid=valid)
@@ -54,6 +55,7 @@ class AgentSteps(NamedTuple):
         terminated: Whether it has nothing to bootstrap from. It may still be paid.
         sees_next: Whether its next observation is one to bootstrap from.
         continues: Whether its return goes on into the window's next step.
+        duration: `[batch, time, 1]`, or None if each step takes 1.
     """
 
     reward: Array
@@ -62,6 +64,7 @@ class AgentSteps(NamedTuple):
     terminated: Array
     sees_next: Array
     continues: Array
+    duration: Array | None = None
 
     @staticmethod
     def of(batch: Batch, team: Team) -> "AgentSteps":
@@ -77,6 +80,7 @@ class AgentSteps(NamedTuple):
             terminated=window.terminated,
             sees_next=~window.terminated & (acts_next | (acts & agents.truncated)),
             continues=returns.episode_continues(batch._replace(window=starts_anew)),
+            duration=window.duration,
         )
 
 
@@ -84,9 +88,9 @@ def lambda_returns(steps: AgentSteps, next_value: Array, gamma: float, lam: floa
     """`[batch, time, agent]`. λ applies once for each action, and so not while an agent is out."""
     next_value = jnp.where(steps.sees_next, next_value, 0)
     stays_away = ~steps.sees_next & ~steps.terminated
-    away = away_value(steps.reward + gamma * next_value, gamma * stays_away, steps.is_away)
+    discount = jnp.broadcast_to(over_time(gamma, steps.duration), next_value.shape)
+    away = away_value(steps.reward + discount * next_value, discount * stays_away, steps.is_away)
     next_value = jnp.where(stays_away, away, next_value)
-    discount = jnp.full_like(next_value, gamma)
     trace = steps.continues * jnp.where(steps.sees_next, lam, 1)
     return returns.off_policy_returns(steps.reward, discount, next_value, trace, next_value)
 
@@ -96,9 +100,10 @@ def n_step(steps: AgentSteps, n: int, gamma: float) -> returns.NStep:
     time = jnp.arange(steps.reward.shape[1])[:, None]
     stops = ~steps.continues | (steps.sees_next & (time >= n - 1))
     last = stops.argmax(axis=1)
-    reward = jnp.where(time <= last[:, None], gamma**time * steps.reward, 0).sum(axis=1)
-    discount = gamma ** (last + 1) * ~at(steps.terminated, last)
-    between = jnp.where(steps.sees_next & (time < last[:, None]), gamma ** (time + 1), 0)
+    included, (start, end) = time <= last[:, None], returns.step_times(steps.duration, time)
+    reward = jnp.where(included, gamma**start * steps.reward, 0).sum(axis=1)
+    discount = gamma ** jnp.where(included, end, 0).max(axis=1) * ~at(steps.terminated, last)
+    between = jnp.where(steps.sees_next & (time < last[:, None]), gamma**end, 0)
     return returns.NStep(reward, discount, last, between[:, : n - 1])
 
 

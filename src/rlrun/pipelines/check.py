@@ -18,6 +18,7 @@ from rlrun.config.request import Request
 from rlrun.core.text import number
 from rlrun.data import table
 from rlrun.envs.jax.vector import JaxVectorEnv
+from rlrun.envs.python.manager import PythonEnv
 from rlrun.loops.evaluation import eval_episode
 from rlrun.spaces.kinds import Box
 from rlrun.system import runtime
@@ -82,12 +83,12 @@ def _describe_data(setup: Setup) -> dict[str, str]:
     return {"data": f"{len(steps.reward):,} steps, {ends}, mean return {number(reward / episodes)}"}
 
 
-def _play_at_random(setup: Setup) -> tuple[Any, Any, Any]:
-    """The entries of all Boxes as `[step, entry]`, the rewards, and the lengths of episodes."""
+def _play_at_random(setup: Setup) -> tuple[Any, Any, Any, Any]:
+    """All Boxes' entries as `[step, entry]`, the rewards, episodes' lengths and steps' seconds."""
     spaces, episode = setup.agent.spaces, eval_episode(setup.config.seed, 0, 0)
     boxes = [leaf for leaf in spaces.leaves if isinstance(leaf.space, Box)]
-    observations, rewards, ends, deadline = [], [], [0], None
-    with closing(random_steps(setup, episode, MOST_STEPS)) as played:
+    observations, rewards, ends, seconds, deadline = [], [], [0], list[float](), None
+    with closing(random_steps(setup, episode, MOST_STEPS, seconds)) as played:
         for step, (obs, reward, ended) in enumerate(played, 1):
             deadline = deadline or time.monotonic() + MOST_SECONDS
             entries = [spaces.array(obs.value, leaf).ravel() for leaf in boxes]
@@ -96,11 +97,11 @@ def _play_at_random(setup: Setup) -> tuple[Any, Any, Any]:
             ends += [step] if ended else []
             if step * observations[0].size > MOST_NUMBERS or time.monotonic() > deadline:
                 break
-    return np.array(observations), np.array(rewards), np.diff(ends)
+    return np.array(observations), np.array(rewards), np.diff(ends), np.array(seconds)
 
 
 def _describe_scales(setup: Setup) -> dict[str, str]:
-    config, (observations, rewards, lengths) = setup.config, _play_at_random(setup)
+    config, (observations, rewards, lengths, seconds) = setup.config, _play_at_random(setup)
 
     def span(values: Any) -> str:
         return f"from {number(float(values.min()))} to {number(float(values.max()))}"
@@ -118,4 +119,25 @@ def _describe_scales(setup: Setup) -> dict[str, str]:
     is_scaled = config.learner.get("normalize_value") or config.env.normalize_reward
     scaled = "normalised" if is_scaled else "not normalised"
     found["reward scale"] = f"{span(rewards)}, mean {number(float(rewards.mean()))}; {scaled}"
+    if isinstance(setup.env, PythonEnv):
+        found |= _describe_time(setup.env, config.env.num_envs, seconds)
     return found
+
+
+def _describe_time(env: PythonEnv, count: int, seconds: Any) -> dict[str, str]:
+    mean, median, slowest = (number(1000 * f(seconds)) for f in (np.mean, np.median, np.max))
+    cost = f"{mean} ms on average, with a median of {median} and at most {slowest}"
+    lockstep = expected_maximum(seconds, count) / seconds.mean()
+    if env.why_workers and count > 1:
+        cost += f"; waiting for the slowest of {count} envs would take {lockstep:.1f} times as long"
+    advice = "base suits it, since a step costs less than a message to a worker"
+    if env.sub_envs:
+        advice = "base suits it, since the VectorEnv steps all its envs in one call"
+    elif env.why_workers:
+        advice = f"subprocess suits it, since {env.why_workers}; ray takes it to other machines"
+    return {"step": cost, "manager": advice}
+
+
+def expected_maximum(values: Any, draws: int) -> float:
+    chances = np.diff(np.linspace(0, 1, len(values) + 1) ** draws)
+    return float(np.sort(values) @ chances)

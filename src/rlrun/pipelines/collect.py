@@ -49,7 +49,5 @@ def collect(run: Run, out: Path) -> Collected:
             write_table(draft, envs.spaces, episodes(envs))
         else:
             env = envs.adapters[0].env
-            write_dataset(
-                draft, name, env, episodes(envs), author, run.spaces.agents, not config.secrets
-            )
+            write_dataset(draft, name, env, episodes(envs), author, run.spaces, not config.secrets)
     return collected

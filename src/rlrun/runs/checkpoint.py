@@ -69,6 +69,7 @@ class Counters(msgspec.Struct):
     averaged_step: int = 0
     multipliers: dict[str, Multiplier] = {}
     multipliers_step: int | None = None
+    env_restarts: int = 0
 
 
 class Header(msgspec.Struct):

@@ -41,8 +41,14 @@ MOVED_TARGETS = {
 EARLIER_VALUES: nested.Tree = {
     "deterministic": False,
     "precision": "default",
-    "env": {"fire_on_reset": True, "schedule": {}, "clip_obs": 10.0, "log_obs": False},
-    "train": {"distinct_keys": False, "offline": False, "hold_noise": 1},
+    "env": {
+        "fire_on_reset": True,
+        "schedule": {},
+        "clip_obs": 10.0,
+        "log_obs": False,
+        "duration": None,
+    },
+    "train": {"distinct_keys": False, "offline": False, "hold_noise": 1, "lag": 1},
     "eval": {"choice_episodes": 0, "from_logs": False},
     "expert": {"policy": None},
     "init": {"from": None, "checkpoint": "last", "fix_normalizer": False},
@@ -126,9 +132,8 @@ def search_settings(base: nested.Tree, version: int, source: Path) -> nested.Tre
     """What a stored search composes its further trials from, so that they are like the first."""
     if version >= 3:
         return base
-    return nested.merge(
-        {"env": {"clip_obs": 10.0}, "eval": EARLIER_VALUES["eval"]}, config(base, source)
-    )
+    earlier = {"env": {"clip_obs": 10.0}, "train": {"lag": 1}, "eval": EARLIER_VALUES["eval"]}
+    return nested.merge(earlier, config(base, source))
 
 
 def _with_todays_classes(section: Any) -> Any:

@@ -74,6 +74,7 @@ class Result:
         eval_metrics: The chosen model's `eval/` metrics on those episodes.
         limits: For each key in `limits`, how the chosen model stands to it on those episodes.
         estimate: For an offline run with no env, what its logs show. `eval_return` is its mean.
+        env_restarts: How often a worker of the training envs was replaced.
     """
 
     run_dir: Path
@@ -98,3 +99,4 @@ class Result:
     eval_metrics: dict[str, float] = dataclasses.field(default_factory=dict)
     limits: dict[str, LimitResult] = dataclasses.field(default_factory=dict)
     estimate: Estimate | None = None
+    env_restarts: int = 0

@@ -32,7 +32,7 @@ def matched(agent: Spaces, env: Spaces, owner: str = "The agent") -> Spaces:
             f"{owner} does not fit the env. {reason}".rstrip()
             + f"\n{owner}: {agent.seen}\nThe env: {env}"
         ) from None
-    return Spaces(obs, action, env.masked, env.agents, columns)
+    return replace(env, obs=obs, action=action, columns=columns)
 
 
 def notices(spaces: Spaces, env: Spaces) -> Iterator[str]:

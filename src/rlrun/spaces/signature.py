@@ -116,6 +116,8 @@ class Spaces(Struct, frozen=True, dict=True):
         agents: The names of a team's agents. `of_team` makes such spaces.
         columns: If the networks read a vector of the observation's entries in its place.
         costs: The keys of the env's `info` that are stored with each step, as they have `limits`.
+        duration: The key of `info` that holds the time that each step took.
+        has_reset_steps: Whether the envs spend a step on each reset, which is not learnt from.
     """
 
     obs: ObsSpace
@@ -124,6 +126,8 @@ class Spaces(Struct, frozen=True, dict=True):
     agents: tuple[str | int, ...] = ()
     columns: Columns | None = None
     costs: tuple[str, ...] = ()
+    duration: str | None = None
+    has_reset_steps: bool = False
 
     @staticmethod
     def of_team(agents: Mapping[Any, Spaces], state: ObsSpace | None = None) -> Spaces:
@@ -152,7 +156,7 @@ class Spaces(Struct, frozen=True, dict=True):
 
     def with_action(self, action: ActionSpace, masked: bool) -> Spaces:
         """The same observations and agents, with other actions or masks."""
-        return Spaces(self.obs, action, masked, self.agents, self.columns)
+        return replace(self, action=action, masked=masked, costs=())
 
     @functools.cached_property
     def seen(self) -> Spaces:

@@ -20,15 +20,23 @@ from rlrun.config.schema import Config
 from rlrun.config.validate import part_class
 from rlrun.core import nested
 from rlrun.core.errors import RunError, UsageError
+from rlrun.core.text import number
 from rlrun.envs.python.manager import PythonEnv
-from rlrun.training.horizon import GAMMA, LONGEST_HORIZON, USUAL_GAMMA, above_present, for_horizon
+from rlrun.training.horizon import (
+    GAMMA,
+    LONGEST_HORIZON,
+    USUAL_GAMMA,
+    above_present,
+    for_horizon,
+    per_unit_of_time,
+)
 from rlrun.training.preflight import Preflight
 
 LOG_OBS = "env.log_obs"
 
 RECIPES = ("dqn", "onppo", "sac", "mappo", "qmix")
 PPO_RECIPES, RATES = ("onppo", "ippo", "mappo"), {"learner.lr", "learner.critic_lr"}
-USERS_ENVS = ("gym", "pettingzoo")
+USERS_ENVS = ("gym", "pettingzoo", "simulation")
 
 COSTLY_STEP_S = 1e-3
 """From here on an env's step takes about as long as a replay's update, which then saves time."""
@@ -100,12 +108,15 @@ class AutoSettings:
 
     def _traits(self, config: Config, most_s: float) -> EnvTraits:
         most = min(int(PLAY_SHARE * config.train.steps), PLAY_STEPS)
+        if config.env.duration or config.env.name == "simulation":  # γ means nothing without it.
+            most = max(most, LEAST_PLAY_STEPS)
         key = repr((config.env, most))
         if most >= LEAST_PLAY_STEPS and key not in self.traits:
             self.traits[key] = EnvTraits()
             with contextlib.suppress(UsageError, RunError):
                 setup = self.preflight.builder.setup(config)
-                if any(map(Normalizer.is_vector, setup.agent.spaces.leaves)):
+                spaces = setup.agent.spaces
+                if spaces.duration or any(map(Normalizer.is_vector, spaces.leaves)):
                     self.preflight.start(setup, None, self.runs_here)
                     in_time = most_s / 3 / (step_seconds(setup.env) or math.ulp(1))
                     self.traits[key] = env_traits.measure(setup, int(min(most, in_time + 2)))
@@ -187,14 +198,16 @@ def _open_keys(config: Config, job: Job, sources: Sources, asked_gamma: Any) -> 
 
 
 def _suited_to(traits: EnvTraits, config: Config) -> Iterator[tuple[str, Job]]:
+    horizon, duration = 1 / (1 - USUAL_GAMMA), traits.mean_duration
     if traits.effect_steps > SHORT_EFFECT_STEPS:
         horizon = min(traits.effect_steps**2 / 2.5, LONGEST_HORIZON)
         reason = f"Actions take about {traits.effect_steps} steps to build up their effect"
         is_long = horizon >= LONGEST_HORIZON / 2 and config.algo in PPO_RECIPES
-        yield (
-            reason,
-            for_horizon(horizon, config) | (_slow_actor(traits, config) if is_long else {}),
-        )
+        values = for_horizon(horizon, config) | (_slow_actor(traits, config) if is_long else {})
+        yield reason, {key: x for key, x in values.items() if key != GAMMA or duration == 1}
+    if duration != 1:
+        reason = f"A step takes about {number(duration)} of the env's units of time"
+        yield reason, {GAMMA: per_unit_of_time(1 - 1 / horizon, duration)}
     if traits.has_late_rewards:
         yield "Most steps pay nothing", above_present({"learner.gae_lambda": 0.95}, config)
     if traits.has_heavy_tails:

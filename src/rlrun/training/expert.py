@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from rlrun.assembly.build import Setup
 from rlrun.assembly.envs import gymnasium_factory
@@ -62,6 +63,8 @@ def gather(setup: Setup) -> Ring:
         steps = sources.joined(_record(run, agent.spaces), agent.spaces)
     else:
         steps = sources.joined(_collect(setup, Path(source.model_path or "")), agent.spaces)
+    if agent.spaces.has_reset_steps:
+        steps = steps._replace(is_reset=np.zeros_like(steps.terminated))
     if agent.recurrence:
         steps = jax.device_get(agent.recurrence.of_recording(steps, agent.window))
     return Ring.holding(steps)

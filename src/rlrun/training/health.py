@@ -7,11 +7,12 @@ from typing import Any
 from rlrun.agent import Agent
 from rlrun.config.overrides import as_text
 from rlrun.config.schema import Config
+from rlrun.core import info
 from rlrun.core.text import number
 from rlrun.runs import limits
 from rlrun.runs.evidence import Chosen, Evidence, Returns
 from rlrun.runs.result import RunWarning
-from rlrun.training.horizon import for_horizon
+from rlrun.training.horizon import GAMMA, for_horizon, per_unit_of_time
 
 VALUE_MARGIN = 1.5
 """Values count as diverged at this multiple of the most that the rewards allow."""
@@ -231,7 +232,19 @@ class Health:
 
     @property
     def _gamma(self) -> float:
-        return float(getattr(self.agent.learner, "gamma", 1))
+        """Of an average step."""
+        return float(float(getattr(self.agent.learner, "gamma", 1)) ** self._duration)
+
+    @property
+    def _duration(self) -> float:
+        latest = self.evidence.latest
+        if not (key := self.agent.spaces.duration):
+            return 1
+        # While it is not known, no discount is assumed.
+        return latest.get(info.SUM + key, 0) / latest.get("length", math.inf)
+
+    def _as_set(self, gamma: float) -> float:
+        return gamma if self._duration == 1 else per_unit_of_time(gamma, self._duration)
 
     def _horizon(self) -> float:
         """The most rewards that can count towards one value."""
@@ -271,11 +284,12 @@ class Health:
             return ""
         if (gamma := round(1 - max(1 / length, 0.001), 3)) <= self._gamma + 1e-6:
             return ""
-        values = for_horizon(1 / (1 - gamma), self.config) | {"learner.gamma": gamma}
+        values = for_horizon(1 / (1 - gamma), self.config) | {GAMMA: self._as_set(gamma)}
         return f"{' '.join(map(as_text, values, values.values()))} if actions pay off much later"
 
     def _shorter_horizon(self) -> str:
-        return "learner.gamma=0.9" if self.config.learner.get("gamma", 0) > 0.95 else ""
+        is_long = "gamma" in self.config.learner and self._duration and self._gamma > 0.95
+        return f"{GAMMA}={self._as_set(0.9)}" if is_long else ""
 
 
 def _either(ways: list[str]) -> str:

@@ -26,6 +26,12 @@ def for_horizon(horizon: float, config: Config) -> Job:
     return {GAMMA: round(1 - 1 / horizon, 4)} | above_present(raised, config)
 
 
+def per_unit_of_time(gamma: float, duration: float) -> float:
+    """The γ that discounts a step of this duration by about `gamma`, within float32's reach."""
+    rate = float(f"{min(max(-math.log(gamma) / duration, 2e-7), 60):.2g}")
+    return round(math.exp(-rate), 1 - math.floor(math.log10(min(rate, math.exp(-rate)))))
+
+
 def above_present(values: Job, config: Config) -> Job:
     """Those that the config has, and lower."""
     present = nested.flatten(config.to_dict())

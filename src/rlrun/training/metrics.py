@@ -7,7 +7,7 @@ from rlrun.agent import Agent
 from rlrun.config.schema import Config
 from rlrun.core import info
 from rlrun.core.clock import Step
-from rlrun.core.metrics import EPISODE_METRICS, EVIDENCE, FAULTS
+from rlrun.core.metrics import EPISODE_METRICS, EVIDENCE, FAULTS, RESTARTS
 from rlrun.envs.curriculum import curriculum_of
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.loops.reports import Reports
@@ -25,7 +25,8 @@ def first_fault(reports: Reports) -> int | None:
 def accumulate(counters: Counters, reports: Reports) -> None:
     counters.updates += int(reports["updates"].sum(dtype=float))
     counters.episodes += int(reports["episodes"].sum(dtype=float))
-    for name in sorted(reports.keys() - {*FAULTS, *EVIDENCE}):
+    counters.env_restarts += int(np.sum(reports.get(RESTARTS, 0)))
+    for name in sorted(reports.keys() - {*FAULTS, *EVIDENCE, RESTARTS}):
         # In order, so that the rounding does not depend on where the loop paused.
         running = np.cumsum(np.concatenate([[counters.sums.get(name, 0.0)], reports[name]]))
         counters.sums[name] = float(running[-1])
@@ -44,6 +45,8 @@ def train_metrics(counters: Counters, agent: Agent, config: Config, step: int) -
     metrics |= _info_means(counters, counters.sums, episodes, config)
     metrics |= {f"env/{each.name}": each.at(step) for each in curriculum_of(config.env.schedule)}
     metrics |= {"episodes": counters.episodes, "updates": counters.updates}
+    if config.env.manager != "jax" and not config.train.offline:
+        metrics[RESTARTS] = counters.env_restarts
     return {f"train/{name}": value for name, value in metrics.items()}
 
 

@@ -40,6 +40,9 @@ CHANGEABLE = (
 A dataset may move, as its hash is checked.
 """
 
+SAME_RESULTS = {"auto", "base", "subprocess", "ray"}
+"""The values of `env.manager` among which a run may change."""
+
 
 class Consent(NamedTuple):
     """What the user has agreed to, for a run that would otherwise be refused."""
@@ -186,6 +189,8 @@ def _fill_log(folder: RunFolder, header: Header, allow_gaps: bool) -> None:
 def _fixed_difference(now: nested.Tree, then: nested.Tree) -> str | None:
     """A key in which two configs differ, though it may not change."""
     keys = nested.differences(now, then) | nested.differences(then, now)
+    if {now["env"]["manager"], then["env"]["manager"]} <= SAME_RESULTS:
+        keys.pop("env.manager", None)
     return next((key for key in keys if not nested.is_under(key, CHANGEABLE)), None)
 
 

@@ -123,8 +123,7 @@ class TrainingRun:
 
     # What happened.
 
-    def record_reports(self, reports: Reports, steps_each: int, seconds: float) -> None:
-        self.result.train_s += seconds
+    def record_reports(self, reports: Reports, steps_each: int) -> None:
         self.counters.evidence.chosen = self.counters.evidence.estimate = None
         if (index := metrics.first_fault(reports)) is not None:
             self.step += (index + 1) * steps_each
@@ -198,6 +197,7 @@ class TrainingRun:
         result.estimate = self.counters.evidence.estimate if status == "finished" else None
         if result.estimate:
             result.eval_return = result.last_eval_return = result.estimate.mean
+        result.env_restarts = self.counters.env_restarts
         result.total_steps, result.stopped = self.config.total_steps, self.counters.stopped
         result.wall_s = time.perf_counter() - self.began
         self.folder.write_result(result)

@@ -15,6 +15,7 @@ from rlrun.assembly.build import Setup
 from rlrun.assembly.checks import state_shapes
 from rlrun.core.errors import Interrupted, RunError, UsageError, blame
 from rlrun.envs.python.manager import PythonEnv
+from rlrun.envs.python.workers import WorkerPool
 from rlrun.inference.evaluation import open_evaluator
 from rlrun.loops.common import Loop
 from rlrun.loops.evaluation import EpisodeStats
@@ -22,6 +23,7 @@ from rlrun.loops.evaluators import Episodes, Evaluator, Play
 from rlrun.loops.jax_loop import JaxLoop
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.run_batch import RunBatch
+from rlrun.loops.worker_loop import WorkerLoop
 from rlrun.runs.result import Result
 from rlrun.system import runtime
 from rlrun.system.signals import StopRequest
@@ -119,9 +121,11 @@ def _advance(loop: Loop, runs: Runs) -> None:
     finally:
         reports = loop.take_reports()
         seconds = time.perf_counter() - start_time
-        for index, run in runs.items() if reports else ():
-            with _isolating_failure(run):
-                run.record_reports(reports[index], loop.report_steps, seconds)
+        for index, run in runs.items():
+            run.result.train_s += seconds
+            if reports:
+                with _isolating_failure(run):
+                    run.record_reports(reports[index], loop.report_steps)
 
 
 def _do_what_is_due(
@@ -197,10 +201,11 @@ def _open_loop(
         specs = [setup.run_spec(setup.env) for setup in setups]
         loop = JaxLoop(batch, specs, any_run.step, restores)
     else:
-        envs = stack.enter_context(contextlib.closing(first.env.open(first.agent.num_envs)))
+        envs = first.env.open_to_train(first.agent.num_envs)
+        stack.callback(envs.close)
         start_time = time.perf_counter()
         restore = restores[0] if restores else None
-        loop = PythonLoop(
+        loop = (WorkerLoop if isinstance(envs, WorkerPool) else PythonLoop)(
             batch, first.agent, first.config.seed, envs, any_run.step, restore, first.env.in_loop
         )
     for run in runs.values():

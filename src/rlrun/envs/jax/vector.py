@@ -12,6 +12,7 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError, user_code
+from rlrun.core.info import bad_duration
 from rlrun.core.metrics import OUTSIDE
 from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.curriculum import Curriculum
@@ -98,6 +99,12 @@ class JaxVectorEnv:
         if self.spaces.costs:
             costs = jnp.stack([info.get(key, jnp.float32(0)) for key in self.spaces.costs])
             outcome = outcome._replace(costs=jnp.where(jnp.isnan(costs), 0, costs))
+        if key_of_time := self.spaces.duration:
+            if key_of_time not in info:
+                raise bad_duration(key_of_time, None)
+            # A NaN is reported as the env's fault.
+            duration = jnp.where(info[key_of_time] >= 0, info[key_of_time], jnp.nan)
+            outcome = outcome._replace(duration=jnp.where(terminated, 1.0, duration))
         return state, outcome
 
     def info_keys(self) -> list[str]:

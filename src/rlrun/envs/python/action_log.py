@@ -48,9 +48,9 @@ class ActionLog:
         time, env = np.nonzero((places >= 0) & (places < MAX_REPLAY_STEPS))
         self.actions[places[time, env], env] = actions[time, env]
 
-    def end_episodes(self, ended: NDArray[np.bool_]) -> None:
-        self.numbers += ended
-        self.lengths[ended] = 0
+    def end_episodes(self, counts: NDArray[Any]) -> None:
+        self.numbers += counts
+        self.lengths[counts > 0] = 0
 
     @property
     def replayable(self) -> NDArray[np.bool_]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.core.errors import RunError, UsageError, blame, user_code
-from rlrun.core.info import EpisodeInfo, Totals, cost_in
+from rlrun.core.info import EpisodeInfo, Totals, cost_in, duration_in
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.python.factory import Env, follow_curriculum
 from rlrun.envs.python.vector import Records, Start
@@ -50,7 +50,7 @@ class EnvAdapter:
         """The shape and dtype with which a plain observation is written without another check."""
 
     def start(self, start: Start) -> None:
-        self._reset(start)
+        self.reset(start)
         self.write_scalars(0, False, False)
         if start.replay is not None:
             self._replay(start.replay)
@@ -64,12 +64,12 @@ class EnvAdapter:
             return None
         totals = self.episode_info.totals()
         if self.current.autoreset:
-            self._reset(self.current.after(self.length))
+            self.reset(self.current.after(self.length))
         else:
             self.current = None
         return totals
 
-    def _reset(self, start: Start) -> None:
+    def reset(self, start: Start) -> None:
         self.current, self.length, self.episode_info = start, 0, EpisodeInfo()
         with user_code(f"Env {self.index}, in reset,"):
             follow_curriculum(self.env, self.curriculum, start.step)
@@ -107,6 +107,8 @@ class EnvAdapter:
                 self.record["agents"] = self.info[OUTCOMES_KEY]
         if self.spaces.costs:
             self.record["costs"] = [cost_in(self.info, key) for key in self.spaces.costs]
+        if self.spaces.duration:
+            self.record["duration"] = duration_in(self.info, self.spaces.duration, terminated)
         before, self.observation, ended = (
             self.observation,
             observation,

@@ -72,7 +72,7 @@ class EnvPool:
         self.factory, self.spaces, self.threads = factory, spaces, threads
         self.records = np.zeros(envs, record_type(spaces))
         self.envs: Any = None
-        self.ended_info: list[Totals] = []
+        self.ended_info, self.lost = list[Totals](), set[int]()
 
     def start(self, starts: Mapping[int, Start]) -> Records:
         self.close()
@@ -93,9 +93,7 @@ class EnvPool:
         self.infos, self.stopped = [EpisodeInfo() for _ in seeds], set[int]()
         self.records["reward"], self.records["terminated"] = 0, False
         # Every env was reseeded, so if any had actions to replay, all count as not restored.
-        self.records["truncated"] = any(
-            s.replay is not None and len(s.replay) for s in starts.values()
-        )
+        self.records["truncated"] = any(start.has_replay for start in starts.values())
         return self.records
 
     def step(self, actions: NDArray[Any], while_waiting: Callable[[], None] = no_op) -> Records:

@@ -18,7 +18,9 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from rlrun.core.errors import UsageError, unknown_name, user_code
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.python import each_agent
-from rlrun.envs.python.pettingzoo import ParallelAsGymnasium, is_pettingzoo_class, make_as_gymnasium
+from rlrun.envs.python.pettingzoo import ParallelAsGymnasium, as_gymnasium, is_pettingzoo_class
+from rlrun.envs.python.simulation import SimulationEnv, is_simulation
+from rlrun.envs.python.sub_envs import FirstSubEnv
 from rlrun.envs.python.watching import show_each_step
 from rlrun.system import isolation
 from rlrun.system.importing import (
@@ -53,7 +55,11 @@ class EnvFactory:
         spec = _find(source) if isinstance(source, str) else EnvSpec("JaxEnv", source)
         creator = _creator(spec)
         if isinstance(creator, type) and not is_env_or_wrapper(creator):
-            raise UsageError(f"{source} must inherit from gymnasium.Env or pettingzoo.ParallelEnv.")
+            raise UsageError(
+                f"{source} must inherit from gymnasium.Env, from its VectorEnv or from "
+                "pettingzoo.ParallelEnv, or be a simulation with a method run(agent, rng)."
+            )
+        spec, kwargs = _with_vector_arguments(spec, kwargs)
         own = {key: value for key, value in kwargs.items() if key != "max_episode_steps"}
         check_arguments(creator, (), {**spec.kwargs, **own}, "env.kwargs")
         made = [_wrapper(entry) for entry in wrappers]
@@ -62,6 +68,16 @@ class EnvFactory:
         return EnvFactory(
             spec, kwargs, made, (named, *(getattr(c, "__module__", "") for c in code))
         )
+
+    def with_sub_envs(self, count: int) -> "EnvFactory":
+        """For a `VectorEnv`, which has this many envs if it lets rlrun choose."""
+        if not self.chooses_sub_envs:
+            return self
+        return dataclasses.replace(self, kwargs={**self.kwargs, "num_envs": count})
+
+    @property
+    def chooses_sub_envs(self) -> bool:
+        return "num_envs" in self.spec.kwargs and "num_envs" not in self.kwargs
 
     def rendering(self, mode: str = "rgb_array") -> "EnvFactory":
         """A factory for the same env with this `render_mode`."""
@@ -142,7 +158,10 @@ def agents_layers(env: Env) -> list[Env]:
 
 
 def is_env_or_wrapper(thing: Any) -> bool:
-    return isinstance(thing, type) and (issubclass(thing, gym.Env) or is_pettingzoo_class(thing))
+    if not isinstance(thing, type):
+        return False
+    is_gymnasiums = issubclass(thing, gym.Env | gym.vector.VectorEnv)
+    return is_gymnasiums or is_pettingzoo_class(thing) or is_simulation(thing)
 
 
 def is_registered(name: str) -> bool:
@@ -181,7 +200,9 @@ def _find(env_id: str) -> EnvSpec:
         module_name = "ale_py"
     module = import_module(module_name) if module_name else None
     if name in gym.registry:
-        return gym.registry[name]
+        spec = gym.registry[name]
+        entry_point: Any = spec.entry_point or spec.vector_entry_point
+        return dataclasses.replace(spec, entry_point=entry_point)
     if hasattr(module, "__path__") and name.isidentifier() and find_spec(f"{module_name}.{name}"):
         import_module(f"{module_name}.{name}")  # As in mpe2:simple_spread_v4.
     creator = getattr(module, name, None)
@@ -197,13 +218,35 @@ def _may_be_pettingzoos(wrapper: functools.partial[Env]) -> bool:
 
 
 def _for_any_env(spec: EnvSpec, wrappers: Sequence[Callable[[Any], Any]]) -> EnvSpec:
-    """Only what a function makes shows whether it is PettingZoo's."""
-    creator = spec.entry_point
+    """Only what a function makes shows what kind of env it is."""
+    creator = _creator(spec) if spec.entry_point == spec.vector_entry_point else spec.entry_point
     if not callable(creator) or (isinstance(creator, type) and issubclass(creator, gym.Env)):
         return spec
-    return dataclasses.replace(
-        spec, entry_point=functools.partial(make_as_gymnasium, creator, wrappers)
-    )
+    return dataclasses.replace(spec, entry_point=functools.partial(_make_any, creator, wrappers))
+
+
+def _make_any(creator: Callable[..., Any], wrappers: Sequence[Any], /, **kwargs: Any) -> Any:
+    env = creator(**kwargs)
+    if is_pettingzoo_class(type(env)):
+        return as_gymnasium(env, wrappers)
+    if isinstance(env, gym.vector.VectorEnv):
+        return FirstSubEnv(env)
+    return SimulationEnv(env) if is_simulation(type(env)) else env
+
+
+def _with_vector_arguments(
+    spec: EnvSpec, kwargs: Mapping[str, Any]
+) -> tuple[EnvSpec, Mapping[str, Any]]:
+    """What takes `num_envs` makes a `VectorEnv`: of one env for a start, with its own limit."""
+    creator = _creator(spec)
+    with contextlib.suppress(ValueError):  # A compiled function may not tell its signature.
+        parameters = inspect.signature(creator).parameters
+        is_single = isinstance(creator, type) and not issubclass(creator, gym.vector.VectorEnv)
+        if "num_envs" in parameters and not is_single:
+            limit = {k: v for k, v in kwargs.items() if k == "max_episode_steps" in parameters}
+            spec = dataclasses.replace(spec, kwargs={**spec.kwargs, **limit, "num_envs": 1})
+            kwargs = {key: value for key, value in kwargs.items() if key not in limit}
+    return spec, kwargs
 
 
 def _creator(spec: EnvSpec) -> Callable[..., Any]:

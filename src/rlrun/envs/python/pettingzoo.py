@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -25,12 +25,7 @@ def is_pettingzoo_class(cls: Any) -> bool:
     return bool(package) and issubclass(cls, (package.ParallelEnv, package.AECEnv))  # type: ignore[union-attr]
 
 
-def make_as_gymnasium(
-    creator: Callable[..., Any], wrappers: Sequence[Any], /, **kwargs: Any
-) -> Any:
-    env = creator(**kwargs)
-    if not is_pettingzoo_class(type(env)):
-        return env
+def as_gymnasium(env: Any, wrappers: Sequence[Any]) -> Any:
     for wrap in wrappers:
         env = wrap(env)
     if isinstance(env, sys.modules["pettingzoo"].AECEnv):

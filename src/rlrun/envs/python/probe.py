@@ -2,10 +2,10 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator
-from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -16,14 +16,16 @@ from rlrun.core.streams import Stream
 from rlrun.envs.python import review
 from rlrun.envs.python.adapter import EnvAdapter, find_mask, unpack
 from rlrun.envs.python.factory import Env, EnvFactory
+from rlrun.envs.python.processes import Crash, Worker
+from rlrun.envs.python.simulation import DURATION_KEY, SimulationEnv
+from rlrun.envs.python.source import fits_any_thread, uses_jax
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
-from rlrun.envs.python.threads import fits_any_thread, uses_jax
+from rlrun.envs.python.sub_envs import FirstSubEnv
 from rlrun.envs.python.vector import Episode, Start, record_type
-from rlrun.envs.python.workers import START_UP_S, WORKER_ENVIRON, receive
+from rlrun.envs.python.workers import HANGS, START_UP_S, WorkerSettings, why_not_restart
 from rlrun.envs.python.wrapped_masks import MaskWatch
 from rlrun.spaces.signature import ALIVE, MASK_KEY, Spaces
 from rlrun.spaces.team import OUTCOMES_KEY, Team
-from rlrun.system.child import Child
 from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
 STEPS = 5
@@ -36,13 +38,18 @@ class ProbeResult(NamedTuple):
     notices: list[str]
     refusals: list[str]
     """Why a new run must not start. A stored one still opens."""
+    computing_s: float = 0.0
+    """Of `step_s`, the time on a core. For the rest, the step waits."""
+    sub_envs: int | None = None
+    """For a `VectorEnv`, the envs that it has been made with."""
+    has_reset_steps: bool = False
 
 
 def probe(
     factory: EnvFactory, use_masks: bool, check_bounds: bool, in_loop: bool = False
 ) -> ProbeResult:
     """`in_loop` says that the user has asked for the env to be stepped on XLA's thread."""
-    timings, observations = list[float](), list[Any]()
+    timings, observations = list[tuple[float, float]](), list[Any]()
 
     def play(adapter: EnvAdapter) -> list[bytes]:
         return list(_play(adapter, use_masks, check_bounds, timings, observations))
@@ -62,15 +69,19 @@ def probe(
         notices += review.ignored_masks(spaces, adapter.info) if use_masks else []
         refusals = list(review.running_statistics(adapter.env))
         refusals += watch.refusals() if wants_masks else []
-        if in_loop:
+        inner = adapter.env.unwrapped
+        vector = inner.sub_envs if isinstance(inner, FirstSubEnv) else None
+        form = (vector.count, vector.mode.name == "NEXT_STEP") if vector else (None, False)
+        if in_loop and not isinstance(inner, SimulationEnv):  # A coroutine stays on its thread.
             any_thread = not uses_jax(adapter.env, factory, functools.partial(play, adapter))
         else:
             any_thread = not spaces.has_images and fits_any_thread(adapter.env, factory)
-    del adapter, watch  # Only one of this env may be able to exist.
+    del adapter, watch, inner, vector  # Only one of this env may be able to exist.
     if first != second and not refusals:
         with _opened(factory, use_masks) as fresh:
             notices.append(review.CARRIES_STATE if play(fresh) == first else review.IGNORES_SEED)
-    return ProbeResult(spaces, min(timings), any_thread, notices, refusals)
+    step_s, computing_s = min(timings)
+    return ProbeResult(spaces, step_s, any_thread, notices, refusals, computing_s, *form)
 
 
 @contextlib.contextmanager
@@ -85,23 +96,40 @@ def _opened(factory: EnvFactory, use_masks: bool) -> Iterator[EnvAdapter]:
                 env.close()
 
 
-def in_worker(trial: Callable[[], ProbeResult], timeout: float) -> ProbeResult:
+@dataclasses.dataclass
+class _Trial:
+    run: Callable[[], ProbeResult]
+
+    def close(self) -> None:
+        pass
+
+
+def in_worker(
+    trial: Callable[[], ProbeResult], factory: EnvFactory, settings: WorkerSettings
+) -> ProbeResult:
     """Run a probe where an env that hangs or dies cannot stop this process."""
-    child = Child(_serve, trial, environ=WORKER_ENVIRON)
+    worker = settings.launch(_Trial(trial), factory)
     try:
-        result: ProbeResult = receive(
-            child, "The env's worker", time.monotonic() + timeout + START_UP_S
-        )
-        return result
+        crashes = 0
+        while isinstance(reply := _reply(worker, settings.timeout + START_UP_S), Crash):
+            if reason := why_not_restart(settings.restarts, crashes, crashes := crashes + 1):
+                raise RunError(f"The env's worker {reply}. {reason}", reply.trace)
+            worker.restart()
     finally:
-        child.stop()
+        worker.stop([worker])
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
 
 
-def _serve(connection: Connection, trial: Callable[[], ProbeResult]) -> None:
-    try:
-        connection.send(trial())
-    except (UsageError, RunError) as error:
-        connection.send(error)
+def _reply(worker: Worker, seconds: float) -> ProbeResult | Exception:
+    worker.send("run")
+    deadline = time.monotonic() + seconds
+    while not worker.wait([worker], 0.5):
+        if time.monotonic() > deadline:
+            return Crash(HANGS, worker.stack())
+    reply: ProbeResult | Exception = worker.receive()
+    return reply
 
 
 def _declared(env: Env, use_masks: bool) -> Spaces:
@@ -118,6 +146,8 @@ def _declared(env: Env, use_masks: bool) -> Spaces:
         leaf.pick(observation)
     if OUTCOMES_KEY in info:
         spaces = Spaces(spaces.obs, spaces.action, agents=tuple(env.action_space))  # type: ignore[arg-type]
+    if isinstance(env.unwrapped, SimulationEnv):
+        spaces = Spaces(spaces.obs, spaces.action, duration=DURATION_KEY)
     can_mask = use_masks and spaces.discrete_dims > 0
     masked = can_mask and find_mask(env, spaces, observation, info) is not None
     return spaces.with_action(spaces.action, masked)
@@ -127,7 +157,7 @@ def _play(
     adapter: EnvAdapter,
     use_masks: bool,
     check_bounds: bool,
-    timings: list[float],
+    timings: list[tuple[float, float]],
     observations: list[Any],
 ) -> Iterator[bytes]:
     spaces = adapter.spaces
@@ -138,9 +168,9 @@ def _play(
         observations.append(copy.deepcopy(adapter.observation))
         yield adapter.record["obs"].tobytes() + adapter.record["reward"].tobytes()
         action = spaces.first_legal_action(adapter.record["obs"]["mask"] if spaces.masked else None)
-        action, start_time = spaces.action.decode(action), time.perf_counter()
+        action, began = spaces.action.decode(action), (time.perf_counter(), time.thread_time())
         adapter.step(action)
-        timings.append(time.perf_counter() - start_time)
+        timings.append((time.perf_counter() - began[0], time.thread_time() - began[1]))
         if use_masks and spaces.discrete_dims and not spaces.masked and MASK_KEY in adapter.info:
             raise UsageError("The env offers an action mask from step, but none from reset.")
 

@@ -26,7 +26,7 @@ class SyncVectorEnv:
         self.records = np.zeros(len(indices), record_type(spaces)) if records is None else records
         self.spaces, self.decode = spaces, spaces.action.decode
         self.isolation, self.adapters = Isolation(factory.modules), dict[int, EnvAdapter]()
-        self.ended_info: list[Totals] = []
+        self.ended_info, self.lost = list[Totals](), set[int]()
         try:
             for row, index in enumerate(indices):
                 self.isolation = Isolation(factory.modules)  # Each is made as the first was.

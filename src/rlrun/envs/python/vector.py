@@ -37,10 +37,14 @@ class Start(NamedTuple):
     stride: int = 0
     """How many steps of the run pass with each step of this env."""
 
-    def after(self, length: int) -> "Start":
-        """The next start of the series, once this episode has taken `length` steps."""
+    @property
+    def has_replay(self) -> bool:
+        return self.replay is not None and len(self.replay) > 0
+
+    def after(self, length: int, episodes: int = 1) -> "Start":
+        """A later start of the series, once so many episodes have taken `length` steps."""
         step = None if self.step is None else self.step + length * self.stride
-        episode = self.episode._replace(number=self.episode.number + 1)
+        episode = self.episode._replace(number=self.episode.number + episodes)
         return Start(episode, step=step, stride=self.stride)
 
 
@@ -53,6 +57,8 @@ class VectorEnv(Protocol):
     records: Records
     ended_info: list[Totals]
     """The info of each episode that the last step ended, if it gave any."""
+    lost: set[int]
+    """The envs whose episode a crash has cut since the last `start`."""
     steps_in_background: ClassVar[bool]
     """Whether the envs step outside this thread."""
 
@@ -80,6 +86,11 @@ def record_type(spaces: Spaces) -> np.dtype[np.void]:
     fields += [("mask", spaces.choices)] if spaces.masked else []
     obs = np.dtype([(name, array.dtype, array.shape) for name, array in fields], align=True)
     flags = [("reward", np.float32), ("terminated", bool), ("truncated", bool)]
-    agents = [("agents", np.float32, (3, len(spaces.agents)))] if spaces.agents else []
-    costs = [("costs", np.float32, (len(spaces.costs),))] if spaces.costs else []
-    return np.dtype([("obs", obs), ("next_obs", obs), *agents, *costs, *flags], align=True)
+    optional = (
+        (spaces.agents, ("agents", np.float32, (3, len(spaces.agents)))),
+        (spaces.costs, ("costs", np.float32, (len(spaces.costs),))),
+        (spaces.duration, ("duration", np.float32)),
+        (spaces.has_reset_steps, ("is_reset", bool)),
+    )
+    more = [field for is_wanted, field in optional if is_wanted]
+    return np.dtype([("obs", obs), ("next_obs", obs), *more, *flags], align=True)

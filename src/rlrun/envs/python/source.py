@@ -1,4 +1,4 @@
-"""Whether an env can be stepped on another thread than the one that made it.
+"""What an env's source shows: on which threads it can be stepped, and whether it can crash.
 
 The compiled loop steps envs on XLA's thread. An env that uses JAX would wait for that very thread,
 and signal handlers, SQLite and OpenGL work only on their own. So an env qualifies only if all the
@@ -6,11 +6,16 @@ code that it imports is known not to care. A wrong "no" only costs speed.
 """
 
 import ast
+import contextlib
 import functools
 import inspect
+import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
 from importlib.util import resolve_name
+from pathlib import Path
 from types import ModuleType
 
 from rlrun.core.errors import RunError
@@ -27,6 +32,10 @@ FIT_FOR_ANY_THREAD = {
     *("pygame", "matplotlib"),  # They open a window only to render.
 } - BOUND_TO_A_THREAD
 MAX_MODULES = 50
+
+ENDS_A_PROCESS = (
+    rb"\b(import|from) (ctypes|cffi)\b|\b(_exit|os\.abort|os\.kill|raise_signal|_sig[a-z]+)\("
+)
 
 
 def fits_any_thread(env: Env, factory: EnvFactory) -> bool:
@@ -72,6 +81,28 @@ def _obstacles(env: Env, factory: EnvFactory) -> Iterator[str]:
             continue
         waiting += imported - seen
         seen |= imported
+
+
+def may_crash(factory: EnvFactory) -> bool:
+    """Whether the user's own code calls C or ends its process. Other Python code can only raise."""
+    files = (Path(sys.modules[name].__file__ or "") for name in local_imports(factory.modules))
+    return any(re.search(ENDS_A_PROCESS, file.read_bytes()) for file in files)
+
+
+def local_imports(modules: Iterable[str]) -> set[str]:
+    """Those of `modules`, and of all that they import, that are the user's own source files."""
+    installed = tuple(sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib"))
+    found, waiting = set[str](), list(modules)
+    while waiting:
+        name = waiting.pop()
+        file = getattr(sys.modules.get(name), "__file__", None) or ""
+        is_own = os.path.isfile(file) and not (file.startswith(installed) or "-packages" in file)
+        is_ours = name.partition(".")[0] in ("rlrun", "__main__")
+        if is_own and file.endswith(".py") and not is_ours and name not in found:
+            found.add(name)
+            with contextlib.suppress(OSError, ImportError):  # An empty file has no source.
+                waiting += _imports(sys.modules[name])
+    return found
 
 
 def _is_fit(module: str) -> bool:

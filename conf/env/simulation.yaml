@@ -1,0 +1,2 @@
+# Python. A simulation whose run(agent, rng) calls the agent: env.id=module:ClassName.
+id: null
