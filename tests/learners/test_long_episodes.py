@@ -14,7 +14,7 @@ OBS, ACTION = RANDOM.integers(2, size=(2, 12, 2, 1))
 REWARD = RANDOM.normal(size=(12, 2)).astype(np.float32)
 
 
-def weights_after(line, ends):
+def weights_after(line, ends, duration=None):
     """The policy's table after 12 steps of two envs, whose episodes end at the times `ends`."""
     agent = setup_of(
         f"{ENV} model.hidden=[] env.num_envs=2 train.rollout=3 learner.optimizer=sgd learner.lr=1 "
@@ -32,6 +32,7 @@ def weights_after(line, ends):
             log_prob=np.log(np.full((2, 1), 0.5, np.float32)),
             reward=REWARD[time],
             terminated=np.array(ends) == time,
+            duration=None if duration is None else duration[time],
         )
         state = observe(state, step)
         if time % 3 == 2:
@@ -39,12 +40,14 @@ def weights_after(line, ends):
     return state.learner.params["policy"]["logits"]["kernel"]
 
 
-def gradient_by_hand(gamma, ends):
+def gradient_by_hand(gamma, ends, duration=None):
+    clock = np.cumsum(np.ones((12, 2)) if duration is None else np.roll(duration, 1, 0), axis=0)
     steps = [(time, env) for env, end in enumerate(ends) for time in range(end + 1)]
     returns = np.array(
         [
             sum(
-                gamma ** (later - time) * REWARD[later, env] for later in range(time, ends[env] + 1)
+                gamma ** (clock[later, env] - clock[time, env]) * REWARD[later, env]
+                for later in range(time, ends[env] + 1)
             )
             for time, env in steps
         ]
@@ -60,6 +63,14 @@ def gradient_by_hand(gamma, ends):
 def test_the_gradient_is_that_of_whole_episodes_for_any_window(window):
     found = weights_after(f"learner.window={window} learner.gamma=0.9", ends=[9, 11])
     np.testing.assert_allclose(found, gradient_by_hand(0.9, [9, 11]), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_it_is_so_too_when_steps_take_unequal_time():
+    duration = np.random.default_rng(1).uniform(0, 3, (12, 2)).astype(np.float32)
+    line = "env.manager=base env._target_=null env.id=support.simulators:Timed env.duration=time"
+    found = weights_after(f"{line} learner.window=5 learner.gamma=0.9", [9, 11], duration)
+    np.testing.assert_allclose(found, gradient_by_hand(0.9, [9, 11], duration), atol=1e-5)
 
 
 def test_several_updates_on_one_rollout_count_its_steps_once():

@@ -107,7 +107,7 @@ class WorkerLoop(PythonLoop):
             share, at = answer.share, self.times[answer.share]
             target = self.pending[at]
             if answer.restarts:
-                target = target.before = target.before or self._blank()
+                target.before = target = target.before or self._blank()
                 target.restarts[share] = target.restarts.get(share, 0) + answer.restarts
             else:
                 target.answers.append(answer)

@@ -94,6 +94,8 @@ class EnvAdapter:
     def _advance(self, action: Any) -> bool:
         try:
             result = self.env.step(action)
+        except UsageError:
+            raise
         except (Exception, SystemExit) as error:
             raise blame(f"Env {self.index}, in step,", error) from error
         observation, reward, terminated, truncated, self.info = unpack(result, "step", STEP)

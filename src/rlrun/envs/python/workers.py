@@ -148,7 +148,8 @@ class WorkerPool:
 
     def send_step(self, share: Share, actions: NDArray[Any]) -> None:
         """`actions` are those of all envs."""
-        self._send(share, "step", actions[share.rows])
+        # Bytes are pickled several times faster than an array.
+        self._send(share, "step", (actions[share.rows].tobytes(), actions.dtype.str))
 
     def answers(self, seconds: float) -> list[Answer]:
         """Those that come within this time. Their rows of `records` hold until the next send."""
@@ -250,9 +251,9 @@ class _Envs:
         self.envs.start(starts)
         return self._reply(self.envs, [])
 
-    def step(self, actions: NDArray[Any]) -> Any:
+    def step(self, actions: tuple[bytes, str]) -> Any:
         envs = self._made()
-        envs.step(actions)
+        envs.step(np.frombuffer(*actions).reshape(len(self.indices), -1).copy())
         return self._reply(envs, envs.ended_info)
 
     def episode_info(self, _: None) -> Any:
