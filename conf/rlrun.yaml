@@ -38,6 +38,8 @@ env:
   ray_resources: {} # what Ray reserves for each worker, as in +env.ray_resources.CPU=1
   duration: null # the key of the env's info that holds the time a step took; the step is discounted by γ to that power
   in_loop: null # step a Python env from within the compiled loop, on XLA's thread; null: if its imports show that to be safe
+  entities: [] # the keys of padded Boxes [row, feature] that are sets; KEY_mask says which rows are real; obs: the whole observation
+  picks: null # the set whose row the Discrete action picks, or {part: set} for an action of several parts
   masks: true # obey the env's action masks
   check_bounds: true # refuse an env whose first observations lie outside its declared bounds
   action_bins: null # discretise a Box action into this many levels per dimension

@@ -64,6 +64,8 @@ def cut_short(words):
 def test_a_page_runs_from_top_to_bottom(page):
     if page.name == "extending.md":
         shutil.copytree(REPO / "examples/extend", ".", dirs_exist_ok=True)
+    if page.name == "simulators.md":
+        shutil.copy(REPO / "examples/job_shop.py", ".")
     if page.name == "README.md":
         Path("my_env.py").write_text(MY_ENV)
     steps = []

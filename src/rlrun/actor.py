@@ -117,4 +117,5 @@ class Actor:
         return jax.random.fold_in(key, np.uint32(beyond_any_split + 2**16 * index + 1))
 
     def _legal(self, obs: Obs) -> Mask:
-        return jnp.broadcast_to(self.spaces.legal(obs), (obs.count, *self.spaces.choices.shape))
+        legal = self.spaces.legal(obs)
+        return jnp.broadcast_to(legal, (obs.count, *legal.shape[-2:]))

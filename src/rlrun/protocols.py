@@ -170,6 +170,7 @@ class JaxEnv(Protocol):
 
     Optional:
         action_mask(state): With `spaces.masked`, one array per action dimension, or those joined.
+        joint_action_mask(state): In its place, for a MultiDiscrete action, the legal combinations.
         global_state(state): For a team whose spaces have a `state`, what a central critic reads.
         alive(state): For a team, whether each agent acts, by its name.
         compute_reward(achieved_goal, desired_goal, info): For `buffer=her`, what a step pays.

@@ -34,7 +34,7 @@ class Dynamics(Head):
         spaces = self.spaces
         both = trees.each(lambda *pair: jnp.concatenate(pair), obs.value, next_obs.value)
         # Standardised and of a fixed size, so that `scale` means the same in every env.
-        embeddings = self.layer(self.model.torso(spaces)(both), (self.features,), "code")
+        embeddings = self.layer(self.encoded(both), (self.features,), "code")
         phi, next_phi = jnp.split(jax.nn.standardize(embeddings), 2)
         (chosen, floats), errors = spaces.split(action), []
         if spaces.discrete_dims:

@@ -13,7 +13,9 @@ from rlrun.core.types import Batch, Obs, PyTree, Transition, over_time
 from rlrun.ops import heavy_tails
 from rlrun.ops.moments import Moments
 from rlrun.spaces.kinds import Box
-from rlrun.spaces.signature import ACHIEVED_GOAL, ALIVE, DESIRED_GOAL, Leaf, Spaces
+from rlrun.spaces.leaves import ALIVE, Leaf
+from rlrun.spaces.sets import with_axes
+from rlrun.spaces.signature import ACHIEVED_GOAL, DESIRED_GOAL, Spaces
 from rlrun.spaces.team import Team
 
 LINEAR_UP_TO = 5.0
@@ -66,7 +68,8 @@ class Normalizer:
 
     def init(self, num_envs: int) -> NormalizerState:
         def empty() -> ObsMoments:
-            shapes = {leaf.name: leaf.space.shape for leaf in self._leaves()}
+            in_sets = self.spaces.seen.row_masks  # Their rows share the statistics.
+            shapes = {leaf.name: leaf.space.shape[leaf in in_sets :] for leaf in self._leaves()}
             for name, shape in list(shapes.items()) if self.log_obs else ():
                 shapes |= {name + SIZES: (2, *shape), name + LOGARITHMS: shape}
             return {name: Moments.empty(shape) for name, shape in shapes.items()}
@@ -179,6 +182,8 @@ class Normalizer:
     def _leaves(self) -> list[Leaf]:
         boxes = [leaf for leaf in self.spaces.seen.leaves if isinstance(leaf.space, Box)]
         boxes = [leaf for leaf in boxes if not (self.spaces.agents and leaf.path == (ALIVE,))]
+        features = {leaf for each in self.spaces.seen.sets for leaf in (each.rows, each.edges)}
+        boxes = [x for x in boxes if x in features or x not in self.spaces.seen.row_masks]
         if self.normalize_obs == "auto":
             return [leaf for leaf in boxes if self.is_vector(leaf)]
         return boxes if self.normalize_obs else []
@@ -191,6 +196,11 @@ class Normalizer:
         elif self.spaces.agents and (agent := Team.of(self.spaces).owner_of(leaf)) is not None:
             # An absent agent's observation is only a blank.
             alive = Team.of(self.spaces).alive(value)[:, agent]
+        if leaf in self.spaces.seen.row_masks:
+            is_real = self.spaces.seen.real_rows(value, leaf)
+            alive = (is_real if alive is None else is_real & alive[:, None]).ravel()
+            floats = trees.join_time(floats)
+            floats = jnp.where(with_axes(alive, floats.ndim), floats, 0)
 
         def added(name: str, batch: Array) -> Moments:
             if alive is None:

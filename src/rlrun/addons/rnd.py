@@ -29,7 +29,7 @@ class Embedding(Head):
 
     @nn.compact
     def __call__(self, obs: Obs) -> Array:
-        return self.layer(self.model.torso(self.spaces)(obs.value), (self.features,), "code")
+        return self.layer(self.encoded(obs.value), (self.features,), "code")
 
 
 class RNDState(NamedTuple):

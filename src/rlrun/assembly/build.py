@@ -35,6 +35,8 @@ from rlrun.networks.recurrent import CORE
 from rlrun.protocols import Addon, Buffer, Learner, Model, Policy
 from rlrun.recurrence import Recurrence
 from rlrun.spaces import matching
+from rlrun.spaces.entities import with_room
+from rlrun.spaces.sets import Sizes
 from rlrun.spaces.signature import Spaces
 from rlrun.system.cache import cached_shapes
 from rlrun.system.importing import require_extra
@@ -68,8 +70,10 @@ class Builder:
         self.built: dict[str, Env] = {}
         self.data_spaces: dict[str, Spaces] = {}
 
-    def setup(self, config: Config, learnt: Spaces | None = None) -> Setup:
-        """`learnt` are the spaces of weights that the run goes on from."""
+    def setup(
+        self, config: Config, learnt: Spaces | None = None, rows: Sizes | None = None
+    ) -> Setup:
+        """`learnt` are the spaces of weights that the run goes on from. Its sets hold `rows`."""
         env = evaluation = None
         if not config.train.offline:
             env = self.env(config.env, in_python=needs_python_loop(config))
@@ -80,6 +84,8 @@ class Builder:
         spaces = env.spaces if env else self._offline_spaces(config)
         if learnt:
             spaces = _matched(learnt, spaces, "The agent of init.from")
+        if learnt or rows:
+            spaces = with_room(spaces, rows or {})
             env = env and dataclasses.replace(env, spaces=spaces)
         if env or config.eval.episodes:
             evaluation = as_learnt(

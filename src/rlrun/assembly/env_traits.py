@@ -84,7 +84,8 @@ def _play(
     envs: VectorEnv, episode: Episode, act: Callable[[Obs], Any], least: int, most: int
 ) -> Play:
     spaces, entries, rewards, ends, durations = envs.spaces, [], [], [], []
-    vectors = list(filter(Normalizer.is_vector, spaces.leaves))
+    # A row of a set may be another thing at each step.
+    vectors = [x for x in spaces.leaves if Normalizer.is_vector(x) and x not in spaces.row_masks]
     for step, (obs, reward, ended) in enumerate(steps_of(envs, episode, act, most), 1):
         arrays = (spaces.array(obs.value, leaf).ravel() for leaf in vectors)
         entries.append(np.concatenate([[], *arrays]))

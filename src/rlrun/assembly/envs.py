@@ -25,6 +25,7 @@ from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.source import may_crash
 from rlrun.envs.python.workers import WorkerSettings, why_not_sendable
 from rlrun.protocols import JaxEnv
+from rlrun.spaces.entities import with_joint_masks, with_sets
 from rlrun.spaces.reshaping import reshape
 from rlrun.spaces.signature import Spaces
 from rlrun.system.importing import import_object
@@ -89,9 +90,8 @@ def _envpool_env(config: EnvConfig, workers: WorkerSettings) -> PythonEnv:
 def _probe(
     factory: EnvFactory, config: EnvConfig, workers: WorkerSettings, crashes: bool
 ) -> probe.ProbeResult:
-    trial = functools.partial(
-        probe.probe, factory, config.masks, config.check_bounds, bool(config.in_loop)
-    )
+    checks = config.masks, config.check_bounds, bool(config.in_loop)
+    trial = functools.partial(probe.probe, factory, *checks, config.entities, config.picks)
     needs_worker = config.manager in ("subprocess", "ray")
     if not (needs_worker or (config.manager == "auto" and crashes)):
         return trial()
@@ -138,6 +138,8 @@ def jax_vector_env(config: EnvConfig) -> JaxVectorEnv:
     env = _jax_env(config)
     with user_code("The env"):
         spaces = env.spaces
+    if config.masks and hasattr(env, "joint_action_mask"):
+        spaces = with_joint_masks(spaces, [()])
     for notice in review.ignored_masks(spaces, {}) if config.masks else ():
         warn_once(notice)
     curriculum = curriculum_of(config.schedule)
@@ -188,5 +190,6 @@ def _takes_id(target: Any) -> bool:
 
 
 def reshaped(spaces: Spaces, config: EnvConfig) -> Spaces:
+    spaces = with_sets(spaces, config.entities, config.picks)
     spaces = reshape(spaces, config.action_bins, config.action_factors, config.masks)
     return structs.replace(spaces, duration=config.duration or spaces.duration)

@@ -61,6 +61,7 @@ def _guess_scratch(setup: Setup, state: AgentState) -> int:
     leaves = jax.tree.leaves((state.learner.params, state.addons))
     widths = sum(max(leaf.shape, default=1) for leaf in leaves)
     inputs = sum(math.prod(leaf.space.shape) for leaf in agent.spaces.leaves)
+    widths *= max((leaf.space.shape[0] for leaf in agent.spaces.row_masks), default=1)
     shuffles = config.learner.get("epochs", 1)
     return int(4 * COPIES_OF_ACTIVATIONS * rows * (widths + inputs + shuffles))
 

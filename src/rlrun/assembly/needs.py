@@ -9,10 +9,11 @@ from rlrun.config import catalog
 from rlrun.config.groups import compose_groups
 from rlrun.config.schema import Config
 from rlrun.config.validate import part_class
-from rlrun.core.errors import UsageError
+from rlrun.core.errors import UsageError, refuse_unknown
 from rlrun.learners.options import unsupported
 from rlrun.networks.network import as_network
 from rlrun.protocols import Learner, Model
+from rlrun.spaces.entities import is_among
 from rlrun.spaces.signature import Spaces
 
 
@@ -41,10 +42,22 @@ def check_learner(config: Config, learner: Learner, model: Model, spaces: Spaces
             f"algo={algo} needs {' or '.join(learner.actions)} actions, but the env's are "
             f"{spaces.action}. What would work: {ways}."
         )
+    _check_critic_only(as_network(model).critic_only, spaces)
     if as_network(model).remembers and not hasattr(learner, "network_params"):
         raise UsageError(
             "model.memory needs a learner that learns on sequences, and "
             f"learner={config.learner['name']} has no network_params. See rlrun.parts.Learner."
+        )
+
+
+def _check_critic_only(keys: tuple[str, ...], spaces: Spaces) -> None:
+    refuse_unknown("key in model.critic_only", keys, {k for x in spaces.leaves for k in x.path})
+    needed = [each.rows for each in spaces.picked.values()]
+    if keys and (
+        any(is_among(x, keys) for x in needed) or all(is_among(x, keys) for x in spaces.leaves)
+    ):
+        raise UsageError(
+            "model.critic_only must leave the policy an input, and any set it picks from."
         )
 
 

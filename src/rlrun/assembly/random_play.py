@@ -1,8 +1,9 @@
 """A little random play in a setup's env, to measure it."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from rlrun.assembly.build import Setup
@@ -15,6 +16,8 @@ from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode, Start, VectorEnv
 from rlrun.loops.evaluation import random_policy
 from rlrun.loops.records import read_obs
+from rlrun.spaces.entities import resized, sizes_of
+from rlrun.spaces.sets import TooManyRows
 
 
 def random_steps(
@@ -28,7 +31,7 @@ def random_steps(
 def open_env(setup: Setup) -> VectorEnv:
     """One env that is stepped from Python, even if it is written in JAX."""
     if isinstance(setup.env, PythonEnv):
-        return setup.env.open(1)
+        return _with_spare_room(setup.env).open(1)
     return SyncVectorEnv(gymnasium_factory(setup.config.env, False), setup.agent.spaces, range(1))
 
 
@@ -40,21 +43,22 @@ def steps_of(
     seconds: list[float] | None = None,
 ) -> Iterator[tuple[Obs, float, bool]]:
     """`seconds` gets the time that each step has taken."""
-    records = envs.start({0: Start(episode)})
-    for _ in range(most):
-        obs = read_obs(envs.spaces, records)
-        action, began = act(obs), time.perf_counter()
-        records = envs.step(action)
-        if seconds is not None:
-            seconds.append(time.perf_counter() - began)
-        yield obs, records["reward"][0], records["terminated"][0] or records["truncated"][0]
+    with suppress(TooManyRows):  # Training makes room for those.
+        records = envs.start({0: Start(episode)})
+        for _ in range(most):
+            obs = read_obs(envs.spaces, records)
+            action, began = act(obs), time.perf_counter()
+            records = envs.step(action)
+            if seconds is not None:
+                seconds.append(time.perf_counter() - began)
+            yield obs, records["reward"][0], records["terminated"][0] or records["truncated"][0]
 
 
 def info_keys(env: PythonEnv, wanted: Collection[str], most: int) -> set[str]:
     """Those of the numbers in `info`, from play that ends once it has met the `wanted` ones."""
-    episode, found = Episode(0, Stream.ENV, 0, 0), set[str]()
+    episode, found, env = Episode(0, Stream.ENV, 0, 0), set[str](), _with_spare_room(env)
     act = random_policy(env.spaces, [episode])
-    with closing(env.open(1)) as envs:
+    with closing(env.open(1)) as envs, suppress(TooManyRows):
         records = envs.start({0: Start(episode)})
         for _ in range(most):
             records = envs.step(act(read_obs(env.spaces, records)))
@@ -63,3 +67,11 @@ def info_keys(env: PythonEnv, wanted: Collection[str], most: int) -> set[str]:
             if found.issuperset(wanted):
                 break
     return found
+
+
+def _with_spare_room(env: PythonEnv) -> PythonEnv:
+    limited = {each.name for each in env.spaces.picked.values()}
+    sizes = {name: 4 * size for name, size in sizes_of(env.spaces).items() if name not in limited}
+    for dim in env.spaces.axes:
+        sizes |= {env.spaces.picked[path].name: size for size, path in dim if path is not None}
+    return dataclasses.replace(env, spaces=resized(env.spaces, sizes))

@@ -14,7 +14,8 @@ from jax import Array
 
 from rlrun.core.types import Obs, Transition
 from rlrun.spaces.kinds import Box
-from rlrun.spaces.signature import Leaf, Spaces
+from rlrun.spaces.leaves import Leaf
+from rlrun.spaces.signature import Spaces
 
 LONG_EPISODE = 50
 """For episodes of this many steps and more, last frames take 2% of the room at most."""

@@ -70,6 +70,8 @@ class EnvConfig:
     restarts: Annotated[int, Meta(ge=0)] | None = dataclasses.field(default=None, kw_only=True)
     ray_resources: dict[Text, NonNegative] = dataclasses.field(default_factory=dict, kw_only=True)
     duration: Text | None = dataclasses.field(default=None, kw_only=True)
+    entities: tuple[Text, ...] = dataclasses.field(default=(), kw_only=True)
+    picks: Text | dict[Any, Text] | None = dataclasses.field(default=None, kw_only=True)
     in_loop: bool | None = dataclasses.field(default=None, kw_only=True)
     masks: bool
     check_bounds: bool

@@ -18,7 +18,7 @@ from rlrun.core.errors import UsageError
 from rlrun.networks.network import Network
 from rlrun.pipelines.train import train
 from rlrun.runs.result import Result
-from rlrun.tasks.cue import Cue, GoalCue, Kind, TeamCue
+from rlrun.tasks.cue import Cue, GoalCue, Kind, PointerCue, TeamCue
 from rlrun.training.progress import OnProgress, ignore_progress
 
 MANAGERS = {"JAX": "jax", "Python": "base"}
@@ -63,6 +63,13 @@ class Subject:
         return [kind for kind, actions in needs.items() if actions in takes]
 
     @property
+    def takes_pointers(self) -> bool:
+        """A table has no encoder of sets, and that probe has no goals and one agent."""
+        has_goals = hasattr(self.part("buffer"), "goal_env")
+        is_network = issubclass(self.part("model"), Network)
+        return "discrete" in self.kinds and is_network and not (has_goals or self.teams[0])
+
+    @property
     def teams(self) -> list[bool]:
         """Whether it is checked on one agent, on a team, or both ways."""
         return [each for each in (False, True) if takes_agents(self.part("learner"), each)]
@@ -96,7 +103,9 @@ class Fixture:
     is_team: bool = False
 
     @property
-    def probe(self) -> Cue | TeamCue:
+    def probe(self) -> Cue | PointerCue | TeamCue:
+        if self.kind == "pointer":
+            return PointerCue()
         if hasattr(self.subject.part("buffer"), "goal_env"):
             return GoalCue(self.kind)
         return (TeamCue if self.is_team else Cue)(self.kind, self.remembers)
@@ -128,6 +137,7 @@ class Fixture:
             "env._target_": f"{Cue.__module__}.{type(self.probe).__name__}",
             "env.kwargs.hidden": self.probe.hidden,
             "env.kwargs.kind": self.kind,
+            "env.picks": "things" if self.kind == "pointer" else None,
             "env.manager": MANAGERS[self.loop],
             "env.num_envs": 4,
             "env.log_obs": False,  # Set, so that no run has to play the env first.

@@ -9,18 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium.spaces as gym
+import msgspec
 import numpy as np
 
 from rlrun.core.errors import UsageError
 from rlrun.data.recording import Recording
 from rlrun.envs.python.factory import Env
-from rlrun.envs.python.spaces import read_action_space, read_obs_space
+from rlrun.envs.python.spaces import read_action_space, read_obs_space, to_gymnasium
 from rlrun.spaces.kinds import Parts
-from rlrun.spaces.signature import AGENTS, MASK_KEY, STATE, Spaces
+from rlrun.spaces.leaves import AGENTS, STATE
+from rlrun.spaces.signature import MASK_KEY, Spaces
 from rlrun.spaces.team import OUTCOMES_KEY
 from rlrun.system.importing import import_module, require_extra
 
 REQUIRED = ("observation_space", "action_space", "data_format", "total_episodes", "dataset_id")
+
+OWN_SPACES = "rlrun_spaces"
+"""In the metadata: what Minari's spaces cannot say, which is sets, pointers and joint masks."""
 
 
 def write_dataset(
@@ -36,7 +41,8 @@ def write_dataset(
     minari = import_module("minari")
     episode_buffer = import_module("minari.data_collector").EpisodeBuffer
     folder.mkdir()
-    spaces = (_renamed(space, _stored_key) for space in (env.observation_space, env.action_space))
+    observed = to_gymnasium(own_spaces.obs) if own_spaces.sets else env.observation_space
+    spaces = (_renamed(space, _stored_key) for space in (observed, env.action_space))
     storage = import_module("minari.dataset.minari_storage").MinariStorage.new(
         folder.resolve() / "data", *spaces, jpeg_encoding=False
     )
@@ -57,6 +63,9 @@ def write_dataset(
         "dataset_size": storage.get_size(),
         **({AGENTS: list(own_spaces.agents)} if own_spaces.agents else {}),
     }
+    if own_spaces.sets or any(len(dim) > 1 for dim in own_spaces.axes):
+        declared = Spaces(own_spaces.obs, own_spaces.masked_action, agents=own_spaces.agents)
+        metadata[OWN_SPACES], with_spec = msgspec.json.encode(declared).decode(), False
     # Only from a named entry point can Minari make the env again.
     with contextlib.suppress(TypeError, ValueError):  # Or a wrapper's arguments are not JSON.
         if with_spec and env.spec and isinstance(env.spec.entry_point, str):
@@ -78,7 +87,8 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
             f"There is no Minari dataset at {location}: data/metadata.json is missing. "
             "A table's name ends in .csv, .tsv or .parquet."
         )
-    agents = _checked_metadata(file := found[0] / "metadata.json").get(AGENTS) or ()
+    metadata = _checked_metadata(file := found[0] / "metadata.json")
+    agents = metadata.get(AGENTS) or ()
     known = (*_keys(env.obs), *_keys(env.action)) if env else agents
     keys = {_stored_key(key): key for key in known}
     restore = functools.partial(_renamed, rename=lambda key: keys.get(key, key))
@@ -99,6 +109,8 @@ def read_dataset(location: str, env: Spaces | None) -> tuple[Spaces, Iterator[Re
             for e in dataset.iterate_episodes()
         ]
         spaces = _spaces(restore(dataset.observation_space), restore(dataset.action_space), agents)
+        if OWN_SPACES in metadata:
+            spaces = msgspec.json.decode(metadata[OWN_SPACES], type=Spaces)
     except UsageError:
         raise
     except Exception as error:  # HDF5 and Minari raise errors of every kind for a damaged file.

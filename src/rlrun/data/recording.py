@@ -13,7 +13,8 @@ from rlrun.core.info import duration_in
 from rlrun.core.types import Obs, Transition
 from rlrun.data import teams
 from rlrun.spaces.kinds import Choices, Parts
-from rlrun.spaces.signature import Leaf, Spaces
+from rlrun.spaces.leaves import Leaf
+from rlrun.spaces.signature import Spaces
 
 
 class Recording(NamedTuple):
@@ -33,12 +34,10 @@ class Recording(NamedTuple):
 
     def transitions(self, spaces: Spaces) -> Transition:
         """Raises `UsageError` for what does not fit the spaces, or the episode's own length."""
-        steps = len(self.rewards)
+        steps, observations = len(self.rewards), spaces.padded(self.observations)
 
         def observed(leaf: Leaf) -> Any:
-            array = _shaped(
-                leaf.pick(self.observations), steps + 1, leaf.space.shape, "observations"
-            )
+            array = _shaped(leaf.pick(observations), steps + 1, leaf.space.shape, "observations")
             # Nothing bootstraps from a terminal observation, so any value will do there.
             if np.ravel(self.terminations)[-1] and not _is_sound(leaf, array[-1]):
                 array = np.concatenate([array[:-1], array[-2:-1]])
@@ -54,7 +53,7 @@ class Recording(NamedTuple):
         action = teams.without_idle_actions(
             spaces, obs, encode_actions(self.actions, steps, spaces)
         )
-        if spaces.masked and not spaces.allows(obs.mask, action):
+        if (spaces.masked or spaces.picked) and not spaces.allows(spaces.legal(obs), action):
             raise UsageError("It holds an action that its own mask forbids.")
         reward, terminated, truncated = (
             _shaped(getattr(self, name), steps, (), name)

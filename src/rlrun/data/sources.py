@@ -16,6 +16,7 @@ from rlrun.data.cells import SUFFIXES
 from rlrun.data.recording import Recording
 from rlrun.spaces.kinds import Box
 from rlrun.spaces.precision import erased_changes
+from rlrun.spaces.sets import TooManyRows
 from rlrun.spaces.signature import Spaces
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def read_steps(
         return table.read_table(path, columns, spaces, for_cloning, whole_episodes)
     data_spaces, episodes = minari.read_dataset(location, spaces)
     try:
-        data_spaces.require_fit(spaces.unshaped(), "dataset", any_key_order=True)
+        data_spaces.unshaped().require_fit(spaces.unshaped(), "dataset", any_key_order=True)
     except UsageError as error:
         raise UsageError(
             f"{error}\nName the dataset's env, or train offline with env=none."
@@ -82,6 +83,8 @@ def joined(episodes: Iterable[Recording], spaces: Spaces) -> Transition:
     for number, episode in enumerate(episodes):
         try:
             steps += [episode.transitions(spaces)] if len(episode.rewards) else []
+        except TooManyRows:
+            raise
         except UsageError as error:
             raise UsageError(f"Episode {number} of the expert's data is refused. {error}") from None
     if not steps:

@@ -18,8 +18,9 @@ from rlrun.data.entries import Entry, entries_of, keys_of, next_entries, place
 from rlrun.data.episodes import sort_into_episodes
 from rlrun.data.roles import spelling
 from rlrun.spaces.kinds import Box, Choices, Continuous, Parts, nest
+from rlrun.spaces.leaves import Leaf
 from rlrun.spaces.precision import erased_changes
-from rlrun.spaces.signature import Leaf, Spaces
+from rlrun.spaces.signature import Spaces
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +85,8 @@ def read_table(
         next_obs = Obs(given, mask)
     action = spaces.action.encode(_values(table, "action", entries_of(table, "action"), declared))
     action = teams.without_idle_actions(spaces, obs, action)
-    if obs.mask is not None:
-        legal = np.take_along_axis(obs.mask, spaces.split(action)[0][..., None], axis=-1)
+    if obs.mask is not None or spaces.picked:
+        legal = np.take_along_axis(spaces.legal(obs), spaces.split(action)[0][..., None], axis=-1)
         is_masked = np.asarray(~legal.all(axis=(1, 2)))
         table.refuse_where(is_masked, table.roles["action"][0], "is masked in its row")
     if not for_cloning:
@@ -157,7 +158,8 @@ def _briefly(names: list[str]) -> str:
 
 
 def _encoded(values: Any, spaces: Spaces) -> Any:
-    return spaces.build(lambda leaf: leaf.space.encode(leaf.pick(values)))
+    padded = spaces.padded(values)
+    return spaces.build(lambda leaf: leaf.space.encode(leaf.pick(padded)))
 
 
 def _values(table: Table, role: str, entries: list[Entry], space: Any, needed: Any = True) -> Any:
@@ -195,7 +197,7 @@ def _masks(table: Table, role: str, spaces: Spaces, observed: Any, needed: Any =
             return spaces.encode_mask(within)
         return np.tile(spaces.choices, (len(table.rows), 1, 1))
     flat = np.hstack([table.numbers(name, needed) for name in table.roles[role]])
-    if flat.shape[1] != (wanted := sum(spaces.unshaped().action.sizes)):
+    if flat.shape[1] != (wanted := spaces.mask_size):
         raise table.error(f"its masks have {flat.shape[1]} entries, and there are {wanted} choices")
     return spaces.encode_mask(np.nan_to_num(flat, nan=1)[:, None])[:, 0]
 

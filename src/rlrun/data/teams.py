@@ -27,8 +27,8 @@ def without_idle_actions(spaces: Spaces, obs: Obs, action: Any) -> Any:
     if not spaces.agents:
         return action
     team, blank = Team.of(spaces), np.zeros_like(action)
-    if obs.mask is not None:
-        blank[:, : spaces.discrete_dims] = obs.mask.argmax(axis=-1)
+    if obs.mask is not None or spaces.picked:
+        blank[:, : spaces.discrete_dims] = spaces.legal(obs).argmax(axis=-1)
     return np.where(team.alive(obs.value)[:, team.owners], action, blank)
 
 

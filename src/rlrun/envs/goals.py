@@ -17,7 +17,8 @@ from rlrun.core.types import PyTree
 from rlrun.envs.python.factory import Env, layers_of
 from rlrun.protocols import JaxEnv
 from rlrun.spaces.kinds import Box
-from rlrun.spaces.signature import ACHIEVED_GOAL, DESIRED_GOAL, Leaf, Spaces
+from rlrun.spaces.leaves import Leaf
+from rlrun.spaces.signature import ACHIEVED_GOAL, DESIRED_GOAL, Spaces
 
 REWARD, TERMINATED = "compute_reward", "compute_terminated"
 

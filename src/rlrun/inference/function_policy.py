@@ -19,7 +19,8 @@ from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Episode
 from rlrun.loops.evaluation import Act, random_actions, random_policy, without_carry
 from rlrun.spaces.kinds import Choices, nest
-from rlrun.spaces.signature import AGENTS, ALIVE, Leaf, Spaces
+from rlrun.spaces.leaves import AGENTS, ALIVE, Leaf
+from rlrun.spaces.signature import Spaces
 from rlrun.spaces.team import blank_in
 from rlrun.system.importing import import_object
 from rlrun.system.isolation import Isolation
@@ -110,9 +111,8 @@ class FunctionRun(NamedTuple):
             encoded = None
         if encoded is None or not np.isfinite(encoded).all():
             raise self._no_action(action)
-        if spaces.masked and not spaces.allows(
-            obs.mask, without_idle_actions(spaces, obs, encoded)
-        ):
+        taken = without_idle_actions(spaces, obs, encoded)
+        if (spaces.masked or spaces.picked) and not spaces.allows(spaces.legal(obs), taken):
             warn_once(f"{self.name} chose an action that the env's mask forbids.")
         return encoded
 

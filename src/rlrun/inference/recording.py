@@ -1,6 +1,8 @@
 """Running a policy step by step in a Gymnasium env, to record datasets and videos."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +21,25 @@ from rlrun.loops.evaluation import (
     eval_episode,
     play_python_envs,
 )
+from rlrun.spaces.entities import making_room
+from rlrun.spaces.signature import Spaces
 
 Run = LoadedRun | FunctionRun
+
+
+T = TypeVar("T")
+
+
+def with_room_for(run: Run, work: Callable[[Any], T]) -> T:
+    """`work(run)`, done again with larger sets for as long as they do not fit."""
+
+    def attempt(spaces: Spaces) -> T:
+        if isinstance(run, FunctionRun):
+            return work(run._replace(spaces=spaces))
+        agent = dataclasses.replace(run.setup.agent, spaces=spaces)
+        return work(run._replace(setup=dataclasses.replace(run.setup, agent=agent)))
+
+    return making_room(run.spaces, attempt)
 
 
 def play_episode(run: Run, envs: SyncVectorEnv, number: int, on_step: OnStep) -> EpisodeStats:
@@ -46,9 +65,7 @@ def record(run: Run, envs: SyncVectorEnv, episode: Episode) -> tuple[Recording, 
         observations.append(spaces.as_declared(adapter.observation))
         if spaces.masked:
             mask = adapter.record["obs" if actions is None else "next_obs"]["mask"]
-            masks.append(
-                mask[spaces.choices][: sum(spaces.unshaped().action.sizes)].astype(np.int8)
-            )
+            masks.append(mask[spaces.choices][: spaces.mask_size].astype(np.int8))
         if actions is not None:
             action = spaces.action.decode(actions[0])
             steps.append((action, *adapter.record[["reward", "terminated", "truncated"]].item()))

@@ -1,5 +1,6 @@
 """Which observations a policy relies on: its permutation importance (Breiman 2001)."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from rlrun.data.recording import Recording
 from rlrun.data.writing import arrays
 from rlrun.inference.loading import LoadedRun
 from rlrun.spaces.kinds import nest
+from rlrun.spaces.leaves import Leaf
 from rlrun.spaces.signature import Spaces
 
 MOST_STEPS = 2000
@@ -40,9 +42,18 @@ def reliance(run: LoadedRun, episodes: Sequence[Recording]) -> dict[str, float]:
     return dict(sorted(zip(names, changed.tolist(), strict=True), key=lambda each: -each[1]))
 
 
+def _shape_of_columns(spaces: Spaces, leaf: Leaf) -> tuple[int, ...]:
+    """A feature of a set is one column for all its rows. Masks and links are none."""
+    shape = leaf.space.blank().shape
+    if leaf not in spaces.row_masks:
+        return shape
+    return (1, *shape[1:]) if any(leaf in (x.rows, x.edges) for x in spaces.sets) else (0,)
+
+
 def _columns(spaces: Spaces) -> tuple[list[str], Any]:
     """Their names, and as an `Obs.value` of `[1 + column, ...]` the entries of none and of each."""
-    sizes = [leaf.space.blank().size for leaf in spaces.leaves]
+    shapes = {leaf.path: _shape_of_columns(spaces, leaf) for leaf in spaces.leaves}
+    sizes = [math.prod(shape) for shape in shapes.values()]
     places = dict(
         zip(
             (x.path for x in spaces.leaves),
@@ -55,7 +66,10 @@ def _columns(spaces: Spaces) -> tuple[list[str], Any]:
     def flags(leaf: Any) -> Any:
         variants = (np.zeros(0, int), *columns.values())
         found = [np.isin(places[leaf.path], entries) for entries in variants]
-        return np.reshape(found, (-1, *leaf.space.blank().shape))
+        shape = (len(variants), *leaf.space.blank().shape)
+        if not places[leaf.path].size:
+            return np.zeros(shape, bool)
+        return np.broadcast_to(np.reshape(found, (-1, *shapes[leaf.path])), shape)
 
     return list(columns), spaces.build(flags)
 

@@ -16,12 +16,14 @@ from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError
 from rlrun.core.streams import Stream
 from rlrun.core.types import Action, Obs
-from rlrun.inference.inputs import Inputs, read_inputs
+from rlrun.inference.inputs import Hidden, Inputs, critic_only, read_inputs
 from rlrun.inference.loading import restore_agent
 from rlrun.learners.qmix import QMIXLearner
 from rlrun.runs.checkpoint import Checkpoint
-from rlrun.spaces.kinds import Choices
-from rlrun.spaces.signature import STATE, Spaces
+from rlrun.spaces.kinds import Choices, Joint
+from rlrun.spaces.leaves import STATE
+from rlrun.spaces.sets import resize
+from rlrun.spaces.signature import Spaces
 from rlrun.spaces.team import Team
 
 
@@ -51,6 +53,7 @@ class TrainedAgent:
         # Mutable, since it shares them with its episodes.
         self._draws, self._has_warned = itertools.count(1), list[bool]()
         self._carry: Carry = None
+        self._hidden = critic_only(agent)
 
     def episode(self) -> "AgentEpisode":
         """A new episode, or a batch of them. It has these methods, and carries the memory."""
@@ -88,19 +91,16 @@ class TrainedAgent:
 
         Returns:
             `[n]`, or for a multi-discrete action `[dimensions, largest n]`, padded with -inf.
+            Under a joint mask it has an axis for each dimension.
 
         Raises:
             UsageError: If the algorithm does not act on Q-values.
         """
         if self._agent.learner.output != "values":
             raise UsageError("This agent has no value for each action.")
-        batch, rows = self._for_values(obs, "q_values")
-        values = np.asarray(_output(self._agent, self._deployed, self._carry, batch))[rows]
-        if not self._spaces.agents:
-            return _as_table(self._spaces, values)
-        return self._by_agent(
-            obs, lambda team, n: _as_table(team.members[n], values[..., team.dims(n), :])
-        )
+        inputs = self._for_values(obs, "q_values", hidden=self._hidden)
+        values = _output(self._agent, self._deployed, self._carry, inputs.batch)
+        return _tables(inputs, obs, np.asarray(values), -np.inf)
 
     def value(self, obs: Any, state: Any = None) -> Any:
         """The state value V(s).
@@ -119,7 +119,7 @@ class TrainedAgent:
         if not hasattr(learner, "state_value"):
             raise UsageError("This agent has no critic of states.")
         self._require_state(state, getattr(learner, "central_critic", False))
-        batch, rows = self._for_values(obs, "value", state)
+        batch, rows, _ = self._for_values(obs, "value", state)
         values = np.asarray(_value(self._agent, self._deployed, self._carry, batch, None))[rows]
         return self._by_agent(obs, lambda _, n: values[..., n]) if self._spaces.agents else values
 
@@ -140,7 +140,8 @@ class TrainedAgent:
         if not isinstance(learner := self._agent.learner, QMIXLearner):
             raise UsageError("This agent has no value for a team's action.")
         self._require_state(state, learner.mixer == "qmix")
-        (batch, rows), team = self._for_values(obs, "team_value", state), learner.team
+        batch, rows, spaces = self._for_values(obs, "team_value", state)
+        team = Team.of(spaces)
         action = np.tile(self._spaces.blank_action(), (batch.count, 1))
         for agent in map(team.names.index, obs):
             action[:, team.dims(agent)] = team.members[agent].action.encode(
@@ -149,7 +150,7 @@ class TrainedAgent:
         return np.asarray(_value(self._agent, self._deployed, self._carry, batch, action))[rows]
 
     def _act(self, obs: Any, mask: Any, draw: Step | None) -> Any:
-        batch, rows = read_inputs(self._spaces, obs, mask, use_mask=True)
+        batch, rows, spaces = read_inputs(self._spaces, obs, mask, True, hidden=self._hidden)
         self._begin_step(batch, "act")
         if batch.mask is None and self._spaces.masked and not self._has_warned:
             self._has_warned.append(True)
@@ -158,7 +159,7 @@ class TrainedAgent:
                 "illegal action. Pass it, as in agent.predict(obs, mask=info['action_mask']).",
                 stacklevel=3,
             )
-        decoded = self._spaces.action.decode(np.asarray(self._take_step(batch, draw))[rows])
+        decoded = spaces.action.decode(np.asarray(self._take_step(batch, draw))[rows])
         return {name: decoded[name] for name in obs} if self._spaces.agents else decoded
 
     def _begin_step(self, batch: Obs, asked: str) -> None:
@@ -173,8 +174,8 @@ class TrainedAgent:
         action, self._carry = _step(self._agent, self._deployed, self._carry, batch, *when)
         return action
 
-    def _for_values(self, obs: Any, asked: str, state: Any = None) -> Inputs:
-        inputs = read_inputs(self._spaces, obs, None, use_mask=False, state=state)
+    def _for_values(self, obs: Any, asked: str, state: Any = None, hidden: Hidden = ()) -> Inputs:
+        inputs = read_inputs(self._spaces, obs, None, False, state, hidden)
         self._begin_step(inputs.batch, asked)
         return inputs
 
@@ -244,10 +245,29 @@ class AgentEpisode(TrainedAgent):
             self._take_step(self._open_step, None)
 
 
-def _as_table(spaces: Spaces, values: Any) -> Any:
-    values = np.where(spaces.choices, values[..., : spaces.choices.shape[1]], -np.inf)
-    is_discrete = isinstance(spaces.action, Choices) and not spaces.action.shape
-    return values[..., 0, :] if is_discrete else values
+def _tables(inputs: Inputs, obs: Any, values: Any, padding: float) -> Any:
+    """From `[batch, dim, choice]` to the form that the user gets: for a team, by agent."""
+    batch, rows, spaces = inputs
+    real = spaces.legal_in(batch.value, None)
+    values = np.where(real, resize(values, -1, real.shape[-1]), padding)
+    real = np.broadcast_to(real, values.shape)
+    if not spaces.agents:
+        return _table(spaces, values, real)[rows]
+    team = Team.of(spaces)
+    dims = {name: team.choice_dims(team.names.index(name)) for name in obs}
+    members = dict(zip(team.names, team.members, strict=True))
+    return {x: _table(members[x], values[:, own], real[:, own])[rows] for x, own in dims.items()}
+
+
+def _table(spaces: Spaces, values: Any, real: Any) -> Any:
+    values, real = (each[..., : spaces.choices.shape[1]] for each in (values, real))
+    if isinstance(spaces.action, Joint):
+        values, real = (x.reshape(len(x), *spaces.action.declared.sizes) for x in (values, real))
+    elif isinstance(spaces.action, Choices) and not spaces.action.shape:
+        values, real = values[:, 0], real[:, 0]
+    if any(each.is_ragged for each in spaces.picked.values()):  # The padding is none of the user's.
+        values = values[tuple(slice(index.max() + 1) for index in real.nonzero())]
+    return values
 
 
 def _same(obs: Obs, other: Obs) -> bool:

@@ -45,7 +45,7 @@ class QMIXLearner(TeamDQNLearner):
     def mixing_network(self) -> Mixer:
         """The module from the global state and the agents' values to the team's."""
         state = Parts(tuple(self.team.central.values()), tuple(self.team.central))
-        return Mixer(self.model, Spaces(state, self.spaces.action), self.mixer_width)
+        return Mixer(self.model, Spaces(state, self.spaces.action), width=self.mixer_width)
 
     def init_params(self, key: Key) -> PyTree:
         """The params of the agents' networks, and under `mixer` those of QMIX's."""

@@ -152,11 +152,11 @@ class EpisodeStats(NamedTuple):
         joined: EpisodeStats = trees.each(lambda *x: np.concatenate(x)[:episodes], *per_episode)
         return joined._replace(faults=faults)
 
-    def with_episode(self, row: int, other: "EpisodeStats") -> "EpisodeStats":
-        """With one episode taken from another play of the same round."""
+    def with_episodes(self, taken: Sequence[int], other: "EpisodeStats") -> "EpisodeStats":
+        """With some episodes taken from another play of the same round."""
         count = len(self.returns)
         both, rows = EpisodeStats.join([self, other], 2 * count), np.arange(count)
-        rows[row] += count
+        rows[list(taken)] += count
         return trees.each(lambda x: x[rows], both._replace(faults={}))._replace(faults=both.faults)
 
     @jax.jit

@@ -1,5 +1,6 @@
 """Evaluators: they play any episodes with one model for each run of a batch."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -31,6 +32,8 @@ from rlrun.loops.evaluation import (
 )
 from rlrun.loops.jax_loop import RunSpec
 from rlrun.loops.run_batch import RunBatch
+from rlrun.spaces.entities import making_room
+from rlrun.spaces.signature import Spaces
 
 MOST_PLAYS = 10
 
@@ -118,6 +121,16 @@ class PythonEvaluator:
     def __call__(
         self, deployed: Sequence[Deployed], step: int, episodes: Episodes
     ) -> list[EpisodeStats]:
+        return making_room(
+            self.env.spaces, lambda spaces: self._play_all(spaces, deployed, step, episodes)
+        )
+
+    def _play_all(
+        self, spaces: Spaces, deployed: Sequence[Deployed], step: int, episodes: Episodes
+    ) -> list[EpisodeStats]:
+        if spaces != self.env.spaces:
+            self.close()
+            self.env = dataclasses.replace(self.env, spaces=spaces)
         rounds = []
         policy = jax.device_put(
             EvalPolicy(self.settings, self.agent, deployed[0], np.uint32(0), Step.at(step))
@@ -141,20 +154,19 @@ class PythonEvaluator:
         act, most = self._act(policy, starts, dims), self.settings.max_steps
         return play_python_envs(act, self._open(), starts, most, lambda _: self.heartbeat(), wanted)
 
-    def _whole(self, play: Callable[[Sequence[int]], EpisodeStats], wanted: range) -> EpisodeStats:
+    def _whole(
+        self, play: Callable[[Sequence[int]], EpisodeStats], wanted: Sequence[int]
+    ) -> EpisodeStats:
         """An episode that a crash has cut is played again, so that no return is of half of one."""
         stats, envs = play(wanted), self._open()
-        for env in sorted(envs.lost.intersection(wanted)):
-            for _ in range(MOST_PLAYS):
-                stats = stats.with_episode(env, play([env]))
-                if env not in envs.lost:
-                    break
-            else:
-                raise RunError(
-                    f"An episode of the evaluation was cut by a crash {MOST_PLAYS} times in a row. "
-                    "Mend the env, or shorten its episodes with eval.max_steps."
-                )
-        return stats
+        for _ in range(MOST_PLAYS):
+            if not (wanted := sorted(envs.lost.intersection(wanted))):
+                return stats
+            stats = stats.with_episodes(wanted, play(wanted))
+        raise RunError(
+            f"An episode of the evaluation was cut by a crash {MOST_PLAYS} times in a row. "
+            "Mend the env, or shorten its episodes with eval.max_steps."
+        )
 
     def _act(self, policy: EvalPolicy, starts: Sequence[Episode], random_dims: Dims) -> Act:
         act: Act = policy._replace(seed=jax.device_put(np.uint32(starts[0].seed))).act

@@ -7,19 +7,28 @@ from typing import Any, cast
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+from msgspec.structs import replace
 
 from rlrun.core import trees
 from rlrun.core.errors import UsageError
 from rlrun.core.types import Action, Key, Obs, PyTree
 from rlrun.networks import value_scale
-from rlrun.networks.network import as_network
+from rlrun.networks.network import Network, as_network
+from rlrun.networks.pointers import choice_outputs
 from rlrun.networks.recurrent import ACTOR, CORE, CRITIC, Core, blank_memory, initial_carry
+from rlrun.networks.sets import Rows, SetEncoder
 from rlrun.networks.state import STATE_KEY, ModelState
 from rlrun.ops.distributions import Categorical, Gaussian, SquashedGaussian, combined
 from rlrun.protocols import Model
+from rlrun.spaces.entities import is_among
+from rlrun.spaces.kinds import Box, Parts, Path, map_with_paths
+from rlrun.spaces.sets import resize
 from rlrun.spaces.signature import Spaces
 
 LOG_STD_RANGE = (-5.0, 2.0)
+
+SETS = "rlrun_sets"
+"""The name of the encoder of sets, and the key of its summary."""
 
 
 class Head(nn.Module):
@@ -108,15 +117,56 @@ class Head(nn.Module):
             *extra: `[batch, n]`: a further input, such as a critic's action. It is not remembered.
             model: In place of this network's own.
         """
+        return self.embed_with_rows(obs, *extra, model=model)[0]
+
+    @nn.nowrap
+    def embed_with_rows(
+        self, obs: Obs | list[Obs], *extra: Array | None, model: Model | None = None
+    ) -> tuple[Array, Rows]:
+        """`embed`, and the features of each set's rows, for `choices`."""
         model = as_network(model or self.model)
         batches = obs if isinstance(obs, list) else [obs]
         if not model.remembers:
             value = trees.each(_joined, *(each.value for each in batches))
-            return cast(Array, model.torso(self.spaces)(value, *extra))
-        core = Core(model, self.spaces, self.carry_name, name=CORE)
+            spaces, (read,), rows = self.read([Obs(value)])
+            return cast(Array, model.torso(spaces)(read.value, *extra)), rows
+        spaces, batches, rows = self.read(batches)
+        core = Core(model, spaces, self.carry_name, name=CORE)
         features = _joined(*(core(each)[0] for each in batches))
         parts = [features, *(part for part in extra if part is not None)]
-        return model.trunk(jnp.concatenate(parts, axis=-1))
+        return model.trunk(jnp.concatenate(parts, axis=-1)), rows
+
+    @nn.nowrap
+    def read(self, batches: list[Obs]) -> tuple[Spaces, list[Obs], Rows]:
+        """What a torso gets: a summary in place of the sets, and no key that is hidden from it."""
+        model, spaces = as_network(self.model), self.spaces
+        hidden = model.critic_only if self.carry_name == ACTOR else ()
+        if not (spaces.sets or hidden):
+            return spaces, batches, {}
+        visible = _without(spaces, {x.path for x in spaces.leaves if is_among(x, hidden)})
+        if not visible.sets:
+            return visible, batches, {}
+        encoder = SetEncoder(model, visible, name=SETS)
+        plain = _without(visible, {leaf.path for leaf in visible.row_masks})
+
+        def summarised(obs: Obs) -> tuple[Obs, Rows]:
+            (summary, rows), memory = encoder(obs.value), obs.memory
+            if memory and memory.history:
+                memory = memory._replace(history=summarised(memory.history)[0])
+            value = {leaf.name: obs.value[leaf.name] for leaf in plain.leaves}
+            return obs._replace(value=value | {f"[{SETS!r}]": summary}, memory=memory), rows
+
+        found, rows = zip(*map(summarised, batches), strict=True)
+        parts = dict(plain.obs.items())  # type: ignore[union-attr]
+        parts[SETS] = Box(found[0].value[f"[{SETS!r}]"].shape[1:])
+        spaces = replace(plain, obs=Parts(tuple(parts.values()), tuple(parts)))
+        return spaces, list(found), trees.each(_joined, *rows)
+
+    @nn.nowrap
+    def encoded(self, value: PyTree) -> Array:
+        """The torso's output for a batch of `Obs.value`, with no memory."""
+        spaces, (obs,), _ = self.read([Obs(value)])
+        return cast(Array, self.model.torso(spaces)(obs.value))
 
     @nn.nowrap
     def layer(self, features: Array, shape: tuple[int, ...], name: str, gain: float = 1.0) -> Array:
@@ -126,12 +176,35 @@ class Head(nn.Module):
         return outputs.reshape(-1, *shape)
 
     @nn.nowrap
-    def categorical(self, features: Array, obs: Obs) -> Categorical | None:
+    def choices(
+        self,
+        features: Array,
+        rows: Rows,
+        obs: Obs,
+        name: str,
+        atoms: tuple[int, ...] = (),
+        gain: float = 1.0,
+    ) -> Array:
+        """`[batch, dim, choice, *atoms]`: a last layer with an output for each choice."""
+        spaces, (dims, width) = self.spaces, self.spaces.legal(obs).shape[-2:]
+        is_joint = isinstance(self.model, Network) and any(len(dim) > 1 for dim in spaces.axes)
+        if not (rows if spaces.picked else is_joint):
+            return self.layer(features, (dims, width, *atoms), name, gain)
+
+        def layer(inputs: Array, shape: tuple[int, ...], part: str) -> Array:
+            return self.layer(inputs, shape, f"{name}_{part}", gain)
+
+        return choice_outputs(layer, features, rows, spaces.axes, width, atoms)
+
+    @nn.nowrap
+    def categorical(
+        self, features: Array, obs: Obs, rows: Rows | None = None
+    ) -> Categorical | None:
         """A distribution over the legal choices of `obs`. None if the action has no choices."""
         if not self.spaces.discrete_dims:
             return None
         # Small first weights make the first policy nearly uniform.
-        logits = self.layer(features, self.spaces.choices.shape, "logits", 0.01)
+        logits = self.choices(features, rows or {}, obs, "logits", gain=0.01)
         return Categorical.of(logits, self.spaces.legal(obs))
 
 
@@ -148,17 +221,19 @@ class QNetwork(Head):
 
     @nn.compact
     def __call__(self, obs: Obs) -> Array:
-        choices, model = self.spaces.choices, as_network(self.model)
+        model = as_network(self.model)
         if model.dueling and model.dueling_streams and model.hidden:
-            shared = model.before_streams()
-            state_features, features = model.streams(self.embed(obs, model=shared))
+            features, rows = self.embed_with_rows(obs, model=model.before_streams())
+            state_features, features = model.streams(features)
         else:
-            state_features = features = self.embed(obs)
-        values = self.layer(features, (*choices.shape, *self.atoms), "choices")
+            features, rows = self.embed_with_rows(obs)
+            state_features = features
+        values = self.choices(features, rows, obs, "choices", self.atoms)
         if not model.dueling:
             return values
         # Wang et al. 2016, with one state value for all dimensions as in Tavakoli et al. 2018.
-        real = choices.reshape(choices.shape + (1,) * len(self.atoms))
+        real = resize(self.spaces.legal_in(obs.value, None), -1, values.shape[2])
+        real = real.reshape(real.shape + (1,) * len(self.atoms))
         advantages = values - values.mean(axis=2, where=real, keepdims=True)
         return self.layer(state_features, (1, 1, *self.atoms), "state") + advantages
 
@@ -176,11 +251,11 @@ class PolicyNetwork(Head):
 
     @nn.compact
     def __call__(self, obs: Obs) -> Any:
-        features, dims, gaussian = self.embed(obs), self.spaces.box_dims, None
+        (features, rows), dims, gaussian = self.embed_with_rows(obs), self.spaces.box_dims, None
         if dims:
             log_std = self.param("log_std", lambda _: jnp.full(dims, jnp.log(self.initial_std)))
             gaussian = Gaussian(self.layer(features, (dims,), "mean", 0.01), log_std)
-        return combined(self.categorical(features, obs), gaussian)
+        return combined(self.categorical(features, obs, rows), gaussian)
 
 
 class SquashedPolicyNetwork(Head):
@@ -188,12 +263,12 @@ class SquashedPolicyNetwork(Head):
 
     @nn.compact
     def __call__(self, obs: Obs) -> Any:
-        features, squashed = self.embed(obs), None
+        (features, rows), squashed = self.embed_with_rows(obs), None
         if dims := self.spaces.box_dims:
             outputs = self.layer(features, (2, dims), "gaussian", 0.1)
             log_std = jnp.clip(outputs[:, 1], *LOG_STD_RANGE)
             squashed = SquashedGaussian(Gaussian(outputs[:, 0], log_std))
-        return combined(self.categorical(features, obs), squashed)
+        return combined(self.categorical(features, obs, rows), squashed)
 
 
 class ActionNetwork(Head):
@@ -229,11 +304,15 @@ class CriticNetwork(ValueNetwork):
 
     @nn.compact
     def __call__(self, obs: Obs, action: Action | None = None) -> Array:
-        shape = self.spaces.choices.shape if self.spaces.discrete_dims else ()
-        features = self.embed(obs, action if self.spaces.box else None)
-        if self.bins:
-            return nn.softmax(self.layer(features, (*shape, self.bins), "value"))
-        return self.layer(features, (*shape, *self.atoms), "value")
+        features, rows = self.embed_with_rows(obs, action if self.spaces.box else None)
+        atoms = (self.bins,) if self.bins else self.atoms
+        if self.spaces.discrete_dims:
+            outputs = self.choices(
+                features, rows, obs[0] if isinstance(obs, list) else obs, "value", atoms
+            )
+        else:
+            outputs = self.layer(features, atoms, "value")
+        return nn.softmax(outputs) if self.bins else outputs
 
     @nn.nowrap
     def _result(self, params: PyTree, outputs: Any, train: bool) -> Any:
@@ -253,7 +332,15 @@ class NextCarry(Head):
 
     @nn.compact
     def __call__(self, obs: Obs) -> PyTree:
-        return Core(as_network(self.model), self.spaces, self.carry_name, name=CORE)(obs)[1]
+        spaces, (obs,), _ = self.read([obs])
+        return Core(as_network(self.model), spaces, self.carry_name, name=CORE)(obs)[1]
+
+
+def _without(spaces: Spaces, paths: set[Path]) -> Spaces:
+    if not paths:
+        return spaces
+    obs = map_with_paths(lambda path, part: None if path in paths else part, spaces.obs)
+    return replace(spaces, obs=obs or Parts((), ()))
 
 
 def _joined(*batches: Array) -> Array:

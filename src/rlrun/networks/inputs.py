@@ -39,10 +39,17 @@ def one_hot(sizes: tuple[int, ...], batch: Array) -> Array:
 
 
 def action_vector(spaces: Spaces, action: Array) -> Array:
-    """A batch of actions as inputs: choices as one-hot, and floats as the env gets them."""
+    """A batch of actions as inputs: choices as one-hot, and floats as the env gets them.
+
+    A pointer is left out, as its number says nothing without the rows in their order.
+    """
     chosen, floats = spaces.split(action)
-    parts = [one_hot(spaces.action.sizes, chosen)] if spaces.discrete_dims else []
-    return jnp.concatenate(parts + ([jnp.clip(floats, -1, 1)] if spaces.box else []), axis=-1)
+    dims = [dim for dim, axes in enumerate(spaces.axes) if all(x.picks is None for x in axes)]
+    sizes = tuple(spaces.action.sizes[dim] for dim in dims)
+    kept = chosen if len(dims) == spaces.discrete_dims else chosen[:, np.array(dims, int)]
+    parts = [one_hot(sizes, kept)] if dims else []
+    parts += [jnp.clip(floats, -1, 1)] if spaces.box else []
+    return jnp.concatenate(parts, axis=-1) if parts else jnp.zeros((len(action), 0))
 
 
 def image(space: Box, batch: Array) -> Array:

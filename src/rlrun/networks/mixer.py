@@ -1,5 +1,7 @@
 """QMIX's mixing network (Rashid et al. 2018)."""
 
+from dataclasses import field
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -8,6 +10,7 @@ from rlrun.core.types import Obs
 from rlrun.networks.heads import Head
 from rlrun.networks.kernels.dense import dense
 from rlrun.networks.network import as_network
+from rlrun.networks.recurrent import CRITIC
 from rlrun.networks.value_scale import INITIAL_GAIN
 
 
@@ -22,11 +25,13 @@ class Mixer(Head):
     """
 
     width: int = 32
+    carry_name: str = field(default=CRITIC, kw_only=True)
 
     @nn.compact
     def __call__(self, obs: Obs, values: Array) -> Array:
         count, agents = values.shape
-        state = as_network(self.model).encoder(self.spaces)(obs.value)
+        spaces, (obs,), _ = self.read([obs._replace(memory=None)])
+        state = as_network(self.model).encoder(spaces)(obs.value)
 
         def hypernetwork(outputs: int, gain: float = 1.0) -> Array:
             hidden = nn.relu(nn.Dense(2 * self.width, dot_general=dense)(state))

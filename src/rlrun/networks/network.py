@@ -23,7 +23,8 @@ from rlrun.networks.kernels.dense import dense
 from rlrun.networks.noisy import NoisyDense
 from rlrun.protocols import Model
 from rlrun.spaces.kinds import Box
-from rlrun.spaces.signature import Leaf, Spaces
+from rlrun.spaces.leaves import Leaf
+from rlrun.spaces.signature import Spaces
 
 ConvLayer = tuple[Count, Count, Count]
 """Channels, kernel size and stride."""
@@ -62,6 +63,10 @@ class Network:
         batch_norm: Apply batch renormalisation to the MLP's input and after each of its layers.
             `before`: in a plain MLP it comes before each activation, and not after it.
         residual: Make each of `hidden` a residual block with layer norm (Lee et al. 2025).
+        sets: How a set's row learns of the others: by their mean and maximum, or by attention too.
+        set_size: The features of each row of a set, and of a graph's messages.
+        set_layers: How often the rows learn of one another, and so how far messages go in a graph.
+        critic_only: Keys of the observation that the network that acts does not read.
     """
 
     images: Literal["auto", "convolve", "flatten"] = "auto"
@@ -81,6 +86,10 @@ class Network:
     share: bool = True
     batch_norm: bool | Literal["before"] = False
     residual: bool = False
+    sets: Literal["pool", "attention"] = "pool"
+    set_size: Count = 32
+    set_layers: Annotated[int, Meta(ge=0, le=100)] = 2
+    critic_only: tuple[str, ...] = ()
 
     def torso(self, spaces: Spaces) -> nn.Module:
         """The module from a batch of `Obs.value` of these `spaces` to `[batch, features]`."""

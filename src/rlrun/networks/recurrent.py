@@ -81,7 +81,8 @@ class Core(nn.Module):
         """The previous action and reward as inputs, which are 0 at an episode's first step."""
         parts = []
         if memory.action is not None:
-            parts.append(action_vector(self.spaces, memory.action))
+            vector = action_vector(self.spaces, memory.action)
+            parts += [vector] if vector.size else []
         if memory.reward is not None:  # By its logarithm, since it comes in any unit.
             parts.append((jnp.sign(memory.reward) * jnp.log1p(jnp.abs(memory.reward)))[:, None])
         return [jnp.where(memory.first[:, None], 0, part) for part in parts]

@@ -16,8 +16,11 @@ from rlrun.networks import value_scale
 from rlrun.networks.heads import Head, NextCarry
 from rlrun.networks.network import as_network
 from rlrun.ops.distributions import IMPOSSIBLE, Categorical, Gaussian, combined, separated
-from rlrun.spaces.kinds import Choices, Parts
-from rlrun.spaces.signature import Leaf, Spaces
+from rlrun.spaces.kinds import Choices, Parts, map_arrays
+from rlrun.spaces.leaves import Leaf
+from rlrun.spaces.pointers import largest, with_choices
+from rlrun.spaces.sets import resize
+from rlrun.spaces.signature import Spaces
 from rlrun.spaces.team import Team
 
 CENTRAL_CRITIC = "central_critic"
@@ -116,7 +119,8 @@ class TeamNetwork:
             )
 
         def mask_of(agent: int) -> Array:
-            return _take(obs.mask, team.choice_dims(agent))[..., : spaces.choices.shape[1]]
+            mask = _take(obs.mask, team.choice_dims(agent))
+            return mask if spaces.picked else resize(mask, -1, spaces.choices.shape[1])
 
         def memory_of(agent: int, memory: Memory) -> Memory:
             def own_column(array: Array) -> Array:
@@ -153,7 +157,8 @@ class TeamNetwork:
 
     def _heads(self, outputs: Sequence[Any], padding: float) -> Array:
         """Each agent's `[batch, dim, choice]` or None, as one such array."""
-        width = self.head.spaces.choices.shape[1]
+        widths = (each.shape[2] for each in outputs if each is not None)
+        width = largest(self.head.spaces.choices.shape[1], *widths)
         padded = [
             jnp.pad(x, ((0, 0), (0, 0), (0, width - x.shape[2])), constant_values=padding)
             for x in outputs
@@ -178,9 +183,16 @@ def _groups(spaces: Spaces, share: bool, is_central: bool) -> list[Group]:
         member = team.members[agents[0]]
         seen = {OWN: member.obs, **(team.central if is_central else {})}
         seen |= {ID: Choices.of(len(agents))} if len(agents) > 1 else {}
-        inputs = Spaces(Parts(tuple(seen.values()), tuple(seen)), member.action, member.masked)
+        action = map_arrays(_pointing_into_own, member.action)
+        inputs = Spaces(Parts(tuple(seen.values()), tuple(seen)), action, member.masked)
         groups.append(Group(f"agent_{agents[0]}", tuple(agents), inputs))
     return groups
+
+
+def _pointing_into_own(part: Any) -> Any:
+    if not (picks := getattr(getattr(part, "declared", part), "picks", ())):
+        return part
+    return with_choices(part, picks=tuple(None if x is None else (OWN, *x) for x in picks))
 
 
 def _with_std_per_row(output: Any) -> Any:

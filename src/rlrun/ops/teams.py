@@ -15,7 +15,8 @@ from jax import Array
 from rlrun.core import trees
 from rlrun.core.types import Batch, Obs, over_time
 from rlrun.ops import returns, sequences
-from rlrun.spaces.signature import Leaf, Spaces
+from rlrun.spaces.leaves import Leaf
+from rlrun.spaces.signature import Spaces
 from rlrun.spaces.team import Team
 
 

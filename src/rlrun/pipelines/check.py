@@ -20,7 +20,9 @@ from rlrun.data import table
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.loops.evaluation import eval_episode
+from rlrun.spaces.entities import suggestions
 from rlrun.spaces.kinds import Box
+from rlrun.spaces.signature import Spaces
 from rlrun.system import runtime
 from rlrun.training.auto import AutoSettings
 from rlrun.training.preflight import Preflight
@@ -50,6 +52,7 @@ def check(request: Request) -> dict[str, str]:
         "observations": str(spaces.obs),
         "actions": f"{spaces.action}{', with masks' if spaces.masked else ''}",
         **({"agents": ", ".join(map(str, spaces.agents))} if spaces.agents else {}),
+        **_describe_sets(spaces),
         **columns,
         **(_describe_scales(setup) if setup.env else _describe_data(setup)),
         "algo": f"{config.algo}, preset {config.preset}, {parameters:,} parameters",
@@ -76,6 +79,15 @@ def _roles_of_columns() -> Iterator[dict[str, str]]:
         table.log.removeFilter(is_other_notice)
 
 
+def _describe_sets(spaces: Spaces) -> dict[str, str]:
+    if picked := dict.fromkeys(each.name for each in spaces.picked.values()):
+        return {"picks": f"a row of {' and of '.join(picked)}"}
+    if not (name := next(suggestions(spaces), None)):
+        return {}
+    value = name if len(spaces.axes) <= max(len(spaces.agents), 1) else f"{{PART:{name}}}"
+    return {"picks": f"nothing. If the action picks a row of {name}, set env.picks={value}."}
+
+
 def _describe_data(setup: Setup) -> dict[str, str]:
     steps = setup.agent.expert.steps()
     episodes, reward = (steps.terminated | steps.truncated).sum(), steps.reward.sum(dtype=float)
@@ -86,7 +98,7 @@ def _describe_data(setup: Setup) -> dict[str, str]:
 def _play_at_random(setup: Setup) -> tuple[Any, Any, Any, Any]:
     """All Boxes' entries as `[step, entry]`, the rewards, episodes' lengths and steps' seconds."""
     spaces, episode = setup.agent.spaces, eval_episode(setup.config.seed, 0, 0)
-    boxes = [leaf for leaf in spaces.leaves if isinstance(leaf.space, Box)]
+    boxes = [x for x in spaces.leaves if isinstance(x.space, Box) and x not in spaces.row_masks]
     observations, rewards, ends, seconds, deadline = [], [], [0], list[float](), None
     with closing(random_steps(setup, episode, MOST_STEPS, seconds)) as played:
         for step, (obs, reward, ended) in enumerate(played, 1):

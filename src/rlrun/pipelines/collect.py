@@ -15,7 +15,7 @@ from rlrun.data.sources import is_table
 from rlrun.data.writing import write_table
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.function_policy import FunctionRun
-from rlrun.inference.recording import Run, record_episode
+from rlrun.inference.recording import Run, record_episode, with_room_for
 from rlrun.runs.files import replacing
 from rlrun.system.importing import require_extra
 
@@ -30,6 +30,10 @@ def collect(run: Run, out: Path) -> Collected:
     require_extra("data", "rlrun collect")
     if out.exists() and (is_table(str(out)) or not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists already, and is never overwritten. Choose another --out.")
+    return with_room_for(run, lambda run: _collect(run, out))
+
+
+def _collect(run: Run, out: Path) -> Collected:
     config, collected = run.config, Collected([], [])
     name = re.sub(r"[^\w-]", "-", out.resolve().name)
     name += "" if re.search(r"-v\d+$", name) else "-v0"  # Minari's ids end in a version.

@@ -23,7 +23,7 @@ from rlrun.inference.evaluation import cut_notice, open_evaluator
 from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun, restore_agent
 from rlrun.inference.policies import PolicySource
-from rlrun.inference.recording import Run, play_episode, record
+from rlrun.inference.recording import Run, play_episode, record, with_room_for
 from rlrun.inference.scores import Evaluation, comparison_of, evaluation_of
 from rlrun.inference.video import check_video_path, record_video
 from rlrun.loops.evaluation import EpisodeStats, Series, eval_episode
@@ -81,7 +81,7 @@ def evaluate(source: PolicySource, job: Job, options: Options) -> tuple[Evaluati
     # All are loaded first, so that a mistake in any of them shows at once.
     (run, rival), *varied = [load(job | changes) for changes in [{}, *variations]]
     if options.video:
-        record_video(run, options.video)
+        with_room_for(run, lambda run, path=options.video: record_video(run, path))  # type: ignore[misc]
     result = score(run, rival, play(run, options.render, options.trace))
     for changes, (each, its_rival) in zip(variations, varied, strict=True):
         result.vary.append(dataclasses.replace(score(each, its_rival, play(each)), varied=changes))
@@ -89,6 +89,10 @@ def evaluate(source: PolicySource, job: Job, options: Options) -> tuple[Evaluati
 
 
 def play(run: Run, render: bool = False, trace: Path | None = None) -> EpisodeStats:
+    return with_room_for(run, lambda run: _play(run, render, trace))
+
+
+def _play(run: Run, render: bool, trace: Path | None) -> EpisodeStats:
     count = run.config.eval.episodes
     if trace:
         recordings, played = zip(*record_episodes(run, count, render), strict=True)

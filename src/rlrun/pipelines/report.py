@@ -8,6 +8,7 @@ from rlrun.config.overrides import Job
 from rlrun.core.errors import UsageError
 from rlrun.inference.loading import LoadedRun
 from rlrun.inference.policies import PolicySource
+from rlrun.inference.recording import with_room_for
 from rlrun.inference.reliance import MOST_STEPS, reliance
 from rlrun.pipelines.evaluate import Options, evaluate, record_episodes
 from rlrun.runs import files
@@ -24,7 +25,8 @@ def report(source: PolicySource, job: Job, options: Options, out: Path) -> Repor
     evaluation, run = evaluate(source, job, options)
     assert isinstance(run, LoadedRun)
     count = min(-(-MOST_STEPS // max(evaluation.lengths)), len(evaluation.lengths), MOST_RECORDED)
-    episodes = [recording for recording, _ in record_episodes(run, count)]
+    run, recorded = with_room_for(run, lambda run: (run, record_episodes(run, count)))
+    episodes = [recording for recording, _ in recorded]
     page = Report(
         run=run,
         name=source.name,

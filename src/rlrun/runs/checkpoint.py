@@ -141,7 +141,7 @@ class Checkpoint:
                     value = migrations.added_value(name, self.version)
                     return np.full(like.shape, value, like.dtype)
                 is_large = like is not ... and like.size * like.dtype.itemsize > PIECE_BYTES
-                if is_large and host_device():
+                if is_large and host_device() and self.shapes[name] == like.shape:
                     tensor = self._read_in_pieces(name, like)
                 else:
                     tensor = file.get_tensor(name)
@@ -151,18 +151,35 @@ class Checkpoint:
                     return jax.random.wrap_key_data(tensor)
                 if like is not ... and self._lacks_agent_axis(name, tensor.shape, like):
                     return tensor[..., None].repeat(like.shape[-1], axis=-1)
+                if like is not ... and self._has_grown(name, like):
+                    return np.pad(tensor, [(0, n) for n in np.subtract(like.shape, tensor.shape)])
                 return tensor
 
             return jax.tree.map_with_path(read, shapes)
 
     def _by_column(self, name: str, tensor: Any, wanted: columns.Columns) -> Any:
         stored = self.header.columns.get(name) or migrations.columns(wanted)
-        if sorted(stored) != sorted(wanted):
+        widths = dict(wanted)
+        grown = [(x, max(n, widths.get(x, 0)) if self._is_ragged(x) else n) for x, n in stored]
+        if sorted(grown) != sorted(wanted):
             raise UsageError(
                 f"{self.path} does not fit this run: '{name}' has the columns {dict(stored)}, "
                 f"not {dict(wanted)}."
             )
         return tensor if stored == wanted else columns.rearranged(tensor, stored, wanted)
+
+    def _is_ragged(self, name: str) -> bool:
+        ragged = (each for each in self.header.spaces.sets if each.is_ragged)
+        return any(name.endswith(f"value/{x.name}") for each in ragged for x, *_ in each.leaves())
+
+    def _has_grown(self, name: str, like: Any) -> bool:
+        """Whether the tensor holds a set that now has room for more rows."""
+        columns, shape = (
+            (column for column, _ in self.header.columns.get(name, ())),
+            self.shapes[name],
+        )
+        is_smaller = len(shape) == len(like.shape) and shape < like.shape
+        return is_smaller and any(map(self._is_ragged, (name, *columns)))
 
     def _lacks_agent_axis(self, name: str, shape: tuple[int, ...], like: Any) -> bool:
         is_shorter = len(like.shape) == len(shape) + 1 and like.shape[:-1] == shape
@@ -185,7 +202,8 @@ class Checkpoint:
     def fits(self, name: str, like: Any) -> bool:
         """Whether `fill` can give this stored tensor the shape of `like`."""
         shape = self.shapes[name]
-        return shape == like.shape or self._lacks_agent_axis(name, shape, like)
+        is_changed = self._lacks_agent_axis(name, shape, like) or self._has_grown(name, like)
+        return shape == like.shape or is_changed
 
     @functools.cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:

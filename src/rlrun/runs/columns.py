@@ -9,6 +9,7 @@ import numpy as np
 from rlrun.buffers.ring import Ring
 from rlrun.core.trees import name_of
 from rlrun.core.types import PyTree
+from rlrun.spaces.sets import resize
 
 Columns = list[tuple[str, int]]
 """The fields that lie side by side in one tensor, each with its width."""
@@ -20,12 +21,13 @@ def of_replays(tree: PyTree) -> dict[str, Columns]:
 
 
 def rearranged(tensor: Any, stored: Sequence[tuple[str, int]], wanted: Columns) -> Any:
-    """`tensor`, whose last axis has the `stored` columns, with those in the `wanted` order."""
+    """`tensor`, whose last axis has the `stored` columns, with those in the `wanted` order.
+
+    A column that has become wider, as that of a set does, is filled up with zeros.
+    """
     ends = np.cumsum([width for _, width in stored])
-    places = {
-        name: range(end - width, end) for (name, width), end in zip(stored, ends, strict=True)
-    }
-    return tensor[..., np.array([place for name, _ in wanted for place in places[name]], int)]
+    parts = dict(zip(dict(stored), np.split(np.asarray(tensor), ends[:-1], axis=-1), strict=True))
+    return np.concatenate([resize(parts[name], -1, width) for name, width in wanted], axis=-1)
 
 
 def _replays(tree: PyTree) -> Iterator[tuple[str, Columns]]:

@@ -14,6 +14,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+Path: TypeAlias = tuple[str | int, ...]
+
 
 class Box(Struct, frozen=True, tag=True):
     """An observation space of numeric arrays, like Gymnasium's `Box`.
@@ -25,6 +27,7 @@ class Box(Struct, frozen=True, tag=True):
         stack: The number of stacked frames. Above 1, the first axis holds the latest frames, and
             is padded with the episode's first frame.
         names: The name of each entry, flattened, if they have names as a table's columns do.
+        is_set: Its first axis holds the rows of a set, which have no order. `env.entities` sets it.
     """
 
     shape: tuple[int, ...]
@@ -32,10 +35,13 @@ class Box(Struct, frozen=True, tag=True):
     scale: float = 1.0
     stack: int = 1
     names: tuple[str, ...] = ()
+    is_set: bool = False
 
     @property
     def is_image(self) -> bool:
         """Whether the shape is that of an image, which the default model convolves."""
+        if self.is_set:
+            return False
         if len(self.shape) == 2:
             return min(self.shape) >= 32
         return len(self.shape) in (3, 4) and sorted(self.shape)[-2] >= 5
@@ -49,7 +55,7 @@ class Box(Struct, frozen=True, tag=True):
         return xp.asarray(values, np.uint8 if self.dtype in ("uint8", "bool") else np.float32)
 
     def __str__(self) -> str:
-        return f"Box({list(self.shape)}, {self.dtype})"
+        return f"{'Set' if self.is_set else 'Box'}({list(self.shape)}, {self.dtype})"
 
 
 class Choices(Struct, frozen=True, tag=True):
@@ -63,6 +69,7 @@ class Choices(Struct, frozen=True, tag=True):
         shape: The shape of the env's values, which is `()` for Discrete.
         dtype: The dtype of the env's values.
         names: The name of each dimension, if they have names as a table's columns do.
+        picks: With `env.picks`, for each dimension the path to the set whose rows it chooses among.
     """
 
     sizes: tuple[int, ...]
@@ -70,6 +77,7 @@ class Choices(Struct, frozen=True, tag=True):
     shape: tuple[int, ...]
     dtype: str = "int64"
     names: tuple[str, ...] = ()
+    picks: tuple[Path | None, ...] = ()
 
     @staticmethod
     def of(sizes: int | tuple[int, ...]) -> "Choices":
@@ -212,7 +220,41 @@ class Factored(Struct, frozen=True, tag=True):
         return f"{self.discrete} as {list(self.sizes)}"
 
 
-Path: TypeAlias = tuple[str | int, ...]
+class Joint(Struct, frozen=True, tag=True):
+    """A MultiDiscrete action with a joint mask, chosen as one of all its combinations."""
+
+    declared: Choices
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (math.prod(self.declared.sizes),)
+
+    def encode(self, values: Any, xp: Any = np) -> Any:
+        digits = self.declared.encode(values, xp)
+        return (digits * np.array(self._places())).sum(axis=-1, keepdims=True).astype(np.int32)
+
+    def decode(self, action: Any, xp: Any = np) -> Any:
+        return self.declared.decode(self.digits(action, xp), xp)
+
+    def digits(self, action: Any, xp: Any) -> Any:
+        """From `[..., 1]` to the choice of each declared dimension. The last moves fastest."""
+        pairs = zip(self._places(), self.declared.sizes, strict=True)
+        return xp.concatenate([action // place % size for place, size in pairs], axis=-1)
+
+    def _places(self) -> list[int]:
+        sizes = self.declared.sizes
+        return [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+
+    def __str__(self) -> str:
+        return f"{self.declared} under a joint mask"
+
+
+class Ragged(Struct, frozen=True):
+    """A Gymnasium `Sequence` or `Graph`, by the space of one row or node and of one edge."""
+
+    row: "Box | Choices | Parts"
+    is_graph: bool = False
+    edge: "Box | Choices | None" = None
 
 
 class Parts(Struct, frozen=True, tag=True, cache_hash=True):
@@ -224,10 +266,12 @@ class Parts(Struct, frozen=True, tag=True, cache_hash=True):
     Attributes:
         parts: The subspaces. In an action, a Box is a `Continuous`.
         keys: The key of each part for a Dict, and None for a Tuple.
+        ragged: If the parts are the padded arrays of a `Sequence` or a `Graph`, that space.
     """
 
-    parts: tuple["Box | Choices | Continuous | Binned | Parts", ...]
+    parts: tuple["Box | Choices | Continuous | Binned | Joint | Parts", ...]
     keys: tuple[str | int, ...] | None = None
+    ragged: Ragged | None = None
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -252,13 +296,16 @@ class Parts(Struct, frozen=True, tag=True, cache_hash=True):
         return nest(self, lambda path, _: values[path])
 
     def __str__(self) -> str:
+        if ragged := self.ragged:
+            edges = f", edges {ragged.edge}" if ragged.edge else ""
+            return f"{'Graph' if ragged.is_graph else 'Sequence'}({ragged.row}{edges})"
         if self.keys:
             return f"Dict({', '.join(f'{key}: {part}' for key, part in self.items())})"
         return f"Tuple({', '.join(map(str, self.parts))})"
 
 
 ObsSpace: TypeAlias = Box | Choices | Parts
-ActionSpace: TypeAlias = Choices | Continuous | Binned | Factored | Parts
+ActionSpace: TypeAlias = Choices | Continuous | Binned | Factored | Joint | Parts
 
 
 def arrays_of(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -284,9 +331,17 @@ def pick(value: Any, path: Path) -> Any:
 
 def map_arrays(change: Callable[[Any], Any], space: Any) -> Any:
     """A space, with the space of each of its arrays changed."""
+    return map_with_paths(lambda _, part: change(part), space)
+
+
+def map_with_paths(change: Callable[[Path, Any], Any], space: Any, path: Path = ()) -> Any:
+    """As `map_arrays`. An array that becomes None is dropped, and so is a Dict left empty."""
     if not isinstance(space, Parts):
-        return change(space)
-    return Parts(tuple(map_arrays(change, part) for part in space.parts), space.keys)
+        return change(path, space)
+    changed = {key: map_with_paths(change, part, (*path, key)) for key, part in space.items()}
+    kept = {key: part for key, part in changed.items() if part is not None}
+    keys = space.keys if len(kept) == len(changed) else tuple(kept)
+    return Parts(tuple(kept.values()), keys, space.ragged) if kept else None
 
 
 @functools.cache

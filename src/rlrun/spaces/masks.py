@@ -1,17 +1,22 @@
 """From an action mask in any of its natural forms to one flat array over all choices."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from rlrun.spaces.kinds import ActionSpace, Choices, Parts
+from rlrun.spaces.kinds import ActionSpace, Choices, Joint, Parts
+from rlrun.spaces.pointers import all_combinations
+from rlrun.spaces.sets import resize
 
 
 def flatten(mask: Any, space: ActionSpace, xp: Any) -> Any:
     """`[..., every choice of every dimension]`. Raises if the mask's parts do not fit the space."""
     if isinstance(mask, np.ndarray) and mask.dtype == object:
         mask = tuple(mask)
+    if isinstance(space, Joint):
+        return _joint(mask, space.declared, xp)
     if isinstance(space, Parts) and _has_one_per_part(mask, space):
         keys: Any = space.keys if isinstance(mask, dict) else range(len(mask))
         parts: Any = zip(keys or (), space.parts, strict=True)
@@ -29,6 +34,10 @@ def flatten(mask: Any, space: ActionSpace, xp: Any) -> Any:
             raise ValueError("it holds an action outside the space")
         return np.array([action in mask for action in actions])
     arrays = [xp.asarray(array) for array in _arrays(mask)]
+    if isinstance(space, Choices) and space.picks and len(arrays) == len(space.sizes):
+        # A mask of rows may be as long as the set is now.
+        fits = zip(arrays, space.sizes, space.picks, strict=True)
+        arrays = [x if rows is None else resize(x, -1, size) for x, size, rows in fits]
     lengths = tuple(array.shape[-1] for array in arrays)
     if len(arrays) == 1:
         return _without_padding(arrays[0], space)
@@ -37,6 +46,24 @@ def flatten(mask: Any, space: ActionSpace, xp: Any) -> Any:
     if lengths != space.sizes:
         raise ValueError(f"its arrays have the lengths {list(lengths)}")
     return xp.concatenate(arrays, axis=-1)
+
+
+def _joint(mask: Any, space: Choices, xp: Any) -> Any:
+    """From a flag for each combination, in the shape `nvec` or flat, or from each dimension's."""
+    sizes, count = space.sizes, math.prod(space.sizes)
+    array: Any = None if isinstance(mask, tuple) else xp.asarray(mask)
+    if array is not None and array.ndim >= len(sizes):
+        for axis, rows in enumerate(space.picks, -len(sizes)):
+            is_flat = array.shape[-1] == count != sizes[-1]
+            array = array if rows is None or is_flat else resize(array, axis, sizes[axis])
+        if array.shape[-len(sizes) :] == sizes:
+            return array.reshape(*array.shape[: -len(sizes)], count)
+    if array is not None and array.shape[-1:] == (count,):
+        return array
+    if (flat := flatten(mask, space, xp)).shape[-1] != sum(sizes):
+        raise ValueError(f"a joint mask must have the shape {list(sizes)}")
+    combined = all_combinations(xp.split(flat != 0, np.cumsum(sizes)[:-1], axis=-1))
+    return combined.reshape(*flat.shape[:-1], count)
 
 
 def _has_one_per_part(mask: Any, space: Parts) -> bool:

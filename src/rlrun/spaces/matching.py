@@ -10,8 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from rlrun.core.errors import UsageError
-from rlrun.spaces.kinds import Binned, Box, Choices, Continuous, Parts, action_parts
-from rlrun.spaces.signature import Columns, Leaf, Spaces
+from rlrun.spaces.entities import resized
+from rlrun.spaces.kinds import Binned, Box, Choices, Continuous, Joint, Parts, action_parts
+from rlrun.spaces.leaves import Leaf
+from rlrun.spaces.signature import Columns, Spaces
 
 
 class _Misfit(Exception):
@@ -23,6 +25,7 @@ def matched(agent: Spaces, env: Spaces, owner: str = "The agent") -> Spaces:
     try:
         if agent.agents != env.agents:
             raise _Misfit("Their teams differ.")
+        agent = resized(agent, _rows(env))  # Its networks take any number.
         obs, columns = _observation(agent.seen.obs, env)
         action = _action(agent.action, env.action)
         if env.masked and _choices(action) != _choices(env.action):
@@ -56,6 +59,10 @@ def position(name: str, names: Sequence[str]) -> int | None:
     return None
 
 
+def _rows(spaces: Spaces) -> dict[str, int]:
+    return {name: leaf.space.shape[0] for each in spaces.sets for leaf, name, _ in each.leaves()}
+
+
 def _observation(own: Any, env: Spaces) -> tuple[Any, Columns | None]:
     if not (isinstance(own, Box) and own.names):
         return _same_observation(own, env.obs), None
@@ -72,6 +79,8 @@ def _observation(own: Any, env: Spaces) -> tuple[Any, Columns | None]:
 
 def _same_observation(own: Any, env: Any) -> Any:
     if isinstance(own, Parts):
+        if own.ragged and own.ragged != getattr(env, "ragged", None):
+            raise _Misfit
         return _part_by_part(own, env, _same_observation)
     if not _is_alike(own, env):
         raise _Misfit
@@ -83,7 +92,8 @@ def _is_alike(own: Any, env: Any) -> bool:
         return False
     if isinstance(own, Choices):
         return str(own) == str(env)
-    return bool(own.shape == env.shape and own.blank().dtype == env.blank().dtype)
+    is_same_kind = own.is_set == env.is_set and own.blank().dtype == env.blank().dtype
+    return bool(own.shape == env.shape and is_same_kind)
 
 
 def _action(own: Any, env: Any) -> Any:
@@ -91,6 +101,13 @@ def _action(own: Any, env: Any) -> Any:
         own = _split(own, env)
     if isinstance(own, Parts):
         return _part_by_part(own, env, _action)
+    if isinstance(own, Joint) and isinstance(env, Joint):
+        return Joint(_action(own.declared, env.declared))
+    if getattr(own, "picks", ()) != getattr(env, "picks", ()):
+        raise _Misfit("Their env.picks differ.")
+    if getattr(own, "picks", ()):
+        fits = zip(own.picks, own.sizes, env.sizes, strict=True)
+        own = replace(own, sizes=tuple(ours if x is None else theirs for x, ours, theirs in fits))
     if type(own) is not type(env) or len(_dims(own)) != len(_dims(env)):
         raise _Misfit
     if _has_names(own) and env.names:
@@ -129,7 +146,7 @@ def _part_by_part(own: Parts, env: Any, match: Any) -> Parts:
     if set(order) != set(range(len(order))):
         raise _Misfit("Their keys differ.")
     parts = tuple(match(part, env.parts[n]) for part, n in zip(own.parts, order, strict=True))
-    return Parts(parts, env.keys and tuple(env.keys[n] for n in order))
+    return Parts(parts, env.keys and tuple(env.keys[n] for n in order), env.ragged)
 
 
 def _split(own: Choices | Continuous, env: Parts) -> Parts:

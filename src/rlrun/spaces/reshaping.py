@@ -23,6 +23,8 @@ def reshape(
                 f"env.action_factors {list(factors)} multiply to {math.prod(factors)}, "
                 f"but the env has {action.sizes[0]} actions."
             )
+        if action.picks:
+            raise UsageError("env.action_factors cannot split an action that picks a row.")
         if masked:
             raise UsageError(
                 "A mask over whole actions cannot be split by env.action_factors. "

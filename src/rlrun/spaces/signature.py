@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rlrun.core.errors import UsageError
-from rlrun.spaces import masks
+from rlrun.spaces import masks, pointers
 from rlrun.spaces.kinds import (
     ActionSpace,
     Binned,
@@ -21,6 +20,7 @@ from rlrun.spaces.kinds import (
     Choices,
     Continuous,
     Factored,
+    Joint,
     ObsSpace,
     Parts,
     action_parts,
@@ -29,69 +29,17 @@ from rlrun.spaces.kinds import (
     nest,
     pick,
 )
+from rlrun.spaces.leaves import AGENTS, ALIVE, STATE, Leaf
+from rlrun.spaces.sets import Set, as_arrays, pad, resize, sets_in
 
 if TYPE_CHECKING:
     from rlrun.core.types import Obs, PyTree
 
-MASK_KEY = "action_mask"
+MASK_KEY, JOINT_MASK_KEY = "action_mask", "joint_action_mask"
 
 ACHIEVED_GOAL, DESIRED_GOAL = "achieved_goal", "desired_goal"
 
 ActionKind = Literal["discrete", "continuous", "hybrid"]
-
-AGENTS, ALIVE, STATE = "agents", "alive", "state"
-"""The keys of a team's observation: each agent's own, who acts now, and any global state."""
-
-
-class Leaf(NamedTuple):
-    """One array of an observation, and the keys that lead to it."""
-
-    path: tuple[str | int, ...]
-    space: Box | Choices
-
-    @property
-    def name(self) -> str:
-        return "".join(f"[{key!r}]" for key in self.path)
-
-    def pick(self, observation: Any) -> Any:
-        try:
-            return pick(observation, self.path)
-        except (KeyError, IndexError, TypeError):
-            raise UsageError(f"The observation lacks its declared part {self.name}.") from None
-
-    def encode(self, array: NDArray[Any]) -> Any:
-        """Encode with NumPy, and raise for a value that the agent's form cannot hold."""
-        if (outside := self.outside(array, np)) is not None and outside.any():
-            place = np.argwhere(outside)[0]
-            entry = f" at {place.tolist()}" if len(place) else ""
-            raise UsageError(
-                f"The observation{self.name} holds {array[tuple(place)]}{entry}, which lies "
-                f"outside {self.space}"
-                + (" and its dtype." if isinstance(self.space, Box) else ".")
-            )
-        return self.space.encode(array)
-
-    def outside(self, array: Any, xp: Any) -> Any:
-        """Where `array` has no choice of the space, or would wrap as a byte. None: nowhere."""
-        if isinstance(self.space, Choices):
-            first = np.reshape(self.space.starts, self.space.shape)
-            last = first + np.reshape(self.space.sizes, self.space.shape) - 1
-            return (array < first) | (array > last)
-        if self.space.dtype in ("uint8", "bool") and array.dtype not in (np.uint8, np.bool_):
-            return ~((array >= 0) & (array.astype(xp.float32) <= 255) & (array == xp.round(array)))
-        return None
-
-    def check_form(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        """Raise if an observed array's shape or dtype does not match the declared space."""
-        single_number = math.prod(shape) == math.prod(self.space.shape) == 1
-        holds_integers = isinstance(self.space, Choices) or self.space.dtype == "uint8"
-        if dtype.kind not in ("biu" if holds_integers else "biuf") or not (
-            shape == self.space.shape or single_number
-        ):
-            raise UsageError(
-                f"The observation{self.name} is declared as {self.space}, but has the shape "
-                f"{list(shape)} and the dtype {dtype}."
-            )
 
 
 class Columns(Struct, frozen=True):
@@ -184,6 +132,53 @@ class Spaces(Struct, frozen=True, dict=True):
         return tuple(Leaf(*each) for each in arrays_of(self.obs))
 
     @functools.cached_property
+    def sets(self) -> tuple[Set, ...]:
+        """The sets and graphs within an observation."""
+        return tuple(sets_in(self.obs, bool(self.agents)))
+
+    @functools.cached_property
+    def row_masks(self) -> dict[Leaf, Leaf | None]:
+        """For each array of the `sets`, the one that says which of its rows are real."""
+        return {leaf: mask for each in self.sets for leaf, _, mask in each.leaves()}
+
+    @functools.cached_property
+    def axes(self) -> tuple[tuple[pointers.Axis, ...], ...]:
+        """What each discrete dimension of the action chooses among."""
+        return tuple(pointers.axes_of(self.action, bool(self.agents)))
+
+    @functools.cached_property
+    def picked(self) -> dict[Any, Set]:
+        """The sets that the action points into, by the path of their rows."""
+        paths = {axis.picks for dim in self.axes for axis in dim}
+        return {each.rows.path: each for each in self.sets if each.rows.path in paths}
+
+    def padded(self, observation: Any, xp: Any = np) -> Any:
+        """An env's `observation` with its sets as padded arrays. Raises `TooManyRows`."""
+        if not self.sets:
+            return observation
+        return pad(self.sets, as_arrays(self.obs, observation), xp)
+
+    def real_rows(self, value: PyTree, leaf: Leaf) -> Any:
+        """`[..., row]`: which rows of one of the `row_masks` are no padding, in an `Obs.value`."""
+        if mask := self.row_masks[leaf]:
+            flags = self.array(value, mask) != 0
+            return flags.reshape(flags.shape[: flags.ndim - mask.space.blank().ndim + 1])
+        array = self.array(value, leaf)
+        rows = array.shape[: array.ndim - len(leaf.space.shape) + 1]
+        return array.__array_namespace__().ones(rows, bool)
+
+    def choice_shapes(self, value: PyTree) -> pointers.Shapes:
+        """The sizes of the `axes` for an `Obs.value`, whose sets may have any number of rows."""
+
+        def size(axis: pointers.Axis, is_alone: bool) -> Any:
+            if axis.picks is None:
+                return axis.size
+            rows = self.real_rows(value, self.picked[axis.picks].rows).shape[-1]
+            return pointers.largest(axis.size, rows) if is_alone else rows
+
+        return [tuple(size(axis, len(dim) == 1) for axis in dim) for dim in self.axes]
+
+    @functools.cached_property
     def box(self) -> Continuous | None:
         """The continuous dimensions of an action, which are its last, as one flat Box."""
         boxes = [part for _, part, _ in action_parts(self.action) if not part.sizes]
@@ -235,7 +230,32 @@ class Spaces(Struct, frozen=True, dict=True):
 
     def legal(self, obs: Obs) -> Any:
         """The action mask of `obs`, or `choices` if it has none. Fits `[..., dim, choice]`."""
-        return self.choices if obs.mask is None else obs.mask
+        return self.legal_in(obs.value, obs.mask)
+
+    def legal_in(self, value: PyTree, mask: Any) -> Any:
+        """`legal`, from the fields of an `Obs`. A pointer may choose only real rows.
+
+        It chooses 0 in an empty set, whatever the mask says.
+        """
+        if not self.picked:
+            return self.choices if mask is None else mask
+        real, has_rows = [], []
+        for dim in self.axes:
+            flags = [
+                np.ones(size, bool)
+                if path is None
+                else self.real_rows(value, self.picked[path].rows)
+                for size, path in dim
+            ]
+            has_rows.append(pointers.all_combinations([x.any(-1, keepdims=True) for x in flags]))
+            real.append(pointers.all_combinations([_or_first(x) for x in flags]))
+        width = 1 if mask is None else mask.shape[-1]
+        legal = pointers.stacked(real, self.choice_shapes(value), width)
+        if mask is None:
+            return legal
+        is_empty = ~pointers.stacked(has_rows, [(1,) * len(dim) for dim in self.axes])
+        allowed = legal & resize(mask, -1, legal.shape[-1])
+        return allowed | (legal & is_empty & ~allowed.any(-1, keepdims=True))
 
     def allows(self, mask: Any, action: Any) -> bool:
         """On the host: whether every choice of `action` is legal under `mask`."""
@@ -272,6 +292,8 @@ class Spaces(Struct, frozen=True, dict=True):
 
     def mask_within(self, observation: Any) -> Any:
         """The `action_mask` entry of an env's Dict `observation`, or None if it has none."""
+        if self.picked and isinstance(observation, Mapping):  # The networks do not read it then.
+            return observation.get(MASK_KEY)
         carries = isinstance(self.obs, Parts) and MASK_KEY in (self.obs.keys or ())
         return observation[MASK_KEY] if carries else None
 
@@ -286,7 +308,7 @@ class Spaces(Struct, frozen=True, dict=True):
         Returns:
             `[..., dim, choice]`, padded with False.
         """
-        declared = self._declared_action if isinstance(self.action, Parts) else self.action
+        declared = self.masked_action if isinstance(self.action, Parts) else self.action
         sizes = declared.sizes
         try:
             flat = masks.flatten(mask, declared, xp)
@@ -317,6 +339,8 @@ class Spaces(Struct, frozen=True, dict=True):
     def as_declared(self, observation: Any) -> Any:
         """An env's `observation` with exactly the containers, shapes and dtypes of its space."""
 
+        observation = self.padded(observation)
+
         def convert(path: Any, space: Box | Choices) -> Any:
             array = np.array(value := pick(observation, path)).reshape(space.shape)
             declared = array.astype(space.dtype)
@@ -327,18 +351,21 @@ class Spaces(Struct, frozen=True, dict=True):
         return nest(self.obs, convert)
 
     def unshaped(self) -> Spaces:
-        """The spaces as the env declares them, before `env.action_bins` or `action_factors`."""
-        return self.with_action(self._declared_action, masked=False)
+        """The spaces as the env declares them, before bins, factors or a joint mask."""
+        return self.with_action(map_arrays(_unshaped, self.action), masked=False)
 
     @functools.cached_property
-    def _declared_action(self) -> ActionSpace:
-        def declared(part: Any) -> Any:
-            if isinstance(part, Binned):
-                return part.box
-            return part.discrete if isinstance(part, Factored) else part
-
-        action: ActionSpace = map_arrays(declared, self.action)
+    def masked_action(self) -> ActionSpace:
+        """The action whose choices the env's masks are of."""
+        action: ActionSpace = map_arrays(
+            lambda part: part if isinstance(part, Joint) else _unshaped(part), self.action
+        )
         return action
+
+    @property
+    def mask_size(self) -> int:
+        """The entries of an env's action mask, end to end."""
+        return sum(self.masked_action.sizes)
 
     def require_fit(self, env: Spaces, owner: str, any_key_order: bool = False) -> None:
         """Raise `UsageError` unless an env's spaces match these.
@@ -350,8 +377,13 @@ class Spaces(Struct, frozen=True, dict=True):
         """
 
         def form(spaces: Spaces) -> Any:
+            ragged = {x[0].path for each in spaces.sets if each.is_ragged for x in each.leaves()}
             observed = {
-                path: (space.shape, space.blank().dtype, isinstance(space, Choices) and str(space))
+                path: (
+                    space.shape[path in ragged :],
+                    space.blank().dtype,
+                    isinstance(space, Choices) and str(space),
+                )
                 for path, space in spaces.leaves
             }
             acted = [(path, str(_as_declared(part))) for path, part in arrays_of(spaces.action)]
@@ -365,6 +397,17 @@ class Spaces(Struct, frozen=True, dict=True):
     def __str__(self) -> str:
         text = f"observations {self.obs}, actions {self.action}"
         return f"{text} with masks" if self.masked else text
+
+
+def _or_first(flags: Any) -> Any:
+    is_first = flags.__array_namespace__().arange(flags.shape[-1]) == 0
+    return flags | (is_first & ~flags.any(-1, keepdims=True))
+
+
+def _unshaped(part: Any) -> Any:
+    if isinstance(part, Binned):
+        return part.box
+    return part.discrete if isinstance(part, Factored) else getattr(part, "declared", part)
 
 
 def _as_declared(part: Any) -> Any:

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.spaces.kinds import Choices, Parts, action_parts, nest
-from rlrun.spaces.signature import AGENTS, ALIVE, MASK_KEY, STATE, Leaf, Spaces
+from rlrun.spaces.leaves import AGENTS, ALIVE, STATE, Leaf
+from rlrun.spaces.signature import MASK_KEY, Spaces
 
 OUTCOMES_KEY = "rlrun_agents"
 """In a Python env's `info`, `[3, agent]`: each agent's reward, `terminated` and `truncated`."""

@@ -12,7 +12,7 @@ from rlrun.core.types import Key, Outcome
 from rlrun.spaces.kinds import ActionSpace, Box, Choices, Continuous, Parts
 from rlrun.spaces.signature import ACHIEVED_GOAL, DESIRED_GOAL, Spaces
 
-Kind = Literal["discrete", "masked", "continuous", "hybrid"]
+Kind = Literal["discrete", "masked", "continuous", "hybrid", "pointer"]
 State = tuple[Array, Array]
 """The cue that is to be answered, and the time."""
 
@@ -117,6 +117,30 @@ class GoalCue(Cue):
 
     def as_goal(self, action: Any) -> Array:
         return jnp.asarray(ACTIONS[self.kind].encode(action, jnp), jnp.float32)
+
+
+@component
+class PointerCue:
+    """Shows two to four things among padding of NaN, and pays 1 for picking the largest."""
+
+    kind: Kind = "pointer"
+    hidden: bool = False
+    max_episode_steps = None
+    spaces = Spaces(
+        Parts((Box((4, 1)), Box((4,), "bool")), ("things", "things_mask")), Choices.of(4)
+    )
+
+    def reset(self, key: Key) -> tuple[State, Any]:
+        order, count = jax.random.split(key)
+        ranks = jax.random.uniform(order, (4,)).argsort()
+        is_real = ranks < jax.random.randint(count, (), 2, 5)
+        things = jnp.where(is_real, ranks, jnp.nan)
+        return (things, jnp.int32(0)), {"things": things[:, None], "things_mask": is_real}
+
+    def step(self, state: State, action: Any, key: Key) -> tuple[State, Outcome]:
+        (things, time), ((drawn, _), obs) = state, self.reset(key)
+        reward = (things[action] == jnp.nanmax(things)) + 0 * things[action]
+        return (drawn, time + 1), Outcome(obs, reward, time == 2, jnp.bool(False))
 
 
 @component

@@ -18,7 +18,10 @@ from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError
 from rlrun.envs.python.manager import PythonEnv
+from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder, refuse_taken
+from rlrun.spaces.entities import sizes_of, with_room
+from rlrun.spaces.sets import Sizes, TooManyRows
 from rlrun.system import cache, process, runtime
 from rlrun.system.machine import usable_cores
 from rlrun.training import expert, warm_start
@@ -46,7 +49,11 @@ class Preflight:
         self.shortest_episodes: dict[str, int] = {}
 
     def __call__(
-        self, config: Config, folder: RunFolder | None = None, runs_here: bool = True
+        self,
+        config: Config,
+        folder: RunFolder | None = None,
+        runs_here: bool = True,
+        rows: Sizes | None = None,
     ) -> CheckedSetup:
         """Check a config.
 
@@ -54,12 +61,16 @@ class Preflight:
             config: Of a new run, or of one that goes on.
             folder: When resuming, the run's, whose thread count and expert data are reused.
             runs_here: If not, nothing is asked of this machine's devices and memory.
+            rows: The least that its sets must hold.
         """
         if config.run_dir:
             refuse_taken(Path(config.run_dir).expanduser())
         config = expert.with_data_found(config, folder) if folder else config
         source = warm_start.source_of(config, folder)
-        setup = self.builder.setup(config, source.header.spaces if source else None)
+        setup = self.builder.setup(config, source.header.spaces if source else None, rows)
+        last = folder and folder.checkpoint("last")
+        if rows is None and sizes_of(setup.agent.spaces) and last and last.exists():
+            return self(config, folder, runs_here, sizes_of(Checkpoint(last).header.spaces))
         for reason in _refusals(setup):
             if folder is None:
                 raise UsageError(reason)
@@ -75,7 +86,11 @@ class Preflight:
         if source and not (folder and folder.checkpoint("last").exists()):
             setup = warm_start.with_warm_start(setup, source, self.warm_start_notices)
         if expert.wants_expert(setup):
-            agent = with_buffer_fields(setup.agent, expert=self._expert(setup, folder))
+            try:
+                agent = with_buffer_fields(setup.agent, expert=self._expert(setup, folder))
+            except TooManyRows as error:
+                larger = with_room(setup.agent.spaces, error.sizes, spare=1.5)
+                return self(config, folder, runs_here, sizes_of(larger))
             setup = dataclasses.replace(setup, agent=agent)
         if (program := (program_of(setup), config.eval.episodes)) not in self.seen:
             if runs_here:

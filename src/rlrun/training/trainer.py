@@ -1,6 +1,7 @@
 """The trainer: advance a loop, then log, evaluate and save as is due, until every run has ended."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import time
@@ -24,10 +25,14 @@ from rlrun.loops.jax_loop import JaxLoop
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.run_batch import RunBatch
 from rlrun.loops.worker_loop import WorkerLoop
+from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.result import Result
+from rlrun.spaces.entities import sizes_of, with_room
+from rlrun.spaces.sets import TooManyRows
 from rlrun.system import runtime
 from rlrun.system.signals import StopRequest
 from rlrun.training import evaluating, intervals
+from rlrun.training.preflight import Preflight
 from rlrun.training.run import TrainingRun
 
 log = logging.getLogger(__name__)
@@ -59,13 +64,13 @@ def train_batch(
     try:
         for run in runs.values():
             run.begin(runtime.describe(devices[0]))
-        with jax.default_device(devices[0]), contextlib.ExitStack() as stack:
-            start_time, deployed = time.perf_counter(), state_shapes(setups[0].agent).deployed
-            evaluator = open_evaluator(setups, devices, deployed, stop.check)
-            stack.callback(evaluator.close)
-            for run in runs.values():
-                run.result.compile_s += time.perf_counter() - start_time
-            _train(_open_loop(setups, runs, batch, stack), evaluator, runs, len(setups), stop)
+        while True:
+            try:
+                with jax.default_device(devices[0]):
+                    return _open_and_train(setups, runs, batch, devices, stop)
+            except TooManyRows as error:  # Only a Python env has such sets, and it trains alone.
+                (run,) = runs.values()
+                setups = [_make_room(run, error)]
     except KeyboardInterrupt:
         for run in _running(runs).values():
             run.set_status("interrupted")
@@ -78,11 +83,36 @@ def train_batch(
             run.log.close(run.result.status)
 
 
+def _open_and_train(
+    setups: Sequence[Setup], runs: Runs, batch: RunBatch, devices: Sequence[Any], stop: StopRequest
+) -> None:
+    with contextlib.ExitStack() as stack:
+        start_time, deployed = time.perf_counter(), state_shapes(setups[0].agent).deployed
+        evaluator = open_evaluator(setups, devices, deployed, stop.check)
+        stack.callback(evaluator.close)
+        for run in runs.values():
+            run.result.compile_s += time.perf_counter() - start_time
+        _train(_open_loop(setups, runs, batch, stack), evaluator, runs, len(setups), stop)
+
+
+def _make_room(run: TrainingRun, error: TooManyRows) -> Setup:
+    """The run has been saved before the step that did not fit, and resumes from there."""
+    rows = sizes_of(with_room(run.setup.agent.spaces, error.sizes, spare=2))
+    log.info(f"At step {run.step:,}: {error} The run compiles larger ones.")
+    config = dataclasses.replace(run.config, run_dir=None)
+    run.setup = Preflight()(config, run.folder, rows=rows).setup
+    if (last := run.folder.checkpoint("last")).exists():
+        run.saved = Checkpoint(last)
+    return run.setup
+
+
 def _train(loop: Loop, evaluator: Evaluator, runs: Runs, width: int, stop: StopRequest) -> None:
     deployed = functools.lru_cache(maxsize=1)(lambda step: loop.deployed())
     for index, run in runs.items():
+        is_new = not hasattr(run, "deployed")
         run.deployed = lambda index=index: deployed(loop.step)[index]  # type: ignore[misc]
-        run.callbacks.notify("on_start")
+        if is_new:
+            run.callbacks.notify("on_start")
     try:
         while True:
             _do_what_is_due(loop, evaluator, _running(runs), lambda: deployed(loop.step))

@@ -13,7 +13,7 @@ from rlrun.envs.curriculum import float_fields
 from rlrun.envs.jax.team import joined
 from rlrun.envs.python.spaces import to_gymnasium
 from rlrun.protocols import JaxEnv
-from rlrun.spaces.signature import MASK_KEY, Spaces
+from rlrun.spaces.signature import JOINT_MASK_KEY, MASK_KEY, Spaces
 from rlrun.spaces.team import OUTCOMES_KEY
 
 
@@ -83,6 +83,8 @@ def episode_key(seed: Any, age: Any) -> Key:
 
 
 def _info(env: JaxEnv, spaces: Spaces, state: PyTree) -> dict[str, Any]:
+    if hasattr(env, "joint_action_mask"):
+        return {JOINT_MASK_KEY: env.joint_action_mask(state)}
     if spaces.masked and hasattr(env, "action_mask"):
         return {MASK_KEY: joined(env, spaces).action_mask(state)}
     return {}

@@ -10,7 +10,8 @@ from rlrun.core.errors import UsageError
 from rlrun.core.info import AGENT_RETURN
 from rlrun.core.types import AgentOutcomes, Key, Outcome, PyTree
 from rlrun.protocols import JaxEnv
-from rlrun.spaces.signature import AGENTS, ALIVE, STATE, Spaces
+from rlrun.spaces.leaves import AGENTS, ALIVE, STATE
+from rlrun.spaces.signature import Spaces
 from rlrun.spaces.team import Team
 
 

@@ -18,7 +18,9 @@ from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.jax.team import joined
 from rlrun.protocols import JaxEnv
-from rlrun.spaces.signature import ALIVE, Leaf, Spaces
+from rlrun.spaces.kinds import Joint
+from rlrun.spaces.leaves import ALIVE, Leaf
+from rlrun.spaces.signature import Spaces
 from rlrun.spaces.team import Team
 from rlrun.system.cache import cached_shapes
 
@@ -137,6 +139,7 @@ class JaxVectorEnv:
 
     def _is_outside(self, observation: PyTree) -> Array | None:
         """Whether encoding would change a value. None if it cannot."""
+        observation = self.spaces.padded(observation, jnp)
         found = (
             leaf.outside(jnp.asarray(leaf.pick(observation)).reshape(leaf.space.shape), jnp)
             for leaf in self.spaces.leaves
@@ -145,19 +148,23 @@ class JaxVectorEnv:
         return jnp.stack(flags).any() if flags else None
 
     def _obs(self, env: JaxEnv, inner: PyTree, observation: PyTree) -> Obs:
+        padded = self.spaces.padded(observation, jnp)
+
         def array_for(leaf: Leaf) -> Array:
-            array = jnp.asarray(leaf.pick(observation))
+            array = jnp.asarray(leaf.pick(padded))
             leaf.check_form(array.shape, array.dtype)
             return jnp.asarray(leaf.space.encode(array.reshape(leaf.space.shape), jnp))
 
         value = self.spaces.build(array_for)
         if not self.spaces.masked:
             return Obs(value)
-        if (mask := self.spaces.mask_within(observation)) is None:
+        if isinstance(self.spaces.action, Joint):
+            mask = env.joint_action_mask(inner)  # type: ignore[attr-defined]
+        elif (mask := self.spaces.mask_within(observation)) is None:
             if not hasattr(env, "action_mask"):
                 raise UsageError("The env's spaces are masked, but it has no action_mask(state).")
             mask = env.action_mask(inner)
-        mask = self.spaces.encode_mask(mask, jnp)
+        mask = self.spaces.legal_in(value, self.spaces.encode_mask(mask, jnp))
         if self.spaces.agents:
             mask = Team.of(self.spaces).with_choices_for_absent(mask, observation[ALIVE])
         return Obs(value, mask)

@@ -13,8 +13,9 @@ from rlrun.core.info import EpisodeInfo, Totals, cost_in, duration_in
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.python.factory import Env, follow_curriculum
 from rlrun.envs.python.vector import Records, Start
-from rlrun.spaces.kinds import Box
-from rlrun.spaces.signature import ALIVE, MASK_KEY, Spaces, no_legal_choice
+from rlrun.spaces.kinds import Box, Joint
+from rlrun.spaces.leaves import ALIVE
+from rlrun.spaces.signature import JOINT_MASK_KEY, MASK_KEY, Spaces, no_legal_choice
 from rlrun.spaces.team import OUTCOMES_KEY, Team
 
 STEP = ("observation", "reward", "terminated", "truncated", "info")
@@ -81,9 +82,8 @@ class EnvAdapter:
         total = np.float32(0)
         for action in actions:
             # A non-deterministic env may now mask an action that was legal before.
-            forbidden = self.spaces.masked and not self.spaces.allows(
-                self.record["obs"]["mask"], action
-            )
+            may_forbid = self.spaces.masked or self.spaces.picked
+            forbidden = may_forbid and not self.spaces.allows(self.legal(), action)
             if forbidden or self._advance(self.spaces.action.decode(action)):
                 self.record["truncated"] = True
                 return
@@ -137,16 +137,17 @@ class EnvAdapter:
         self.observation, self.next_bytes[:] = before, self.obs_bytes
 
     def _write_obs(self, field: str, ended: bool) -> None:
+        observation = self.spaces.padded(self.observation)
         for leaf, destination in self.arrays[field]:
-            array = np.asarray(leaf.pick(self.observation))
+            array = np.asarray(leaf.pick(observation))
             if (form := (leaf.path, array.shape, array.dtype)) not in self.checked_forms:
                 leaf.check_form(array.shape, array.dtype)
                 self.checked_forms.add(form)
             destination[...] = leaf.encode(array.reshape(leaf.space.shape))
         if self.spaces.masked:
-            self.record[field]["mask"] = self._mask(ended)
+            self.record[field]["mask"] = self._mask(field, ended)
 
-    def _mask(self, ended: bool) -> Any:
+    def _mask(self, field: str, ended: bool) -> Any:
         env_mask = find_mask(self.env, self.spaces, self.observation, self.info)
         if env_mask is None:
             if ended:
@@ -158,12 +159,24 @@ class EnvAdapter:
         if mask.size != self.spaces.choices.size:
             raise UsageError(f"The action mask has too many axes for {self.spaces.action}.")
         mask = mask.reshape(self.spaces.choices.shape)
+        if self.spaces.picked:
+            mask = self.spaces.legal_in(self._value(field), mask)
         if self.spaces.agents:
             mask = Team.of(self.spaces).with_choices_for_absent(mask, self.observation[ALIVE] > 0)
         empty = ~mask.any(axis=-1)
         if empty.any() and not ended:
             raise RunError(f"{no_legal_choice(self.spaces, self.index, int(empty.argmax()))}.")
+        if self.spaces.picked and empty.any():
+            mask |= empty[:, None] & self.spaces.legal_in(self._value(field), None)
         return self.spaces.never_empty(mask)
+
+    def legal(self) -> Any:
+        """`[dim, choice]`, for the observation to act on."""
+        mask = self.record["obs"]["mask"] if self.spaces.masked else None
+        return self.spaces.legal_in(self._value("obs"), mask)
+
+    def _value(self, field: str) -> Any:
+        return self.spaces.build(dict(self.arrays[field]).__getitem__)
 
 
 def _memory(record: Records) -> memoryview:
@@ -179,6 +192,16 @@ def _one_number(name: str, value: Any) -> Any:
 
 def find_mask(env: Env, spaces: Spaces, observation: Any, info: dict[str, Any]) -> Any:
     """The env's action mask from its observation, `info` or `action_masks()`, or None."""
+    mask = _mask_by_dim(env, spaces, observation, info)
+    if not isinstance(spaces.action, Joint) or (joint := info.get(JOINT_MASK_KEY)) is None:
+        return mask
+    if mask is None:
+        return np.asarray(joint)
+    both = spaces.encode_mask(np.asarray(joint)) & spaces.encode_mask(mask)
+    return both.reshape(spaces.action.declared.sizes)
+
+
+def _mask_by_dim(env: Env, spaces: Spaces, observation: Any, info: dict[str, Any]) -> Any:
     if (mask := spaces.mask_within(observation)) is not None:
         return mask
     if MASK_KEY in info:

@@ -13,7 +13,8 @@ from rlrun.core.errors import UsageError
 from rlrun.core.info import AGENT_RETURN, numbers_in
 from rlrun.envs.python.spaces import read_action_space
 from rlrun.envs.python.watching import show_each_step
-from rlrun.spaces.signature import AGENTS, ALIVE, MASK_KEY
+from rlrun.spaces.leaves import AGENTS, ALIVE
+from rlrun.spaces.signature import MASK_KEY
 from rlrun.spaces.team import OUTCOMES_KEY, blank_in
 
 Env = gym.Env[Any, Any]

@@ -13,7 +13,8 @@ from rlrun.core.errors import UsageError
 from rlrun.core.info import AGENT_RETURN, numbers_in
 from rlrun.envs.python import global_state
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
-from rlrun.spaces.signature import AGENTS, ALIVE, MASK_KEY, STATE, Spaces
+from rlrun.spaces.leaves import AGENTS, ALIVE, STATE
+from rlrun.spaces.signature import JOINT_MASK_KEY, MASK_KEY, Spaces
 from rlrun.spaces.team import OUTCOMES_KEY, blank_in, with_mask_apart
 
 SCOUTING_STEPS = 1000
@@ -60,6 +61,7 @@ class ParallelAsGymnasium(gym.Env[Any, Any]):
         self.state = None
         # Only what it gives shows whether it has masks and a global state.
         self.is_masked, masks, states = True, [], []
+        self.with_joint_masks: set[Any] = set()
         for info in self._infos_of_arrivals():
             masks += info[MASK_KEY].values()
             states.append(copy.deepcopy(global_state.state_of(env)))
@@ -160,6 +162,9 @@ class ParallelAsGymnasium(gym.Env[Any, Any]):
                 seen[name], masks[name] = with_mask_apart(member, given)
             info = infos.get(name) or {}
             masks[name] = info.get(MASK_KEY) if masks[name] is None else masks[name]
+            if (joint := info.get(JOINT_MASK_KEY)) is not None:
+                self.with_joint_masks.add(name)
+                masks[name] = np.asarray(joint)
             for key, number in numbers_in(info):
                 numbers[key].append(number)
         observation = {AGENTS: seen, ALIVE: np.array([n in alive for n in self.names], np.int8)}

@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -24,11 +24,15 @@ from rlrun.envs.python.sub_envs import FirstSubEnv
 from rlrun.envs.python.vector import Episode, Start, record_type
 from rlrun.envs.python.workers import HANGS, START_UP_S, WorkerSettings, why_not_restart
 from rlrun.envs.python.wrapped_masks import MaskWatch
-from rlrun.spaces.signature import ALIVE, MASK_KEY, Spaces
+from rlrun.spaces.entities import Picks, making_room, sizes_of, with_joint_masks, with_sets
+from rlrun.spaces.kinds import Joint
+from rlrun.spaces.leaves import ALIVE
+from rlrun.spaces.sets import as_arrays
+from rlrun.spaces.signature import JOINT_MASK_KEY, MASK_KEY, Spaces
 from rlrun.spaces.team import OUTCOMES_KEY, Team
 from rlrun.system.isolation import Isolation, keeping_signal_handlers
 
-STEPS = 5
+STEPS, STEPS_FOR_SIZES = 5, 50
 
 
 class ProbeResult(NamedTuple):
@@ -46,15 +50,21 @@ class ProbeResult(NamedTuple):
 
 
 def probe(
-    factory: EnvFactory, use_masks: bool, check_bounds: bool, in_loop: bool = False
+    factory: EnvFactory,
+    use_masks: bool,
+    check_bounds: bool,
+    in_loop: bool = False,
+    entities: Sequence[str] = (),
+    picks: Picks = None,
 ) -> ProbeResult:
     """`in_loop` says that the user has asked for the env to be stepped on XLA's thread."""
+    opened = functools.partial(_opened, factory, use_masks, entities, picks)
     timings, observations = list[tuple[float, float]](), list[Any]()
 
     def play(adapter: EnvAdapter) -> list[bytes]:
         return list(_play(adapter, use_masks, check_bounds, timings, observations))
 
-    with _opened(factory, use_masks) as adapter:
+    with opened() as adapter:
         spaces, watch = adapter.spaces, MaskWatch(adapter.env, adapter.spaces)
         wants_masks = use_masks and spaces.discrete_dims > 0
         try:
@@ -78,22 +88,44 @@ def probe(
             any_thread = not spaces.has_images and fits_any_thread(adapter.env, factory)
     del adapter, watch, inner, vector  # Only one of this env may be able to exist.
     if first != second and not refusals:
-        with _opened(factory, use_masks) as fresh:
+        with opened() as fresh:
             notices.append(review.CARRIES_STATE if play(fresh) == first else review.IGNORES_SEED)
     step_s, computing_s = min(timings)
     return ProbeResult(spaces, step_s, any_thread, notices, refusals, computing_s, *form)
 
 
 @contextlib.contextmanager
-def _opened(factory: EnvFactory, use_masks: bool) -> Iterator[EnvAdapter]:
+def _opened(
+    factory: EnvFactory, use_masks: bool, entities: Sequence[str], picks: Picks
+) -> Iterator[EnvAdapter]:
     with Isolation(factory.modules), keeping_signal_handlers():
         env = factory.make()
         try:
-            spaces = _declared(env, use_masks)
-            yield EnvAdapter(env, 0, spaces, np.zeros((), record_type(spaces)))
+            spaces = with_sets(_declared(env, use_masks), entities, picks)
+            if sizes_of(spaces):
+                spaces = making_room(spaces, functools.partial(_try_sizes, env))
+            yield _adapter(env, spaces)
         finally:
             with contextlib.suppress(Exception):
                 env.close()
+
+
+def _adapter(env: Env, spaces: Spaces) -> EnvAdapter:
+    return EnvAdapter(env, 0, spaces, np.zeros((), record_type(spaces)))
+
+
+def _try_sizes(env: Env, spaces: Spaces) -> Spaces:
+    adapter = _adapter(env, spaces)
+    adapter.start(Start(Episode(0, Stream.ENV, 0, 0)))
+    for _ in range(STEPS_FOR_SIZES):
+        adapter.step(_first_legal_action(adapter))
+    return spaces
+
+
+def _first_legal_action(adapter: EnvAdapter) -> Any:
+    spaces = adapter.spaces
+    legal = adapter.legal() if spaces.discrete_dims else None
+    return spaces.action.decode(spaces.first_legal_action(legal))
 
 
 @dataclasses.dataclass
@@ -142,15 +174,18 @@ def _declared(env: Env, use_masks: bool) -> Spaces:
     with user_code("The env, in reset,"):
         result = env.reset(seed=0)
     observation, info = unpack(result, "reset", ("observation", "info"))
+    arrays = as_arrays(spaces.obs, observation) if spaces.sets else observation
     for leaf in spaces.leaves:
-        leaf.pick(observation)
+        leaf.pick(arrays)
     if OUTCOMES_KEY in info:
         spaces = Spaces(spaces.obs, spaces.action, agents=tuple(env.action_space))  # type: ignore[arg-type]
     if isinstance(env.unwrapped, SimulationEnv):
         spaces = Spaces(spaces.obs, spaces.action, duration=DURATION_KEY)
     can_mask = use_masks and spaces.discrete_dims > 0
     masked = can_mask and find_mask(env, spaces, observation, info) is not None
-    return spaces.with_action(spaces.action, masked)
+    owners = [(name,) for name in getattr(env.unwrapped, "with_joint_masks", ())]
+    owners = [()] if JOINT_MASK_KEY in info else owners
+    return with_joint_masks(spaces.with_action(spaces.action, masked), owners if use_masks else [])
 
 
 def _play(
@@ -165,20 +200,21 @@ def _play(
     for _ in range(STEPS):
         if check_bounds:
             _check_bounds(adapter.env.observation_space, adapter.observation, spaces)
-        observations.append(copy.deepcopy(adapter.observation))
+        observations.append(copy.deepcopy(spaces.padded(adapter.observation)))
         yield adapter.record["obs"].tobytes() + adapter.record["reward"].tobytes()
-        action = spaces.first_legal_action(adapter.record["obs"]["mask"] if spaces.masked else None)
-        action, began = spaces.action.decode(action), (time.perf_counter(), time.thread_time())
+        action, began = _first_legal_action(adapter), (time.perf_counter(), time.thread_time())
         adapter.step(action)
         timings.append((time.perf_counter() - began[0], time.thread_time() - began[1]))
         if use_masks and spaces.discrete_dims and not spaces.masked and MASK_KEY in adapter.info:
             raise UsageError("The env offers an action mask from step, but none from reset.")
+        if use_masks and JOINT_MASK_KEY in adapter.info and not isinstance(spaces.action, Joint):
+            raise UsageError("The env offers a joint action mask from step, but none from reset.")
 
 
 def _check_bounds(space: Any, observation: Any, spaces: Spaces) -> None:
     for leaf in spaces.leaves:
         agent = Team.of(spaces).owner_of(leaf) if spaces.agents else None
-        if agent is not None and not observation[ALIVE][agent]:
+        if leaf in spaces.row_masks or (agent is not None and not observation[ALIVE][agent]):
             continue
         box, value = leaf.pick(space), np.asarray(leaf.pick(observation), float)
         if isinstance(box, gym.spaces.Box | gym.spaces.MultiBinary):

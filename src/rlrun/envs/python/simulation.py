@@ -12,7 +12,7 @@ from greenlet import GreenletExit, getcurrent, greenlet
 
 from rlrun.core.errors import UsageError
 from rlrun.envs.python.spaces import read_action_space
-from rlrun.spaces.signature import MASK_KEY
+from rlrun.spaces.signature import JOINT_MASK_KEY, MASK_KEY
 
 DURATION_KEY = "duration"
 
@@ -29,6 +29,7 @@ class Question(NamedTuple):
     mask: Any
     time: float | None
     is_last: bool = False
+    joint_mask: Any = None
 
 
 class SimulationAgent:
@@ -38,7 +39,9 @@ class SimulationAgent:
         self._paid, self._numbers, self._is_over = 0.0, dict[str, float](), False
         self._coroutine: Any = None
 
-    def act(self, obs: Any, mask: Any = None, time: float | None = None) -> Any:
+    def act(
+        self, obs: Any, mask: Any = None, time: float | None = None, joint_mask: Any = None
+    ) -> Any:
         """The action for this observation.
 
         Args:
@@ -46,8 +49,9 @@ class SimulationAgent:
             mask: The legal choices. None: all.
             time: The simulation's clock. A step is discounted by γ to the power of the time until
                 the next decision.
+            joint_mask: For a MultiDiscrete action, the legal combinations, in the shape `nvec`.
         """
-        return self._ask(Question(obs, mask, time))
+        return self._ask(Question(obs, mask, time, joint_mask=joint_mask))
 
     def reward(self, amount: float) -> None:
         """Add to the last action's reward. Before an episode's first action it counts for none."""
@@ -142,7 +146,8 @@ class SimulationEnv(gym.Env[Any, Any]):
     def _mask_of(self, question: Question) -> dict[str, Any]:
         if not len(self.all_legal):
             return {}
-        return {MASK_KEY: self.all_legal if question.mask is None else question.mask}
+        joint = {} if question.joint_mask is None else {JOINT_MASK_KEY: question.joint_mask}
+        return joint | {MASK_KEY: self.all_legal if question.mask is None else question.mask}
 
 
 def _between(before: Question, after: Question) -> float:

@@ -6,7 +6,8 @@ import gymnasium.spaces as gym
 import numpy as np
 
 from rlrun.core.errors import UsageError
-from rlrun.spaces.kinds import ActionSpace, Box, Choices, Continuous, ObsSpace, Parts
+from rlrun.spaces.kinds import ActionSpace, Box, Choices, Continuous, ObsSpace, Parts, Ragged
+from rlrun.spaces.sets import padded_space, sets_in
 
 MAX_CHOICES = 2**20
 """The most choices in one dimension. Each choice is an input or an output of the network."""
@@ -16,6 +17,11 @@ def read_obs_space(space: Any, stack: int = 1) -> ObsSpace:
     """`stack` is the depth of a frame stack that the env is known to apply to the whole space."""
     if isinstance(space, gym.Dict | gym.Tuple):
         return _parts(space, _obs_parts(space))
+    if isinstance(space, gym.Sequence):
+        return padded_space(Ragged(_row_space(space.feature_space)))
+    if isinstance(space, gym.Graph):
+        edge = None if space.edge_space is None else _row_space(space.edge_space)
+        return padded_space(Ragged(_row_space(space.node_space), True, edge))
     if isinstance(space, gym.Box | gym.MultiBinary):
         if 0 in space.shape:
             raise UsageError(f"The observation space {space} is empty.")
@@ -25,7 +31,9 @@ def read_obs_space(space: Any, stack: int = 1) -> ObsSpace:
         top = float(np.abs([space.low.astype(float), space.high.astype(float)]).max())
         is_pixels = space.dtype == np.uint8 or (box.is_image and top <= 2**16)
         return Box(box.shape, box.dtype, 1 / max(top, 1) if is_pixels else 1.0, stack)
-    return _choices(space, "observation", "Box, Discrete, MultiDiscrete, MultiBinary")
+    return _choices(
+        space, "observation", "Box, Discrete, MultiDiscrete, MultiBinary, Sequence, Graph"
+    )
 
 
 def read_action_space(space: Any) -> ActionSpace:
@@ -59,6 +67,12 @@ def to_gymnasium(space: ObsSpace | ActionSpace) -> gym.Space[Any]:
         return gym.Discrete(space.sizes[0], start=space.starts[0])
     sizes, starts = (np.reshape(values, space.shape) for values in (space.sizes, space.starts))
     return gym.MultiDiscrete(sizes, np.dtype(space.dtype).type, start=starts)
+
+
+def _row_space(space: Any) -> Any:
+    if any(sets_in(row := read_obs_space(space))):
+        raise UsageError(f"A set of sets, such as one of {space}, is not supported.")
+    return row
 
 
 def _obs_parts(space: gym.Dict | gym.Tuple) -> list[ObsSpace]:

@@ -4,13 +4,16 @@ The jaxpr is traced for one observation. Whatever depends on the inputs then get
 axis of any length, and all else is computed here and stored as a constant.
 """
 
+import ast
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import export
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
@@ -40,6 +43,7 @@ INNER_PROGRAMS = {
     "remat2": "jaxpr",
     "checkpoint": "jaxpr",
 }
+SYMBOLIC = {"Add": "Add", "Sub": "Sub", "Mult": "Mul", "max": "Max", "min": "Min"}
 UNCHANGED = ("stop_gradient", "copy", "optimization_barrier", "name", "sharding_constraint")
 
 
@@ -47,6 +51,29 @@ class Graph:
     def __init__(self, rules: Mapping[str, Rule]) -> None:
         self.rules, self.nodes, self.constants = rules, list[Any](), list[Any]()
         self.numbers = itertools.count()
+        self.symbols: dict[str, str] = {}
+        """For each symbol that stands for a number of rows, a tensor that holds it."""
+        self.any_input: Any = None
+
+    def integers(self, values: Iterable[Any]) -> NDArray[np.int64] | str:
+        """A vector of sizes, of which some may be expressions of the `symbols`."""
+        values = list(values)
+        if not any(map(export.is_symbolic_dim, values)):
+            return integers(values)
+        terms = (self._evaluate(ast.parse(_as_python(each), mode="eval").body) for each in values)
+        return self.node("Concat", *terms, axis=0)
+
+    def _evaluate(self, term: Any) -> Operand | str:
+        if isinstance(term, ast.Name):
+            return self.symbols[term.id]
+        if isinstance(term, ast.Constant):
+            return integers([term.value])
+        if isinstance(term, ast.UnaryOp):
+            return self.node("Neg", self._evaluate(term.operand))
+        if isinstance(term, ast.Call):
+            return self.node(SYMBOLIC[ast.unparse(term.func)], *map(self._evaluate, term.args))
+        operands = map(self._evaluate, (term.left, term.right))
+        return self.node(SYMBOLIC[type(term.op).__name__], *operands)
 
     def node(self, kind: str, *inputs: Operand | str, output: str = "", **attributes: Any) -> str:
         output = output or f"{kind}:{next(self.numbers)}"
@@ -59,7 +86,7 @@ class Graph:
 
     def reshape(self, operand: Operand | str, shape: Sequence[int]) -> str:
         """The batch axis is kept."""
-        return self.node("Reshape", operand, integers([0, *shape]))
+        return self.node("Reshape", operand, self.integers([0, *shape]))
 
     def batched(self, operand: Operand, like: Value) -> Operand | str:
         """With a batch axis as long as that of `like`, for an operation that does not broadcast."""
@@ -113,7 +140,13 @@ class Graph:
             return [np.array(len(parameters["platforms"]) - 1)]
         if name == "cond" and not isinstance(operands[0], Value):
             return self._run(parameters["branches"][int(operands[0])], operands[1:])
-        if not (equation.effects or any(isinstance(x, Value) for x in operands)):
+        is_constant = not any(isinstance(x, Value) for x in operands)
+        sizes = (size for var in equation.outvars for size in getattr(var.aval, "shape", ()))
+        if is_constant and (name == "dim_as_value" or any(map(export.is_symbolic_dim, sizes))):
+            operands = [
+                Value(str(self.batched(x, self.any_input)), x.shape, x.dtype) for x in operands
+            ]
+        elif is_constant and not equation.effects:
             results = primitive.bind(*operands, **parameters)
             return results if primitive.multiple_results else [results]
         if name == "split":
@@ -132,6 +165,10 @@ class Graph:
         wanted: Any = equation.outvars[0].aval
         result = self.rules[name](self, wanted, *operands, **parameters)
         return [Value(result, wanted.shape, wanted.dtype) if isinstance(result, str) else result]
+
+
+def _as_python(size: Any) -> str:
+    return re.sub(r"(\w+)\^(\d+)", lambda m: "*".join([m[1]] * int(m[2])), str(size))
 
 
 def integers(values: Any) -> NDArray[np.int64]:

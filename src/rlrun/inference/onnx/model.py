@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import msgspec
 import numpy as np
 import onnx
+from jax import export, lax
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
 from onnx import helper
@@ -17,20 +19,25 @@ from rlrun.actor import Deployed
 from rlrun.agent import Agent
 from rlrun.core.errors import UsageError, user_code
 from rlrun.core.types import Obs
+from rlrun.inference.inputs import critic_only
 from rlrun.inference.onnx.graph import Graph, Operand, Value, integers
 from rlrun.inference.onnx.operations import RULES
-from rlrun.spaces.kinds import Choices, Continuous, Factored, arrays_of, map_arrays, pick
-from rlrun.spaces.signature import AGENTS, Leaf, Spaces
+from rlrun.spaces.entities import is_among, resized
+from rlrun.spaces.kinds import Choices, Continuous, Factored, Joint, arrays_of, map_arrays, pick
+from rlrun.spaces.leaves import AGENTS, Leaf
+from rlrun.spaces.pointers import stacked
+from rlrun.spaces.sets import ROWS, Sizes, resize
+from rlrun.spaces.signature import Spaces
 
 OPSET, IR_VERSION = 18, 8
 """Those of onnxruntime 1.14, so that older runtimes read the file too."""
 
 
 class Port(NamedTuple):
-    """An input or an output. Its `shape` leaves out the batch axis."""
+    """An input or an output. Its `shape` leaves out the batch axis, and names any of free size."""
 
     name: str
-    shape: tuple[int, ...]
+    shape: tuple[Any, ...]
     dtype: np.dtype[Any]
     columns: tuple[str, ...] = ()
     """The name of each flat entry, if the agent knows them."""
@@ -40,26 +47,35 @@ class Port(NamedTuple):
         return f"{form} ({', '.join(self.columns)})" if self.columns else form
 
 
-def acting_leaves(spaces: Spaces) -> list[Leaf]:
+def acting_leaves(agent: Agent) -> list[Leaf]:
     """The arrays of the observation that acting reads. A team's global state is for training."""
-    return [leaf for leaf in spaces.leaves if not spaces.agents or leaf.path[0] == AGENTS]
+    spaces = agent.spaces
+    own = [leaf for leaf in spaces.leaves if not spaces.agents or leaf.path[0] == AGENTS]
+    return [leaf for leaf in own if not is_among(leaf, critic_only(agent))]
 
 
 def inputs_of(agent: Agent) -> list[Port]:
     """One for each array of the observation, then the mask, and then those of a memory."""
     spaces, ports = agent.spaces, []
-    for leaf in acting_leaves(spaces):
-        path = leaf.path[bool(spaces.agents) :]
+    axes = {leaf: name for each in spaces.sets for leaf, name, _ in each.leaves()}
+    ragged = {x[0] for each in spaces.sets if each.is_ragged for x in each.leaves()}
+    for leaf in acting_leaves(agent):
+        path, suffix, shape = leaf.path[bool(spaces.agents) :], "", leaf.space.shape
+        if leaf in ragged:
+            path, suffix = path[:-1], str(path[-1]).removeprefix(ROWS)
         # Flags come as Gymnasium's MultiBinary gives them.
         dtype = np.dtype("int8" if leaf.space.dtype == "bool" else leaf.space.dtype)
-        ports.append(Port(_name("obs", path, bare=True), leaf.space.shape, dtype, leaf.space.names))
+        sizes = (f"{axes[leaf]}_count", *shape[1:]) if leaf in axes else shape
+        ports.append(Port(_name("obs", path, bare=True) + suffix, sizes, dtype, leaf.space.names))
     if spaces.masked:
-        ports.append(Port("mask", (sum(spaces.unshaped().action.sizes),), np.dtype(bool)))
+        ports.append(
+            Port("mask", ("choices" if spaces.picked else spaces.mask_size,), np.dtype(bool))
+        )
     if carry := agent.initial_carry(1):
         ports.append(Port("state", ravel_pytree(carry)[0].shape, np.dtype(np.float32)))
     if agent.reads_reward:
         ports.append(Port("reward", (), np.dtype(np.float32)))
-    own = len(acting_leaves(spaces))
+    own = len(acting_leaves(agent))
     taken = ["action", *(["next_state"] if carry else []), *(port.name for port in ports[own:])]
     ports[:own] = [p._replace(name=f"obs.{p.name}") if p.name in taken else p for p in ports[:own]]
     if len({port.name for port in ports}) < len(ports):
@@ -88,21 +104,43 @@ def build_model(agent: Agent, deployed: Deployed) -> onnx.ModelProto:
     # The file's state is the carry less the first one, so that zeros start an episode.
     initial, as_carry = ravel_pytree(agent.initial_carry(1))
 
+    leaves = acting_leaves(agent)
+    sizes = _symbolic_sizes(graph, spaces, dict(zip(leaves, inputs, strict=False)))
+    # One more row of padding, since ONNX cannot reshape or reduce an empty array.
+    is_masked = {name: bool(mask) for each in spaces.sets for _, name, mask in each.leaves()}
+    given, padded = (
+        resized(spaces, {name: size + extra * is_masked[name] for name, size in sizes.items()})
+        for extra in (0, 1)
+    )
+    shapes, full_shapes = ({x.path: x.space.shape for x in y.leaves} for y in (given, padded))
+
+    def encoded(leaf: Leaf, array: Any) -> Any:
+        if leaf not in spaces.row_masks:
+            return _from_zero(leaf.space).encode(array[None], jnp)
+        return resize(array, 0, full_shapes[leaf.path][0])[None]
+
     def act(*arrays: Any) -> list[Any]:
-        given = dict(zip(acting_leaves(spaces), arrays, strict=False))
-        encoded = {leaf: _from_zero(leaf.space).encode(x[None], jnp) for leaf, x in given.items()}
-        value = spaces.build(lambda leaf: encoded.get(leaf, leaf.space.blank()[None]))
-        rest = list(arrays[len(given) :])
-        mask = spaces.encode_mask(rest.pop(0)[None], jnp) if spaces.masked else None
+        read = {leaf: encoded(leaf, array) for leaf, array in zip(leaves, arrays, strict=False)}
+        value = spaces.build(lambda leaf: read.get(leaf, leaf.space.blank()[None]))
+        rest = list(arrays[len(read) :])
+        mask = _mask(spaces, given, padded, rest.pop(0))[None] if spaces.masked else None
         carry = as_carry(rest.pop(0) + initial) if rest else None
         carry = agent.with_reward(carry, rest[0][None]) if rest else carry
         action, carry = agent.step(deployed, carry, Obs(value, mask))
-        decoded = map_arrays(_from_zero, spaces.action).decode(action[0], jnp)
+        decoded = map_arrays(_from_zero, padded.action).decode(action[0], jnp)
         state = [ravel_pytree(carry)[0] - initial] if carry else []
         return [*action_arrays(spaces, decoded), *state]
 
-    observed = [leaf.space for leaf in acting_leaves(spaces)]
-    operands = [_read(graph, *each) for each in itertools.zip_longest(inputs, observed)]
+    ports = dict(zip(leaves, inputs, strict=False))
+    masks = {leaf: ports.get(mask) for leaf, mask in spaces.row_masks.items() if mask}
+    operands = [
+        _read(graph, port._replace(shape=shapes[x.path]), x.space, masks.get(x))
+        for x, port in ports.items()
+    ]
+    for port in inputs[len(leaves) :]:
+        shape = (sum(given.masked_action.sizes),) if port.name == "mask" else port.shape
+        operands.append(_read(graph, port._replace(shape=shape), None, None))
+    graph.any_input = operands[0]
     with user_code("Tracing the agent"):
         results = graph.call(act, *operands)
     declared = [space for _, space in arrays_of(spaces.unshaped().action)]
@@ -122,13 +160,42 @@ def build_model(agent: Agent, deployed: Deployed) -> onnx.ModelProto:
     return model
 
 
-def _read(graph: Graph, port: Port, space: Any) -> Value:
+def _symbolic_sizes(graph: Graph, spaces: Spaces, ports: dict[Leaf, Port]) -> Sizes:
+    leaves = (entry for each in spaces.sets for entry in each.leaves())
+    sources = {name: ports[leaf].name for leaf, name, _ in leaves if leaf in ports}
+    for number, port in enumerate(sources.values()):
+        graph.symbols[f"n{number}"] = graph.node("Shape", port, start=1, end=2)
+    symbols: Any = export.symbolic_shape(",".join(graph.symbols)) if sources else ()
+    return dict(zip(sources, symbols, strict=True))
+
+
+def _mask(spaces: Spaces, given: Spaces, padded: Spaces, flat: Any) -> Any:
+    """`[dim, choice]`. A pointer's part of `flat` is as long as its set."""
+    if not spaces.picked:
+        return spaces.encode_mask(flat, jnp)
+    arrays, start = list[Any](), 0
+    for dim, axes in enumerate(given.axes):
+        shape = tuple(axis.size for axis in axes)
+        if dim >= len(given.masked_action.sizes):  # The levels of `env.action_bins`.
+            arrays.append(np.ones(shape, bool))
+            continue
+        part = lax.slice_in_dim(flat, start, start := start + math.prod(shape))
+        arrays.append(part.reshape(shape) != 0)
+    return stacked(arrays, [tuple(axis.size for axis in axes) for axes in padded.axes])
+
+
+def _read(graph: Graph, port: Port, space: Any, row_mask: Port | None) -> Value:
     """An input as JAX gets it: a choice as a zero-based int32, and all else as float32."""
     if isinstance(space, Choices):
         index = graph.node("Sub", graph.cast(port.name, np.int64), _starts(space))
         return Value(graph.cast(index, np.int32), port.shape, np.dtype(np.int32))
     name = graph.cast(port.name, np.float32)
     if port.dtype.kind == "f":
+        if row_mask:  # Its padding may hold anything.
+            is_real = graph.cast(row_mask.name, bool)
+            for axis in range(2, len(port.shape) + 1):
+                is_real = graph.node("Unsqueeze", is_real, integers([axis]))
+            name = graph.node("Where", is_real, name, np.zeros((), np.float32))
         name = _refusing_non_finite(graph, name, port.name)
     return Value(name, port.shape, np.dtype(np.float32))
 
@@ -161,6 +228,8 @@ def _from_zero(space: Any) -> Any:
     """Without its starts, which the graph applies itself, as JAX has no 64-bit integers."""
     if isinstance(space, Factored):
         return msgspec.structs.replace(space, discrete=_from_zero(space.discrete))
+    if isinstance(space, Joint):
+        return Joint(_from_zero(space.declared))
     if isinstance(space, Choices):
         return msgspec.structs.replace(space, starts=(0,) * len(space.starts))
     return space

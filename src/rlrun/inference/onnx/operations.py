@@ -103,7 +103,7 @@ def _reshape(graph: Graph, result: Any, x: Value, **parameters: Any) -> str:
 def _broadcast(graph: Graph, result: Any, x: Value, *, broadcast_dimensions: Any, **_: Any) -> str:
     sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
     aligned = graph.reshape(x, [sizes.get(axis, 1) for axis in range(result.ndim)])
-    return graph.node("Expand", aligned, integers([1, *result.shape]))
+    return graph.node("Expand", aligned, graph.integers([1, *result.shape]))
 
 
 def _transpose(graph: Graph, result: Any, x: Value, *, permutation: Any) -> str:
@@ -119,7 +119,7 @@ def _slice(graph: Graph, result: Any, x: Value, **parameters: Any) -> str:
     axes = range(1, result.ndim + 1)
     starts, ends = parameters["start_indices"], parameters["limit_indices"]
     strides = parameters["strides"] or [1] * result.ndim
-    return graph.node("Slice", x, *map(integers, (starts, ends, axes, strides)))
+    return graph.node("Slice", x, *map(graph.integers, (starts, ends, axes, strides)))
 
 
 def _dynamic_slice(graph: Graph, result: Any, x: Operand, *starts: Operand, **_: Any) -> Any:
@@ -167,7 +167,28 @@ def _pad(graph: Graph, result: Any, x: Operand, fill: Operand, *, padding_config
     before, after, between = zip(*padding_config, strict=True)
     if any(between) or isinstance(fill, Value):
         raise cannot_export("pads between entries, or with a value that it computes")
-    return graph.node("Pad", x, integers([0, *before, 0, *after]), fill)
+    numbers, fill = (
+        (graph.cast(x, np.int32), fill.astype(np.int32)) if x.dtype == bool else (x, fill)
+    )
+    padded = graph.node("Pad", numbers, graph.integers([0, *before, 0, *after]), fill)
+    return graph.cast(padded, result.dtype)
+
+
+def _iota(graph: Graph, result: Any, *, dimension: int, **_: Any) -> str:
+    count = graph.node("Squeeze", graph.integers([result.shape[dimension]]))
+    steps = graph.node("Range", np.array(0), count, np.array(1))
+    shape = (size if axis == dimension else 1 for axis, size in enumerate(result.shape))
+    return _for_each_row(graph, result, graph.node("Reshape", steps, graph.integers([1, *shape])))
+
+
+def _size(graph: Graph, result: Any, *, dim: Any) -> str:
+    return _for_each_row(graph, result, graph.integers([dim]))
+
+
+def _for_each_row(graph: Graph, result: Any, integer: Operand | str) -> str:
+    count = graph.node("Shape", graph.any_input, end=1)
+    shape = graph.node("Concat", count, graph.integers(result.shape), axis=0)
+    return graph.cast(graph.node("Expand", integer, shape), result.dtype)
 
 
 def _reduce(kind: str, graph: Graph, result: Any, x: Value, *, axes: Any, **_: Any) -> str:
@@ -262,6 +283,8 @@ RULES: dict[str, Rule] = {
     "conv_general_dilated": _convolve,
     "convert_element_type": lambda graph, result, x, **_: graph.cast(x, result.dtype),
     "cumsum": _cumsum,
+    "dim_as_value": _size,
+    "iota": _iota,
     "dot_general": _dot,
     "dynamic_slice": _dynamic_slice,
     "gather": _gather,

@@ -16,11 +16,14 @@ from rlrun.core.errors import RunError
 from rlrun.inference.onnx.graph import cannot_export
 from rlrun.inference.onnx.model import acting_leaves, action_arrays, inputs_of
 from rlrun.inference.trained_agent import TrainedAgent
-from rlrun.spaces.kinds import Choices, Continuous, arrays_of, nest
-from rlrun.spaces.signature import AGENTS, Leaf, Spaces
+from rlrun.spaces.entities import resized
+from rlrun.spaces.kinds import Choices, Continuous, Path, arrays_of, map_with_paths, nest
+from rlrun.spaces.leaves import AGENTS, Leaf
+from rlrun.spaces.sets import Set
+from rlrun.spaces.signature import Spaces
 from rlrun.spaces.team import Team
 
-SAMPLES = 256
+SAMPLES, MOST_ROWS = 256, 65
 STEPS_WITH_MEMORY = 4
 TOLERANCE = 1e-3
 """For a continuous action, as a share of half its range."""
@@ -33,25 +36,38 @@ LARGEST = 2.0**64
 
 
 def verify(model: bytes, trained: TrainedAgent, agent: Agent, deployed: Deployed) -> None:
-    spaces, random, episode = agent.spaces, np.random.default_rng(0), trained.episode()
+    # Sets get another size than in training.
+    sizes = {name: x.space.shape[0] + 1 for y in agent.spaces.sets for x, name, _ in y.leaves()}
+    spaces = resized(agent.spaces, {name: min(size, MOST_ROWS) for name, size in sizes.items()})
+    random, episode = np.random.default_rng(0), trained.episode()
     ports, options = inputs_of(agent), onnxruntime.SessionOptions()
-    leaves = acting_leaves(spaces)
+    paths = [leaf.path for leaf in acting_leaves(agent)]
+    leaves = [leaf for leaf in spaces.leaves if leaf.path in paths]
     options.log_severity_level = 3
     if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
         onnxruntime.disable_telemetry_events()  # The caller may have imported it earlier.
     with _running():
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    feed = {port.name: np.zeros((SAMPLES, *port.shape), port.dtype) for port in ports}
+    feed: dict[str, Any] = {
+        port.name: np.zeros(
+            (SAMPLES, *[x if isinstance(x, int) else 1 for x in port.shape]), port.dtype
+        )
+        for port in ports
+    }
     # With columns, the normaliser's entries are not the observation's.
     statistics = deployed.obs_moments if spaces.columns is None else {}
     for extreme in [False] * (STEPS_WITH_MEMORY if agent.recurrence else 1) + [True]:
         arrays = [_observations(leaf, statistics, random, extreme) for leaf in leaves]
-        mask: Any = _masks(spaces.unshaped(), random) if spaces.masked else None
+        by_path = {leaf.path: array for leaf, array in zip(leaves, arrays, strict=True)}
+        for each in (each for each in spaces.sets if each.rows.path in by_path):
+            _make_consistent(each, by_path, random)
+        declared = spaces.with_action(spaces.masked_action, spaces.masked)
+        mask: Any = _masks(declared, random) if spaces.masked else None
         feed |= zip(feed, arrays if mask is None else [*arrays, mask], strict=False)
         with _running():
             outputs = session.run(None, feed)
-        by_path = {leaf.path: array for leaf, array in zip(leaves, arrays, strict=True)}
-        obs = nest(spaces.obs, lambda path, _, by_path=by_path: by_path.get(path))  # type: ignore[misc]
+        read = map_with_paths(lambda path, part: part if path in paths else None, spaces.obs)
+        obs = nest(read, lambda path, _, by_path=by_path: by_path[path])  # type: ignore[misc]
         if spaces.agents:
             obs, mask = obs[AGENTS], _by_agent(Team.of(spaces), mask)
         action = episode.predict(obs, mask)
@@ -120,13 +136,24 @@ def _observations(
 def _masks(spaces: Spaces, random: np.random.Generator) -> NDArray[np.bool_]:
     noise = np.where(spaces.choices, random.random((SAMPLES, *spaces.choices.shape)), -1)
     legal = (noise > 0.5) | (noise == noise.max(axis=-1, keepdims=True))
+    if spaces.picked:  # The first row is always real.
+        legal[..., 0] = True
     return np.asarray(legal[:, spaces.choices])
+
+
+def _make_consistent(found: Set, arrays: dict[Path, Any], random: np.random.Generator) -> None:
+    for mask in filter(None, (found.mask, found.edges_mask)):
+        arrays[mask.path][:] = random.random(arrays[mask.path].shape) < 0.7
+        arrays[mask.path][:, 0] = 1
+    if found.links:
+        links = arrays[found.links.path]
+        links[:] = random.integers(found.capacity, size=links.shape)
 
 
 def _by_agent(team: Team, mask: Any) -> dict[Any, Any]:
     """Each agent's part of a mask, which then counts in place of any within its observation."""
     if mask is None:
         return {}
-    ends = np.cumsum([sum(member.unshaped().action.sizes) for member in team.members])
+    ends = np.cumsum([member.mask_size for member in team.members])
     parts = zip(team.names, np.split(mask, ends[:-1], axis=-1), strict=True)
     return {name: part for name, part in parts if part.size}
