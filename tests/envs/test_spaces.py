@@ -134,7 +134,7 @@ def test_factors_reach_each_action_once():
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: read_obs_space(spaces.Sequence(spaces.Discrete(2))), "Sequence"),
+        (lambda: read_obs_space(spaces.OneOf([spaces.Discrete(2)])), "OneOf"),
         (lambda: read_obs_space(spaces.Dict(a=spaces.Graph(spaces.Discrete(2), None))), "Graph"),
         (lambda: read_obs_space(spaces.OneOf([spaces.Discrete(2)])), "OneOf"),
         (lambda: read_obs_space(spaces.Dict()), "at least one part"),

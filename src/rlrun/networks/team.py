@@ -142,7 +142,7 @@ class TeamNetwork:
         memory = obs.memory and rows(functools.partial(memory_of, memory=obs.memory))
         if memory and obs.memory and obs.memory.history:
             memory = memory._replace(history=self._view(group, obs.memory.history))
-        mask = rows(mask_of) if obs.mask is not None and spaces.masked else None
+        mask = rows(mask_of) if obs.mask is not None and spaces.discrete_dims else None
         return Obs(spaces.build(array_for), mask, memory=memory)
 
     def _joint_distribution(self, outputs: Sequence[Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import export
 
 from rlrun.inference.onnx.graph import Graph, Operand, Rule, Value, cannot_export, integers
 
@@ -135,6 +136,13 @@ def _dynamic_slice(graph: Graph, result: Any, x: Operand, *starts: Operand, **_:
 def _gather(graph: Graph, result: Any, x: Operand, indices: Operand, **parameters: Any) -> str:
     """What it reads with all indices 0, moved on by the indices."""
     numbers, sizes = parameters["dimension_numbers"], parameters["slice_sizes"]
+    if any(map(export.is_symbolic_dim, x.shape)):  # JAX then writes a plain slice so.
+        if isinstance(indices, Value) or indices.ndim != 1:
+            raise cannot_export("gathers from an array of a set's size")
+        at = dict(zip(numbers.start_index_map, indices.tolist(), strict=True))
+        starts = [at.get(axis, 0) for axis in range(len(sizes))]
+        ends = [start + size for start, size in zip(starts, sizes, strict=True)]
+        return graph.reshape(graph.call(lambda x: jax.lax.slice(x, starts, ends), x), result.shape)
     every_place = np.arange(math.prod(x.shape), dtype=np.int32).reshape(x.shape)
     zeros = np.zeros(indices.shape, np.int32)
     first = np.asarray(jax.lax.gather(every_place, zeros, numbers, sizes, mode="clip"))

@@ -17,7 +17,7 @@ from rlrun.inference.onnx.graph import cannot_export
 from rlrun.inference.onnx.model import acting_leaves, action_arrays, inputs_of
 from rlrun.inference.trained_agent import TrainedAgent
 from rlrun.spaces.entities import resized
-from rlrun.spaces.kinds import Choices, Continuous, Path, arrays_of, map_with_paths, nest
+from rlrun.spaces.kinds import Choices, Continuous, Joint, Path, arrays_of, map_with_paths, nest
 from rlrun.spaces.leaves import AGENTS, Leaf
 from rlrun.spaces.sets import Set
 from rlrun.spaces.signature import Spaces
@@ -68,8 +68,8 @@ def verify(model: bytes, trained: TrainedAgent, agent: Agent, deployed: Deployed
             outputs = session.run(None, feed)
         read = map_with_paths(lambda path, part: part if path in paths else None, spaces.obs)
         obs = nest(read, lambda path, _, by_path=by_path: by_path[path])  # type: ignore[misc]
-        if spaces.agents:
-            obs, mask = obs[AGENTS], _by_agent(Team.of(spaces), mask)
+        mask = _by_agent(Team.of(spaces), mask) if spaces.agents else _as_given(spaces, mask)
+        obs = obs[AGENTS] if spaces.agents else obs
         action = episode.predict(obs, mask)
         if agent.recurrence:
             feed["state"] = outputs.pop()
@@ -155,5 +155,10 @@ def _by_agent(team: Team, mask: Any) -> dict[Any, Any]:
     if mask is None:
         return {}
     ends = np.cumsum([member.mask_size for member in team.members])
-    parts = zip(team.names, np.split(mask, ends[:-1], axis=-1), strict=True)
-    return {name: part for name, part in parts if part.size}
+    parts = zip(team.names, team.members, np.split(mask, ends[:-1], axis=-1), strict=True)
+    return {name: _as_given(member, part) for name, member, part in parts if part.size}
+
+
+def _as_given(spaces: Spaces, mask: Any) -> Any:
+    is_joint = isinstance(action := spaces.action, Joint)
+    return mask.reshape(-1, *action.declared.sizes) if is_joint else mask  # type: ignore[union-attr]
