@@ -40,6 +40,7 @@ env:
   in_loop: null # step a Python env from within the compiled loop, on XLA's thread; null: if its imports show that to be safe
   entities: [] # the keys of padded Boxes [row, feature] that are sets; KEY_mask says which rows are real; obs: the whole observation
   picks: null # the set whose row the Discrete action picks, or {part: set} for an action of several parts
+  in_turns: false # a PettingZoo parallel env is a game for self-play; true where a single agent's algorithm meets a zero-sum one
   masks: true # obey the env's action masks
   check_bounds: true # refuse an env whose first observations lie outside its declared bounds
   action_bins: null # discretise a Box action into this many levels per dimension
@@ -100,6 +101,7 @@ eval:
   deterministic: true # false: act as in training
   num_envs: 16 # the most Python envs at once; up to that, each episode has its own
   random_play: true # at the first evaluation, also measure what random legal actions earn
+  opponents: [random, earlier] # in a game: also module:function or a run; earlier: the weights at the evaluation before
   from_logs: true # an offline run with no env estimates its return from its data
   env: {} # what differs from env, as in eval.env.kwargs.size=9; eval.env.name selects an option
 

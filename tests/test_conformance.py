@@ -22,6 +22,7 @@ ALWAYS = ("learns_the_probe", "resumes_exactly", "loads_and_plays", "exports_to_
 WITH_MEMORY = ("r2d2", "pqn", "offppo", "pg", "td3", "bc", "sqil", "qmix", "iql", "her_dqn")
 """With those in full, one recipe for each way in which a learner or a buffer reads sequences."""
 WITH_POINTERS = ("sac", "rainbow", "r2d2", "bc")
+IN_GAMES = ("sac", "rainbow", "pqn", "r2d2")
 BATCHED = ("rainbow", "qsigma", "r2d2", "qmix", "iql", "her_dqn", "rnd_onppo")
 QUICK = dict.fromkeys(("onppo", "sac", "mappo", "r2d2", "bc"), "JAX") | {"dqn": "Python"}
 """The set-ups that are tested without `--all`, each with its loop."""
@@ -31,6 +32,10 @@ def is_run(algo, case):
     name = case.check.__name__
     if case.kind == "pointer" and algo not in ("dqn", "onppo"):
         return algo in WITH_POINTERS and name in ("learns_the_probe", "exports_to_onnx")
+    if case.kind == "turns" and algo not in ("dqn", "onppo", "alphazero"):
+        return (
+            algo in IN_GAMES and name == "learns_the_probe" and case.remembers == (algo == "r2d2")
+        )
     if algo in IN_FULL:
         # The Python loop is slow, and is the same for all. Teams meet it in their own tests.
         return case.loop == "JAX" or (algo in IN_PYTHON and case.kind == SUBJECTS[algo].kinds[-1])

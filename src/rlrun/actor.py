@@ -7,17 +7,20 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from rlrun.addons.normalizer import Normalizer, ObsMoments
+from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.fields import Precision
 from rlrun.core.types import Action, Decision, Key, Mask, Memory, Obs, PyTree
 from rlrun.networks.recurrent import ACTOR
 from rlrun.ops import sharding
-from rlrun.ops.distributions import uniform_action
+from rlrun.ops.distributions import separated, uniform_action
 from rlrun.protocols import Learner, Policy
 from rlrun.recurrence import Recurrence
+from rlrun.spaces.sets import with_axes
 from rlrun.spaces.signature import Spaces
 
 Carry: TypeAlias = Memory | None
@@ -49,7 +52,7 @@ class Actor:
         if self.recurrence is None:
             return None
         names = self.recurrence.networks(deployed.params) if deployed else (ACTOR,)
-        return self.recurrence.blank(count, tuple(names))
+        return self._for_each_player(self.recurrence.blank(count, tuple(names)))
 
     def step(
         self,
@@ -88,7 +91,21 @@ class Actor:
             return None
         networks = self.recurrence.networks(deployed.params, training)
         with self.matmul_precision():
-            return self.recurrence.step(networks, self.seen(deployed, carry, obs), action)
+            after = self.recurrence.step(networks, self.seen(deployed, carry, obs), action)
+        if not (players := self.spaces.players):
+            return after
+        has_moved = _mover(obs)[:, None] == jnp.arange(players)
+        return trees.each(
+            lambda new, old: jnp.where(with_axes(has_moved, old.ndim), new[:, None], old),
+            after,
+            carry,
+        )
+
+    def of_mover(self, carry: Carry, obs: Obs) -> Carry:
+        """In a game each player has a carry of its own, which the others' moves never reach."""
+        if not self.spaces.players:
+            return carry
+        return trees.each(lambda leaf: leaf[np.arange(obs.count), _mover(obs)], carry)
 
     def output(self, deployed: Deployed, carry: Carry, obs: Obs, key: Key | None = None) -> Any:
         """What the policy acts on, such as Q-values."""
@@ -96,9 +113,18 @@ class Actor:
         with self.matmul_precision():
             return self.learner.forward(deployed.params, seen, key)
 
+    def probabilities(self, deployed: Deployed, carry: Carry, obs: Obs) -> Array:
+        """`[batch, dim, choice]`: of the learner's distribution, or else of the greedy action."""
+        output, legal = self.output(deployed, carry, obs), self._legal(obs)
+        if self.learner.output == "distribution":
+            return jnp.exp(separated(output)[0].log_probs)
+        return 1.0 * (self.policy.predict(output, legal)[..., None] == jnp.arange(legal.shape[-1]))
+
     def seen(self, deployed: Deployed, carry: Carry, obs: Obs) -> Obs:
         """An env's observation as the networks get it."""
-        return self.normalizer.obs(deployed.obs_moments, obs._replace(memory=carry))
+        return self.normalizer.obs(
+            deployed.obs_moments, obs._replace(memory=self.of_mover(carry, obs))
+        )
 
     def at_random(self, obs: Obs, key: Key) -> Decision:
         """A uniformly random legal action."""
@@ -111,6 +137,11 @@ class Actor:
         context: AbstractContextManager[Any] = jax.default_matmul_precision(self.precision)
         return context
 
+    def _for_each_player(self, carry: Carry) -> Carry:
+        if not (players := self.spaces.players):
+            return carry
+        return trees.each(lambda leaf: jnp.repeat(leaf[:, None], players, axis=1), carry)
+
     def _other_key(self, key: Key, index: int = 0) -> Key:
         """A key for a second user of `key`. `fold_in(key, n)` is `split(key, n + 1)[n]`."""
         beyond_any_split = 2**31 * self.distinct_keys
@@ -119,3 +150,8 @@ class Actor:
     def _legal(self, obs: Obs) -> Mask:
         legal = self.spaces.legal(obs)
         return jnp.broadcast_to(legal, (obs.count, *legal.shape[-2:]))
+
+
+def _mover(obs: Obs) -> Any:
+    """A loaded agent serves one seat, and is not told which."""
+    return np.zeros(obs.count, int) if obs.player is None else obs.player

@@ -31,7 +31,7 @@ from rlrun.core.types import (
     PyTree,
     Transition,
 )
-from rlrun.ops import control, sharding
+from rlrun.ops import control, sharding, turns
 from rlrun.protocols import Addon, Buffer
 from rlrun.recurrence import Readers
 
@@ -45,6 +45,8 @@ class AgentState(NamedTuple):
     """For the observation that each env shows now."""
     readers: Readers | None = None
     """With memory, where the expert's data is being read."""
+    waiting: turns.Waiting | None = None
+    """In a turn-based game, the moves whose outcome is not known yet."""
 
     @property
     def deployed(self) -> Deployed:
@@ -109,9 +111,11 @@ class Agent(Actor):
             self.buffer.init(self.blank_transitions()),
             self.normalizer.init(self.num_envs),
             tuple(addon.init(key) for addon, key in zip(self.addons, addon_keys, strict=True)),
-            self._blank_carry(),
+            self._for_each_player(self._blank_carry()),
             self.recurrence.readers(self.buffer) if self.recurrence else None,
         )
+        if players := self.spaces.players:
+            state = state._replace(waiting=turns.Waiting.start(self.blank_transitions(), players))
         if dataset is not None:
             state = state._replace(normalizer=self.normalizer.of_dataset(state.normalizer, dataset))
         return _with_tensors(state, self.warm_start) if self.warm_start else state
@@ -130,7 +134,7 @@ class Agent(Actor):
             extras=self.policy.blank_extras() if hasattr(self.policy, "blank_extras") else None,
             costs=jnp.zeros(len(self.spaces.costs)) if self.spaces.costs else None,
             duration=jnp.float32(1) if self.spaces.duration else None,
-            is_reset=no if self.spaces.has_reset_steps else None,
+            is_reset=no if self.spaces.has_reset_steps or self.spaces.players else None,
         )
         if count := len(self.spaces.agents):
             one = one._replace(agents=trees.repeat(AgentOutcomes(one.reward, no, no), count))
@@ -170,14 +174,28 @@ class Agent(Actor):
             return explore()
         return control.cond(step.reached(self.warmup), explore, at_random)
 
+    def search(self, weights: Deployed, move: Any, games: PyTree, key: Key) -> Decision:
+        """In place of `act`, for a policy that looks ahead. `move` steps a batch of `games`."""
+        policy: Any = self.policy
+        learner: Any = self.learner
+
+        def evaluate(obs: Obs) -> Any:
+            with self.matmul_precision():
+                return learner.evaluate(weights.params, self.seen(weights, None, obs))
+
+        return self._as_stored(policy.search(evaluate, move, games, key))
+
     def observe(
         self, state: AgentState, transitions: Transition, weights: Deployed | None = None
     ) -> AgentState:
         """Store one transition of each env, and move the carry on with the weights that acted."""
         steps = sharding.replicate(transitions)  # Every device can then draw any of them.
         weights, training = weights or state.deployed, state.learner.training
+        stored = recurrence.to_store(steps, self.of_mover(state.memory, steps.obs))
+        waiting, stored = state.waiting.add(stored) if state.waiting else (None, stored)
         return state._replace(
-            buffer=self.buffer.add(state.buffer, recurrence.to_store(steps, state.memory)),
+            buffer=self.buffer.add(state.buffer, stored),
+            waiting=waiting,
             normalizer=self.normalizer.observe(state.normalizer, steps),
             memory=self.next_carry(weights, state.memory, steps, training),
         )
@@ -193,16 +211,19 @@ class Agent(Actor):
 
     def truncate(self, state: AgentState, envs: Array) -> AgentState:
         """End the episodes of the flagged envs after their newest step."""
-        buffer = self.buffer.truncate(state.buffer, envs)
+        if state.waiting:
+            state = state._replace(waiting=state.waiting.cut(envs))
+        else:
+            state = state._replace(buffer=self.buffer.truncate(state.buffer, envs))
         normalizer = self.normalizer.truncate(state.normalizer, envs)
         memory = self._forget(state.memory, envs)
-        return state._replace(buffer=buffer, normalizer=normalizer, memory=memory)
+        return state._replace(normalizer=normalizer, memory=memory)
 
     def _forget(self, carry: Carry, ended: Array) -> Carry:
         if self.recurrence is None or carry is None:
             return None
         blank = self.recurrence.blank(self.num_envs, tuple(carry.carry))
-        return trees.select_rows(ended, blank, carry)
+        return trees.select_rows(ended, self._for_each_player(blank), carry)
 
     # Learning.
 
@@ -277,7 +298,21 @@ class Agent(Actor):
             expert, readers = self.recurrence.read(self.expert, state.readers, self.window, unroll)
             buffer = dataclasses.replace(buffer, expert=expert)
             state = state._replace(readers=readers)
-        return state, buffer.sample(state.buffer, self.window, keys.sample, keys.step)
+        length = (self.window - 1) * max(self.spaces.players, 1) + 1
+        batch = buffer.sample(state.buffer, length, keys.sample, keys.step)
+        return state, self._by_player(batch) if self.spaces.players else batch
+
+    def _by_player(self, batch: Batch) -> Batch:
+        """A buffer holds the players' transitions mixed, and a window must be one player's."""
+        if not self.is_on_policy:
+            first = batch.window.obs.player[:, 0]
+            return turns.of_one_player(batch, first, self.window) if self.window > 1 else batch
+        if not self.recurrence:
+            return turns.player_by_player(batch)
+        # A sequence must not run on from one player's carry into another's moves.
+        envs, time = batch.valid.shape
+        copies = trees.each(lambda x: x.repeat(self.spaces.players, axis=0), batch)
+        return turns.of_one_player(copies, jnp.tile(jnp.arange(self.spaces.players), envs), time)
 
     def _rewrite(
         self, state: AgentState, batch: Batch, step: Step
@@ -320,7 +355,7 @@ _NOT_SCHEDULES = (*RESERVED, "loss")
 
 
 def _without_resets(batch: Batch, reads_whole_windows: bool) -> Batch:
-    """A step that only resets an env follows an episode's end, so no return runs into it."""
+    """Such a step, or a game's filler, follows an episode's end, so no return runs into it."""
     assert batch.window.is_reset is not None
     is_real = ~batch.window.is_reset
     if reads_whole_windows:

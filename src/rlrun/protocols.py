@@ -105,6 +105,7 @@ class Policy(Protocol):
         blank_extras(): One env's `Decision.extras`, with no batch axis. They are then stored, and
             reach the learner as `window.extras`. The warm-up's random actions store these. Integers
             are exact up to 2²⁴.
+        search(evaluate, move, games, key): In training, a `Decision` from looking ahead in a game.
     """
 
     takes: ClassVar[OutputKind]
@@ -171,6 +172,7 @@ class JaxEnv(Protocol):
     Optional:
         action_mask(state): With `spaces.masked`, one array per action dimension, or those joined.
         joint_action_mask(state): In its place, for a MultiDiscrete action, the legal combinations.
+        to_play(state): With `spaces.players`, the number of the player whose observation it gives.
         global_state(state): For a team whose spaces have a `state`, what a central critic reads.
         alive(state): For a team, whether each agent acts, by its name.
         compute_reward(achieved_goal, desired_goal, info): For `buffer=her`, what a step pays.

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from rlrun.agent import Agent, AgentState
 from rlrun.assembly.build import Env, Setup
@@ -14,7 +16,7 @@ from rlrun.config.schema import Config
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError, user_code
-from rlrun.core.types import PyTree
+from rlrun.core.types import AgentOutcomes, PyTree
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.networks.network import Network
 from rlrun.system import runtime
@@ -95,7 +97,7 @@ def size_of(shapes: PyTree) -> int:
 def warn_of_guessed_images(setup: Setup) -> None:
     """Nothing but its meaning tells a table of numbers from an image that is not in bytes."""
     model, ships = setup.config.model, (setup.config.env._target_ or "").startswith("rlrun.")
-    if model.get("images") != "auto" or ships:
+    if model.get("images") != "auto" or ships or setup.agent.spaces.players:
         return
     for leaf in filter(Network(conv=model.get("conv")).convolves, setup.agent.spaces.leaves):
         if leaf.space.dtype not in ("uint8", "bool"):
@@ -111,4 +113,8 @@ def _initial_state(agent: Agent) -> AgentState:
 
 
 def _store_a_step(agent: Agent, state: AgentState) -> AgentState:
-    return agent.observe(state, agent.blank_transitions())
+    steps = agent.blank_transitions()
+    if players := agent.spaces.players:
+        no = np.zeros((agent.num_envs, players), bool)
+        steps = steps._replace(agents=AgentOutcomes(*map(jnp.asarray, (np.float32(no), no, no))))
+    return agent.observe(state, steps)

@@ -20,7 +20,7 @@ from rlrun.envs.jax.as_gymnasium import AsGymnasium
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python import probe, review
 from rlrun.envs.python.envpool import EnvPoolFactory
-from rlrun.envs.python.factory import EnvFactory
+from rlrun.envs.python.factory import EnvFactory, is_env_or_wrapper
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.source import may_crash
 from rlrun.envs.python.workers import WorkerSettings, why_not_sendable
@@ -106,7 +106,9 @@ def _probe(
 
 def gymnasium_factory(config: EnvConfig, prefer_gymnasium: bool = True) -> EnvFactory:
     """A JAX env with a Gymnasium id is replaced by Gymnasium's own. Any other is wrapped."""
-    if _runs_jax_env(config, prefer_gymnasium):
+    if config._target_ and is_env_or_wrapper(target := import_object(config._target_)):
+        factory = EnvFactory.of(target, {"id": config.id, **config.kwargs}, config.wrappers)
+    elif _runs_jax_env(config, prefer_gymnasium):
         factory = EnvFactory.of(
             functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers
         )
@@ -114,7 +116,9 @@ def gymnasium_factory(config: EnvConfig, prefer_gymnasium: bool = True) -> EnvFa
         raise UsageError(f"env={config.name} needs env.id, such as CartPole-v1 or my_module:MyEnv.")
     else:
         factory = EnvFactory.of(config.id, config.kwargs, config.wrappers)
-    return dataclasses.replace(factory, curriculum=curriculum_of(config.schedule))
+    return dataclasses.replace(
+        factory, curriculum=curriculum_of(config.schedule), in_turns=config.in_turns
+    )
 
 
 def goal_env(config: EnvConfig, spaces: Spaces) -> GoalEnv:

@@ -24,7 +24,8 @@ def with_episode_steps(setup: Setup, shortest: dict[str, int]) -> Setup:
     `shortest` holds the shortest episode of each env that has been played.
     """
     config, agent = setup.config, setup.agent
-    if not agent.spaces.has_images or config.buffer.get("episode_steps", 0) is not None:
+    has_frames = agent.spaces.has_images and not agent.spaces.players
+    if not has_frames or config.buffer.get("episode_steps", 0) is not None:
         return setup
     images, steps = FrameStore(agent.spaces, 0).images.values(), 1
     frame_bytes = sum(math.ceil(box.blank().nbytes / box.stack) for box in images)

@@ -7,7 +7,7 @@ from typing import Any
 from rlrun.agent import Agent
 from rlrun.config import catalog
 from rlrun.config.groups import compose_groups
-from rlrun.config.schema import Config
+from rlrun.config.schema import Config, EvalConfig
 from rlrun.config.validate import part_class
 from rlrun.core.errors import UsageError, refuse_unknown
 from rlrun.learners.options import unsupported
@@ -24,10 +24,12 @@ def check_learner(config: Config, learner: Learner, model: Model, spaces: Spaces
         raise UsageError(
             f"algo={algo} trains one agent, and this env has a team of {len(spaces.agents)}. "
             f"Use algo={'idqn, vdn or qmix' if learns_values else 'ippo or mappo'}."
+            + (" For self-play, set env.in_turns=true." if config.env.manager != "jax" else "")
         )
     if not (spaces.agents or takes_agents(learner, is_team=False)):
         raise UsageError(
-            f"algo={algo} trains a team, and this env has one agent. "
+            f"algo={algo} trains a team, and this env "
+            f"{'is a turn-based game' if spaces.players else 'has one agent'}. "
             f"Use algo={'dqn' if learns_values else 'onppo'}."
         )
     if spaces.action_kind not in learner.actions:
@@ -86,6 +88,7 @@ def check_parts(config: Config, agent: Agent) -> None:
         if getattr(config, group).get(name):
             raise UsageError(f"{key} {reason}.")
     _check_buffer(config, agent)
+    _check_game(config, agent)
     for part in (learner, agent.policy, buffer, *agent.addons):
         if hasattr(part, "check"):
             part.check()
@@ -123,6 +126,30 @@ def _check_buffer(config: Config, agent: Agent) -> None:
             f"buffer={config.buffer['name']} changes the goal, and the stored action probabilities "
             "are those of the old one."
         )
+
+
+def _check_game(config: Config, agent: Agent) -> None:
+    spaces, buffer = agent.spaces, agent.buffer
+    if hasattr(agent.policy, "search"):
+        is_fit = spaces.perfect_information and spaces.players in (1, 2) and len(spaces.axes) == 1
+        if not (is_fit and config.env.manager == "jax" and hasattr(agent.learner, "evaluate")):
+            raise UsageError(
+                "Search is for algo=alphazero on a JAX game of perfect information, such as "
+                "env=pgx, with at most two players and a Discrete move. Otherwise use algo=onppo."
+            )
+    if not spaces.players:
+        if config.eval.opponents != EvalConfig.opponents:
+            raise UsageError("eval.opponents needs a turn-based game. Use rlrun eval --against.")
+        return
+    unfit = {
+        f"buffer={config.buffer['name']}": buffer.in_host_memory or hasattr(buffer, "goal_env"),
+        "An expert's data": hasattr(buffer, "expert"),
+        f"algo={config.algo}": agent.is_on_policy and agent.learner.window > 1,
+        "env.normalize_reward": config.env.normalize_reward,
+        "model.previous_reward": agent.reads_reward,
+    }
+    if name := next((name for name, holds in unfit.items() if holds), None):
+        raise UsageError(f"{name} does not work with a turn-based game. See algo=onppo or dqn.")
 
 
 def _options(group: str, fits: Callable[[Any], bool], part: str = "") -> list[str]:

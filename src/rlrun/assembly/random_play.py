@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
+import numpy as np
+
 from rlrun.assembly.build import Setup
 from rlrun.assembly.envs import gymnasium_factory
 from rlrun.core import info
@@ -67,6 +69,15 @@ def info_keys(env: PythonEnv, wanted: Collection[str], most: int) -> set[str]:
             if found.issuperset(wanted):
                 break
     return found
+
+
+def is_zero_sum(env: PythonEnv, steps: int = 300) -> bool:
+    """Whether in random play a team's agents are paid something, and always 0 in all."""
+    episode, paid = Episode(0, Stream.ENV, 0, 0), []
+    with closing(_with_spare_room(env).open(1)) as envs:
+        for _ in steps_of(envs, episode, random_policy(envs.spaces, [episode]), steps):
+            paid.append(envs.records["agents"][0, 0].copy())
+    return bool(np.abs(np.sum(paid, axis=1)).sum() < 1e-4 * np.abs(paid).sum())
 
 
 def _with_spare_room(env: PythonEnv) -> PythonEnv:

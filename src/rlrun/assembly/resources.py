@@ -23,6 +23,7 @@ def gains_from_vmap(setup: Setup) -> bool:
     in_one_step = _multiplications(setup) / config.learner.get("minibatches", 1)
     return (
         bool(in_one_step < TINY_UPDATE)
+        and not setup.agent.spaces.players  # Its matches are played one run at a time.
         and config.train.stop_return is None  # A run that has stopped would still be computed.
         and is_own_code((setup.agent, setup.env, setup.eval_env))
     )

@@ -126,6 +126,7 @@ def targets(config: Any, key: str = "") -> Iterator[Target]:
     if isinstance(config, list | tuple):
         for entry in config:
             is_name = isinstance(entry, str) and (key.endswith("wrappers") or key in RUN_FREELY)
+            is_name = is_name or (key == "eval.opponents" and ":" in entry and "/" not in entry)
             yield from [Target(key, entry, {})] if is_name else targets(entry, key)
     elif isinstance(config, Mapping):
         is_env = key in ("env", "eval.env")

@@ -57,7 +57,8 @@ class Ring(NamedTuple):
             episode_steps: With images, the mean length of an episode at which every slot is
                 still used. None stands for 50.
         """
-        store = FrameStore(spaces, slots, episode_steps) if spaces else None
+        # In a game, a transition does not begin with the image that the one before ended with.
+        store = FrameStore(spaces, slots, episode_steps) if spaces and not spaces.players else None
         entry: Entry = (example, None)
         if store and store.images:
             frames = store.init(example)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rlrun.config.overrides import as_text
 from rlrun.core.text import number, span
 from rlrun.runs.limits import LimitResult, describe
-from rlrun.runs.result import Estimate
+from rlrun.runs.result import Estimate, Match
 
 if TYPE_CHECKING:
     from rlrun.inference.recording import Run
@@ -38,6 +38,7 @@ def evaluation_lines(result: Evaluation, run: Run) -> Iterator[str]:
             yield f"Success rate {result.success_rate:.1%}."
         for key, last in result.info.items():
             yield f"  {info_line(key, last, result.info_sum[key])}"
+    yield from match_lines(result.opponents)
     yield from limit_lines(result.limits)
     if result.against:
         yield from (f"{result.against.policy}: {x}" for x in limit_lines(result.against.limits))
@@ -63,6 +64,14 @@ def estimate_lines(found: Estimate) -> Iterator[str]:
 
 def info_line(key: str, last: float, total: float) -> str:
     return f"{key}: {number(last)} at an episode's end, {number(total)} summed over it"
+
+
+def match_lines(opponents: Mapping[str, Match]) -> Iterator[str]:
+    for name, match in opponents.items():
+        yield (
+            f"Against {name}: {match['wins']:.0%} won, {match['draws']:.0%} drawn and "
+            f"{match['losses']:.0%} lost, for a return of {number(match['mean'])}."
+        )
 
 
 def limit_lines(limits: Mapping[str, LimitResult]) -> Iterator[str]:

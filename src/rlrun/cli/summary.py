@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import plotille
 
 from rlrun.cli.console import Streams, argument, command
-from rlrun.cli.scores import estimate_lines, info_line, limit_lines
+from rlrun.cli.scores import estimate_lines, info_line, limit_lines, match_lines
 from rlrun.config import yaml_files
 from rlrun.config.evaluated_env import evaluated_env
 from rlrun.core.errors import NotExportable, RunError
@@ -83,6 +83,7 @@ def _of_evaluation(result: Result) -> str:
 
 
 def _details(result: Result) -> Iterator[str]:
+    yield from match_lines(result.opponents)
     if result.env_restarts:
         yield f"Workers that died or hung, and were replaced: {result.env_restarts:,}."
     if result.estimate and result.estimate.supported:

@@ -31,7 +31,8 @@ Section = dict[str, Any]
 Points = Annotated[tuple[tuple[Steps, int | float], ...], Meta(min_length=1)]
 
 ENV_IDENTITY = (
-    *("name", "id", "_target_", "kwargs", "wrappers", "schedule", "manager", "extra", "duration"),
+    *("name", "id", "_target_", "kwargs", "wrappers", "schedule", "manager", "extra"),
+    *("duration", "in_turns"),
 )
 """The keys of `env` that say which env it is, as opposed to how it is used."""
 
@@ -72,6 +73,7 @@ class EnvConfig:
     duration: Text | None = dataclasses.field(default=None, kw_only=True)
     entities: tuple[Text, ...] = dataclasses.field(default=(), kw_only=True)
     picks: Text | dict[Any, Text] | None = dataclasses.field(default=None, kw_only=True)
+    in_turns: bool = dataclasses.field(default=False, kw_only=True)
     in_loop: bool | None = dataclasses.field(default=None, kw_only=True)
     masks: bool
     check_bounds: bool
@@ -113,6 +115,7 @@ class EvalConfig:
     choice_episodes: Annotated[int, Meta(ge=0, le=10**6)]
     from_logs: bool
     random_play: bool = True
+    opponents: tuple[Text, ...] = ("random", "earlier")
     limit_episodes: Annotated[int, Meta(ge=2, le=10**6)] = 400
 
 

@@ -42,6 +42,9 @@ BATCH_TOLERANCE = 2e-4
 
 
 def learns_the_probe(fixture: Fixture) -> None:
+    if fixture.probe.spaces.players:  # Its return also depends on the opponent's luck.
+        loads_and_plays(fixture)
+        return
     score = fixture.reference.eval_return or 0
     _require(score >= PASS_FRACTION * BEST_RETURN, f"Its return is {score:.3g} of {BEST_RETURN:g}.")
 
@@ -83,24 +86,26 @@ def resumes_exactly(fixture: Fixture) -> None:
 
 def loads_and_plays(fixture: Fixture) -> None:
     agent = TrainedAgent(open_checkpoint(fixture.reference.run_dir, "last"))
-    fraction = _play(fixture.probe, agent.episode().predict).mean() / BEST_RETURN
+    fraction = _play(fixture.probe, lambda: agent.episode().predict).mean() / BEST_RETURN
     _require(
         fraction >= PASS_FRACTION, f"The loaded agent earns {fraction:.0%} of the best reward."
     )
-    explored = _play(fixture.probe, agent.episode().sample)
+    explored = _play(fixture.probe, lambda: agent.episode().sample)
     _require(np.isfinite(explored).all(), "The loaded agent explores a masked choice.")
 
 
-def _play(probe: Any, act: Callable[[Any, Any], Any]) -> Any:
+def _play(probe: Any, new_policy: Callable[[], Any]) -> Any:
     """The returns of a batch of episodes, played as a user's own loop would."""
-    keys = jax.random.split(jax.random.key(0), (4, PLAYED_EPISODES))
+    order, policies = getattr(probe, "order", (0, 0, 0)), [new_policy(), new_policy()]
+    keys = jax.random.split(jax.random.key(0), (1 + len(order), PLAYED_EPISODES))
     returns = np.zeros(PLAYED_EPISODES)
     (state, obs), step = jax.jit(jax.vmap(probe.reset))(keys[0]), jax.jit(jax.vmap(probe.step))
-    for step_keys in keys[1:]:
+    for player, step_keys in zip(order, keys[1:], strict=True):
         masks = jax.vmap(probe.action_mask)(state) if probe.spaces.masked else None
-        action = act(obs, jax.tree.map(np.hstack, masks, is_leaf=_is_tuple))
+        action = policies[player](obs, jax.tree.map(np.hstack, masks, is_leaf=_is_tuple))
         state, outcome = step(state, action, step_keys)
-        obs, returns = outcome.next_obs, returns + np.mean(jax.tree.leaves(outcome.reward), axis=0)
+        paid = outcome.info["right"] / 2 if probe.spaces.players else outcome.reward
+        obs, returns = outcome.next_obs, returns + np.mean(jax.tree.leaves(paid), axis=0)
     return returns
 
 

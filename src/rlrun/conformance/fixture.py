@@ -18,7 +18,7 @@ from rlrun.core.errors import UsageError
 from rlrun.networks.network import Network
 from rlrun.pipelines.train import train
 from rlrun.runs.result import Result
-from rlrun.tasks.cue import Cue, GoalCue, Kind, PointerCue, TeamCue
+from rlrun.tasks.cue import Cue, GoalCue, Kind, PointerCue, TeamCue, TurnCue
 from rlrun.training.progress import OnProgress, ignore_progress
 
 MANAGERS = {"JAX": "jax", "Python": "base"}
@@ -53,6 +53,8 @@ class Subject:
     @property
     def kinds(self) -> list[Kind]:
         """The probe's kinds of action that it takes. The last is the most demanding."""
+        if hasattr(self.part("policy"), "search"):
+            return ["turns"]
         takes = getattr(self.part("learner"), "actions", ("discrete",))
         needs: dict[Kind, str] = {
             "continuous": "continuous",
@@ -68,6 +70,16 @@ class Subject:
         has_goals = hasattr(self.part("buffer"), "goal_env")
         is_network = issubclass(self.part("model"), Network)
         return "discrete" in self.kinds and is_network and not (has_goals or self.teams[0])
+
+    @property
+    def plays_games(self) -> bool:
+        buffer, window = self.part("buffer"), self.config.learner.get("window", 1)
+        has_own_data = any(hasattr(buffer, name) for name in ("expert", "goal_env"))
+        reads_by_time = buffer.gives == "rollout" and (
+            window > 1 or "n_step" in self.config.learner
+        )
+        is_unfit = has_own_data or reads_by_time or buffer.in_host_memory or self.teams[0]
+        return "discrete" in self.kinds and not is_unfit
 
     @property
     def teams(self) -> list[bool]:
@@ -88,6 +100,8 @@ class Subject:
 
     @property
     def loops(self) -> list[str]:
+        if self.kinds == ["turns"]:
+            return ["JAX"]
         return ["Python"] if needs_python_loop(self.config) else list(MANAGERS)
 
 
@@ -103,7 +117,9 @@ class Fixture:
     is_team: bool = False
 
     @property
-    def probe(self) -> Cue | PointerCue | TeamCue:
+    def probe(self) -> Cue | PointerCue | TeamCue | TurnCue:
+        if self.kind == "turns":
+            return TurnCue(hidden=self.remembers)
         if self.kind == "pointer":
             return PointerCue()
         if hasattr(self.subject.part("buffer"), "goal_env"):
@@ -133,6 +149,7 @@ class Fixture:
         steps = 16_000 if self.kind in ("continuous", "hybrid") else 4800
         steps *= 2 if self.remembers and self.is_team else 1
         steps = 1600 if _updates_at_each_step(config) else steps
+        steps *= 2 if self.kind == "turns" else 1
         values = _small_and_quick(config) | {
             "env._target_": f"{Cue.__module__}.{type(self.probe).__name__}",
             "env.kwargs.hidden": self.probe.hidden,

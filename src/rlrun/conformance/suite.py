@@ -49,6 +49,9 @@ def cases(subject: Subject) -> Iterator[Case]:
     for variant in variants:
         for check in (checks.learns_the_probe, checks.resumes_exactly, *of_a_loaded_agent):
             yield Case(check, subject.kinds[-1], subject.loops[0], *variant)
+    for remembers in subject.memories if subject.plays_games else ():
+        for check in (checks.learns_the_probe, checks.resumes_exactly, *of_a_loaded_agent[1:]):
+            yield Case(check, "turns", subject.loops[0], remembers, False)
     if subject.takes_pointers:
         for check in (checks.learns_the_probe, checks.resumes_exactly, *of_a_loaded_agent):
             yield Case(check, "pointer", subject.loops[0], *usual)

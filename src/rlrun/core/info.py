@@ -17,6 +17,8 @@ SUCCESS_KEYS = ("is_success", "success")
 MAX_KEYS = 100
 AGENT_RETURN = "agent_reward/"
 """With an agent's name, the key under which a team's env reports that agent's reward."""
+PLAYER_RETURN = f"{AGENT_RETURN}player_"
+"""Likewise with a player's number, in a turn-based game."""
 
 Totals = dict[str, float]
 Wanted = Literal["auto"] | Sequence[str]

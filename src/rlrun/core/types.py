@@ -51,12 +51,14 @@ class Obs(Record):
         value: An array, or for a Dict or Tuple space a flat dict of arrays.
         mask: The legal choices, or None if the env has no action masks.
         memory: With `model.memory`, what came before it.
+        player: In a turn-based game, the number of the player whose it is. No network reads that.
     """
 
     value: PyTree
     mask: Any = None
     _: KW_ONLY
     memory: Memory | None = None
+    player: Any = None
 
     @property
     def count(self) -> int:
@@ -98,11 +100,11 @@ class Outcome(Record):
 
     Attributes:
         next_obs: The true next observation, also at the end of an episode.
-        reward: One number.
+        reward: One number or, from a turn-based JAX game, one for each player.
         terminated: Whether the episode reached a terminal state, whose value is 0.
         truncated: Whether it was cut short, as by a time limit. Its value is still bootstrapped.
         info: Named arrays. Those with no axes are logged, and a NaN leaves this step out.
-        agents: For a team, each agent's own outcome. rlrun fills it in.
+        agents: For a team or a game, each agent's own outcome. rlrun fills it in.
         costs: `[limit]`: the entries of `info` that have `limits`. rlrun fills it in.
         duration: With `env.duration`, the time that the step took. rlrun fills it in.
         is_reset: For a `VectorEnv` that spends a step on each reset, whether this is such a step.

@@ -13,6 +13,7 @@ from rlrun.core.types import Obs
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.inference.loading import LoadedRun
+from rlrun.inference.matches import GameEvaluator
 from rlrun.loops.evaluation import EvalSettings
 from rlrun.loops.evaluators import Evaluator, JaxEvaluator, PythonEvaluator
 from rlrun.loops.run_batch import RunBatch
@@ -27,6 +28,8 @@ def open_evaluator(
 ) -> Evaluator:
     """Of `deployed` only the shapes matter. A run is evaluated on one device, however it trains."""
     first, wanted = setups[0], setups[0].config.eval
+    if first.agent.spaces.players:
+        return GameEvaluator(setups, heartbeat)
     batch = RunBatch.on(len(setups), devices, deterministic=first.config.deterministic)
     settings = EvalSettings(wanted.episodes, wanted.max_steps, wanted.deterministic)
     if isinstance(first.eval_env, JaxVectorEnv) and wanted.episodes:

@@ -50,8 +50,12 @@ class FunctionRun(NamedTuple):
     def policy(self, envs: SyncVectorEnv, episode: Episode) -> Act:
         if self.function == RANDOM:
             return without_carry(random_policy(envs.spaces, [episode]))
+        return without_carry(self.in_env(envs, 0))
+
+    def in_env(self, envs: SyncVectorEnv, env: int) -> Callable[[Obs], Any]:
+        """From that env's observation, as a batch of one, to the function's action."""
         function, takes_mask = find_function(self.function)
-        adapter, spaces = envs.adapters[0], envs.spaces
+        adapter, spaces = envs.adapters[env], envs.spaces
 
         def mask() -> Any:
             if spaces.masked:
@@ -66,7 +70,7 @@ class FunctionRun(NamedTuple):
                 action = _for_team(function, spaces, *given) if spaces.agents else function(*given)
             return self._encoded(action, obs, spaces)
 
-        return without_carry(act)
+        return act
 
     def actions_on(self, obs: Obs) -> Any:
         """`[row, dim]` for logged observations. NaN stands for an action that the space lacks."""

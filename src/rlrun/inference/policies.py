@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ from rlrun.inference.loading import (
     open_checkpoint,
     restore_agent,
 )
+from rlrun.inference.matches import is_function
 from rlrun.inference.recording import Run
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.system import runtime
@@ -60,10 +60,8 @@ class PolicySource:
 
     def other(self, given: Any) -> "PolicySource":
         """What `--against` names. Of a run it is the chosen model."""
-        is_function = callable(given) or given == RANDOM
-        if isinstance(given, str) and not os.path.exists(given):
-            is_function = is_function or (":" in given and "/" not in given)
-        path, function = (None, given) if is_function else (Path(given), None)
+        is_no_run = callable(given) or (isinstance(given, str) and is_function(given))
+        path, function = (None, given) if is_no_run else (Path(given), None)
         return PolicySource(path, function, "chosen", self.config_dirs, self.trusted)
 
     def open(self, env: bool = True) -> Checkpoint | None:

@@ -11,6 +11,7 @@ from rlrun.core import confidence, info
 from rlrun.core.confidence import Interval
 from rlrun.loops.evaluation import EpisodeStats
 from rlrun.runs.limits import LimitResult
+from rlrun.runs.result import Match
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +91,8 @@ class Evaluation:
         agent_returns: For a team, each agent's mean return. `mean` is the mean of these.
         limits: For each key in `limits`, how these episodes stand to it.
         against: The comparison with another policy, if one was named.
+        opponents: In a turn-based game, the `wins`, `draws`, `losses`, `mean` and `interval`
+            against each. The other fields are of the games against random play, or `against`.
         vary: One more evaluation for each combination of the values that were varied.
         varied: In each of those, its values by their keys.
     """
@@ -108,6 +111,7 @@ class Evaluation:
     agent_returns: dict[str, float]
     limits: dict[str, LimitResult]
     against: Comparison | None = None
+    opponents: dict[str, Match] = dataclasses.field(default_factory=dict)
     vary: list["Evaluation"] = dataclasses.field(default_factory=list)
     varied: dict[str, Any] = dataclasses.field(default_factory=dict)
 

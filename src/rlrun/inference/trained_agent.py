@@ -83,6 +83,25 @@ class TrainedAgent:
         """
         return self._act(obs, mask, Step.at(next(self._draws)))
 
+    def probabilities(self, obs: Any, mask: Any = None) -> Any:
+        """How likely each choice is under the learnt policy. For Q-values that is the greedy one.
+
+        Args:
+            obs: An observation, or a batch of them.
+            mask: The legal actions, as non-zero entries.
+
+        Returns:
+            An array in the shape that `q_values` has, with 0 for an illegal choice.
+
+        Raises:
+            UsageError: If the action has no choices.
+        """
+        if not self._spaces.discrete_dims:
+            raise UsageError("This agent's actions are continuous, and so have no probabilities.")
+        inputs = self._for_acting(obs, mask, "probabilities")
+        found = _probabilities(self._agent, self._deployed, self._carry, inputs.batch)
+        return _tables(inputs, obs, np.asarray(found), 0)
+
     def q_values(self, obs: Any) -> Any:
         """The Q-value of each action. No action mask is applied.
 
@@ -149,16 +168,20 @@ class TrainedAgent:
             )
         return np.asarray(_value(self._agent, self._deployed, self._carry, batch, action))[rows]
 
-    def _act(self, obs: Any, mask: Any, draw: Step | None) -> Any:
-        batch, rows, spaces = read_inputs(self._spaces, obs, mask, True, hidden=self._hidden)
-        self._begin_step(batch, "act")
-        if batch.mask is None and self._spaces.masked and not self._has_warned:
+    def _for_acting(self, obs: Any, mask: Any, asked: str) -> Inputs:
+        inputs = read_inputs(self._spaces, obs, mask, True, hidden=self._hidden)
+        self._begin_step(inputs.batch, asked)
+        if inputs.batch.mask is None and self._spaces.masked and not self._has_warned:
             self._has_warned.append(True)
             warnings.warn(
                 "This agent was trained with action masks, and without one it may choose an "
                 "illegal action. Pass it, as in agent.predict(obs, mask=info['action_mask']).",
-                stacklevel=3,
+                stacklevel=4 if asked == "act" else 3,
             )
+        return inputs
+
+    def _act(self, obs: Any, mask: Any, draw: Step | None) -> Any:
+        batch, rows, spaces = self._for_acting(obs, mask, "act")
         decoded = spaces.action.decode(np.asarray(self._take_step(batch, draw))[rows])
         return {name: decoded[name] for name in obs} if self._spaces.agents else decoded
 
@@ -191,8 +214,9 @@ class TrainedAgent:
 class AgentEpisode(TrainedAgent):
     """A trained agent within one episode, as `TrainedAgent.episode` returns it.
 
-    `predict` and `sample` each take one step. `q_values` and `value` may be asked before that, of
-    the same observation. If a step has only those, the greedy action counts as taken.
+    `predict` and `sample` each take one step. `probabilities`, `q_values` and `value` may be asked
+    before that, of the same observation. If a step has only those, the greedy action counts as
+    taken. In a turn-based game, each player needs an episode of its own.
     """
 
     def __init__(self, trained: TrainedAgent) -> None:
@@ -274,7 +298,7 @@ def _same(obs: Obs, other: Obs) -> bool:
     return all(jax.tree.leaves(jax.tree.map(np.array_equal, obs.value, other.value)))
 
 
-_output = jax.jit(Agent.output)
+_output, _probabilities = jax.jit(Agent.output), jax.jit(Agent.probabilities)
 
 
 @jax.jit

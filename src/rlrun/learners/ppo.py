@@ -4,8 +4,8 @@
 """
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, replace
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -148,6 +148,7 @@ class PPOLearner(PolicyGradientLearner):
 
     Attributes:
         gae_lambda: GAE's λ.
+        entropy_end: `entropy_coef` moves to this, geometrically, over `lr_decay_steps`.
         value_coef: The weight of the critic's squared error.
         critic_lr: The critic's learning rate. None: `lr`.
         window: With a replay, the steps of one sample, along which GAE runs.
@@ -162,6 +163,7 @@ class PPOLearner(PolicyGradientLearner):
     minibatches: Count = 8
     window: Count = 1
     gae_lambda: Fraction = 0.8
+    entropy_end: Positive | None = None
     value_coef: NonNegative = 0.5
     critic_lr: NonNegative | None = None
     normalize_value: bool = True
@@ -228,6 +230,13 @@ class PPOLearner(PolicyGradientLearner):
 
     # The update.
 
+    def annealed(self, step: Step) -> Self:
+        """This learner, with the `entropy_coef` of a step."""
+        if self.entropy_end is None or self.lr_decay_steps is None:
+            return self
+        done = jnp.minimum(step.as_float() / self.lr_decay_steps, 1)
+        return replace(self, entropy_coef=self.entropy_coef ** (1 - done) * self.entropy_end**done)  # type: ignore[arg-type]
+
     def steps_to_learn(self, batch: Batch) -> Array:
         """`[batch, time]`: the steps that count in the loss."""
         return batch.valid
@@ -248,7 +257,13 @@ class PPOLearner(PolicyGradientLearner):
         samples = Minibatch.of(batch, advantages / unit, lambda_returns, valid, self.sum_dims)
         rates = self.learning_rates(state.params)
         state, metrics = self.run_epochs(
-            state, self.loss, self.balanced(samples), key, step, rates, batch.sequence_length
+            state,
+            self.annealed(step).loss,
+            self.balanced(samples),
+            key,
+            step,
+            rates,
+            batch.sequence_length,
         )
         params = state.params | {
             "policy": self.actor.update_state(state.params["policy"], samples.obs),

@@ -44,6 +44,8 @@ class Episodes(NamedTuple):
     series: Series
     numbers: range
     random_dims: Dims = ()
+    opponent: Any = None
+    """In a game, who has the other seats. None: random play."""
 
     def rounds(self, size: int) -> list[range]:
         """The last round may have more than are wanted."""

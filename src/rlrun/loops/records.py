@@ -15,14 +15,15 @@ from rlrun.spaces.signature import Spaces
 def read_obs(spaces: Spaces, records: Records, field: str = "obs") -> Obs:
     obs = records[field]
     value = spaces.build(lambda leaf: obs[f"value{leaf.name}"].copy())
-    return Obs(value, obs["mask"].copy() if spaces.masked else None)
+    player = obs["player"].copy() if spaces.players else None
+    return Obs(value, obs["mask"].copy() if spaces.masked else None, player=player)
 
 
 def read_outcome(spaces: Spaces, records: Records) -> Outcome:
     scalars: dict[str, Any] = {
         name: records[name].copy() for name in ("reward", "terminated", "truncated")
     }
-    if spaces.agents:
+    if spaces.agents or spaces.players:
         reward, terminated, truncated = records["agents"].swapaxes(0, 1)
         scalars["agents"] = AgentOutcomes(reward.copy(), terminated > 0, truncated > 0)
     optional = {

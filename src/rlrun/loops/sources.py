@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -49,7 +50,10 @@ class EnvSource:
         assert state.envs is not None
         obs, end = state.envs.obs, step.after(agent.num_envs)
         own = state.training.agent
-        decision = agent.act(own.deployed, own.memory, obs, keys[0], step)
+        if hasattr(agent.policy, "search"):
+            decision = agent.search(own.deployed, jax.vmap(self.env.step_one), state.envs, keys[0])
+        else:
+            decision = agent.act(own.deployed, own.memory, obs, keys[0], step)
         envs, outcome = self.env.step(state.envs, decision.action, keys[1], end)
         training, report = record_step(agent, state.training, obs, decision, outcome)
         info, ended_info = jax_info.record_step(state.info, outcome)

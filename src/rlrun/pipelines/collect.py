@@ -28,6 +28,8 @@ class Collected(NamedTuple):
 def collect(run: Run, out: Path) -> Collected:
     """The dataset appears whole or not at all. A JAX env is played in its Gymnasium form."""
     require_extra("data", "rlrun collect")
+    if run.spaces.players:
+        raise UsageError("A dataset holds one agent's or one team's steps, and not a game's turns.")
     if out.exists() and (is_table(str(out)) or not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists already, and is never overwritten. Choose another --out.")
     return with_room_for(run, lambda run: _collect(run, out))

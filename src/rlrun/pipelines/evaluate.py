@@ -22,6 +22,15 @@ from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.inference.evaluation import cut_notice, open_evaluator
 from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun, restore_agent
+from rlrun.inference.matches import (
+    AgentPlayer,
+    FunctionPlayer,
+    Player,
+    Table,
+    best_of_others,
+    match_of,
+    opponents_of,
+)
 from rlrun.inference.policies import PolicySource
 from rlrun.inference.recording import Run, play_episode, record, with_room_for
 from rlrun.inference.scores import Evaluation, comparison_of, evaluation_of
@@ -71,7 +80,13 @@ def evaluate(source: PolicySource, job: Job, options: Options) -> tuple[Evaluati
         run = _with_episodes(source.load(job), job, least)
         return run, other.load_beside(run, job) if other else None
 
-    def score(run: Run, rival: Run | None, stats: EpisodeStats) -> Evaluation:
+    def score(run: Run, rival: Run | None, render: bool = False, trace: Any = None) -> Evaluation:
+        if run.spaces.players:
+            if render or trace:  # Those show it playing itself.
+                play(run, render, trace)
+            rivals = {other.name: rival} if other and rival else {}
+            return _score_in_matches(run, rivals, source.trusted)
+        stats = play(run, render, trace)
         found = evaluation_of(stats, run.config, run.step)
         if not (other and rival):
             return found
@@ -82,10 +97,38 @@ def evaluate(source: PolicySource, job: Job, options: Options) -> tuple[Evaluati
     (run, rival), *varied = [load(job | changes) for changes in [{}, *variations]]
     if options.video:
         with_room_for(run, lambda run, path=options.video: record_video(run, path))  # type: ignore[misc]
-    result = score(run, rival, play(run, options.render, options.trace))
+    result = score(run, rival, options.render, options.trace)
     for changes, (each, its_rival) in zip(variations, varied, strict=True):
-        result.vary.append(dataclasses.replace(score(each, its_rival, play(each)), varied=changes))
+        result.vary.append(dataclasses.replace(score(each, its_rival), varied=changes))
     return result, run
+
+
+def _score_in_matches(run: Run, rivals: dict[str, Run], trusted: bool) -> Evaluation:
+    """A rival is met head to head, and takes the place of random play in the main figures."""
+    config, players = run.config, run.spaces.players
+    opponents = {name: _as_player(rival) for name, rival in rivals.items()}
+    opponents |= opponents_of(config, run.spaces, trusted)
+    episodes = Episodes(Series.REPORT, range(config.eval.episodes))
+    with closing(Table(config, run.spaces)) as table:
+        played = {
+            name: table.play(_as_player(run), episodes._replace(opponent=opponent))
+            for name, opponent in opponents.items()
+        }
+    for name, stats in played.items():
+        raise_fault(stats.faults, run.spaces, f"in a game against {name}")
+    (name, stats), *_ = played.items()
+    theirs = stats._replace(returns=best_of_others(stats, players), info={})
+    return dataclasses.replace(
+        evaluation_of(stats, config, run.step),
+        opponents={name: match_of(each, players) for name, each in played.items()},
+        against=comparison_of(stats._replace(info={}), theirs, name, config) if rivals else None,
+    )
+
+
+def _as_player(run: Run) -> Player:
+    if isinstance(run, FunctionRun):
+        return FunctionPlayer(run)
+    return AgentPlayer(run.setup.agent, run.deployed, run.step, run.config.eval.deterministic)
 
 
 def play(run: Run, render: bool = False, trace: Path | None = None) -> EpisodeStats:

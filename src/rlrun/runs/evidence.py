@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlrun.runs.limits import LimitResult
-from rlrun.runs.result import Estimate
+from rlrun.runs.result import Estimate, Match
 
 
 class Returns(msgspec.Struct, frozen=True):
@@ -38,6 +38,7 @@ class Chosen(msgspec.Struct):
     limits: dict[str, LimitResult]
     constant_action: str | None
     """The action, in words, if it always takes the same one."""
+    opponents: dict[str, Match] = {}
 
 
 class Evidence(msgspec.Struct):

@@ -49,6 +49,7 @@ EARLIER_VALUES: nested.Tree = {
         "duration": None,
         "entities": [],
         "picks": None,
+        "in_turns": False,
     },
     "train": {"distinct_keys": False, "offline": False, "hold_noise": 1, "lag": 1},
     "eval": {"choice_episodes": 0, "from_logs": False},
@@ -76,6 +77,7 @@ EARLIER_FIELDS: nested.Tree = {
         "agent_scales": False,
         "weight_norm": False,
         "value_bins": None,
+        "entropy_end": None,
     },
     "model": {
         "dueling_streams": False,

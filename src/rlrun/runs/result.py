@@ -21,6 +21,16 @@ class Side(TypedDict):
     random_return: float
 
 
+class Match(TypedDict):
+    """Games against one opponent, from every seat: their shares by result, and the mean return."""
+
+    wins: float
+    draws: float
+    losses: float
+    mean: float
+    interval: tuple[float, float] | None
+
+
 @dataclasses.dataclass(frozen=True)
 class Estimate:
     """A policy's return as logs show it, and the fields of `rlrun eval --data --json`.
@@ -75,6 +85,8 @@ class Result:
         limits: For each key in `limits`, how the chosen model stands to it on those episodes.
         estimate: For an offline run with no env, what its logs show. `eval_return` is its mean.
         env_restarts: How often a worker of the training envs was replaced.
+        opponents: In a turn-based game, the chosen model's `wins`, `draws`, `losses`, `mean` and
+            `interval` against each. `eval_return` is that against random play.
     """
 
     run_dir: Path
@@ -100,3 +112,4 @@ class Result:
     limits: dict[str, LimitResult] = dataclasses.field(default_factory=dict)
     estimate: Estimate | None = None
     env_restarts: int = 0
+    opponents: dict[str, Match] = dataclasses.field(default_factory=dict)

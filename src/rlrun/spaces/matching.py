@@ -25,6 +25,8 @@ def matched(agent: Spaces, env: Spaces, owner: str = "The agent") -> Spaces:
     try:
         if agent.agents != env.agents:
             raise _Misfit("Their teams differ.")
+        if bool(agent.players) != bool(env.players):
+            raise _Misfit("Only one of them is of a turn-based game.")
         agent = resized(agent, _rows(env))  # Its networks take any number.
         obs, columns = _observation(agent.seen.obs, env)
         action = _action(agent.action, env.action)

@@ -66,6 +66,8 @@ class Spaces(Struct, frozen=True, dict=True):
         costs: The keys of the env's `info` that are stored with each step, as they have `limits`.
         duration: The key of `info` that holds the time that each step took.
         has_reset_steps: Whether the envs spend a step on each reset, which is not learnt from.
+        players: For a turn-based game, their number. A step is one move, by whoever is to play.
+        perfect_information: Whether such a game hides nothing from the player to move.
     """
 
     obs: ObsSpace
@@ -76,6 +78,8 @@ class Spaces(Struct, frozen=True, dict=True):
     costs: tuple[str, ...] = ()
     duration: str | None = None
     has_reset_steps: bool = False
+    players: int = 0
+    perfect_information: bool = False
 
     @staticmethod
     def of_team(agents: Mapping[Any, Spaces], state: ObsSpace | None = None) -> Spaces:
@@ -275,9 +279,9 @@ class Spaces(Struct, frozen=True, dict=True):
         """An all-zero `Obs` with no batch axis, as an example of the shapes and dtypes."""
         from rlrun.core.types import Obs
 
-        return Obs(
-            self.build(lambda leaf: leaf.space.blank()), self.choices if self.masked else None
-        )
+        value = self.build(lambda leaf: leaf.space.blank())
+        player = np.int32(0) if self.players else None
+        return Obs(value, self.choices if self.masked else None, player=player)
 
     def blank_action(self) -> NDArray[Any]:
         """`[dim]`: an all-zero action, as an example of the shape and dtype."""

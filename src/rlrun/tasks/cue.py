@@ -12,7 +12,7 @@ from rlrun.core.types import Key, Outcome
 from rlrun.spaces.kinds import ActionSpace, Box, Choices, Continuous, Parts
 from rlrun.spaces.signature import ACHIEVED_GOAL, DESIRED_GOAL, Spaces
 
-Kind = Literal["discrete", "masked", "continuous", "hybrid", "pointer"]
+Kind = Literal["discrete", "masked", "continuous", "hybrid", "pointer", "turns"]
 State = tuple[Array, Array]
 """The cue that is to be answered, and the time."""
 
@@ -141,6 +141,42 @@ class PointerCue:
         (things, time), ((drawn, _), obs) = state, self.reset(key)
         reward = (things[action] == jnp.nanmax(things)) + 0 * things[action]
         return (drawn, time + 1), Outcome(obs, reward, time == 2, jnp.bool(False))
+
+
+@component
+class TurnCue:
+    """Two players answer three cues each, with double moves. A right answer takes 1 from the other.
+
+    That is paid one move later, often in the other's turn. With `hidden`, a player's first cue
+    holds for all its moves and is shown only once.
+    """
+
+    kind: Kind = "turns"
+    hidden: bool = False
+    max_episode_steps = None
+    order = (0, 1, 1, 0, 0, 1)
+
+    @property
+    def spaces(self) -> Spaces:
+        shown, moves = Choices.of(CUES + self.hidden), Choices.of(CUES)
+        return Spaces(shown, moves, players=2, perfect_information=not self.hidden)
+
+    def reset(self, key: Key) -> tuple[Any, Array]:
+        cues = jax.random.randint(key, (2,), 0, CUES)
+        return (cues, jnp.int32(0), jnp.zeros(2)), cues[0]
+
+    def step(self, state: Any, action: Array, key: Key) -> tuple[Any, Outcome]:
+        (cues, time, owed), mover = state, self.to_play(state)
+        right, ended = action == cues[mover], time == len(self.order) - 1
+        won = right * jnp.where(jnp.arange(2) == mover, 1.0, -1.0)
+        after = (cues if self.hidden else self.reset(key)[0][0], time + 1, won)
+        shown = jnp.where(self.hidden & (time > 0), CUES, after[0][self.to_play(after)])
+        return after, Outcome(
+            shown, owed + ended * won, ended, jnp.bool(False), info={"right": right}
+        )
+
+    def to_play(self, state: Any) -> Array:
+        return jnp.array(self.order)[state[1] % len(self.order)]
 
 
 @component

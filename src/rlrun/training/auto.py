@@ -4,6 +4,7 @@ They become overrides before the config is composed, so a stored config holds on
 """
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,6 +13,9 @@ from rlrun.addons.normalizer import Normalizer
 from rlrun.assembly import env_traits
 from rlrun.assembly.build import Env
 from rlrun.assembly.env_traits import EnvTraits
+from rlrun.assembly.needs import takes_agents
+from rlrun.assembly.random_play import is_zero_sum
+from rlrun.config import catalog
 from rlrun.config.compose import compose
 from rlrun.config.groups import Option, compose_groups
 from rlrun.config.layers import Layer, Sources
@@ -36,7 +40,7 @@ LOG_OBS = "env.log_obs"
 
 RECIPES = ("dqn", "onppo", "sac", "mappo", "qmix")
 PPO_RECIPES, RATES = ("onppo", "ippo", "mappo"), {"learner.lr", "learner.critic_lr"}
-USERS_ENVS = ("gym", "pettingzoo", "simulation")
+USERS_ENVS = ("gym", "pettingzoo", "simulation", "pgx", "openspiel")
 
 COSTLY_STEP_S = 1e-3
 """From here on an env's step takes about as long as a replay's update, which then saves time."""
@@ -71,6 +75,11 @@ class AutoSettings:
             found.values["algo"] = algos[0]
             found.notices.append(f"algo=auto picks {algos[0]}, since {reason}.")
         config = compose(job | found.values, sources)
+        for reason, values in self._for_a_game(config, job, sources):
+            found.values.update(values)
+            texts = " ".join(map(as_text, values, values.values()))
+            found.notices.append(f"{reason}, so this run has {texts}.")
+            config = compose(job | found.values, sources)
         if not (open_keys := _open_keys(config, job | found.values, sources, job.get(GAMMA))):
             return found
         for reason, values in _suited_to(self._traits(config, most_s), config):
@@ -105,6 +114,25 @@ class AutoSettings:
         usual = compose(plain, sources).algo
         fitting = self.recipes(plain, sources)[0] if _leaves_algo_open(plain, sources) else [usual]
         return sorted(fitting, key=lambda algo: algo != usual)
+
+    def _for_a_game(self, config: Config, job: Job, sources: Sources) -> Iterator[tuple[str, Job]]:
+        learner, given = part_class("learner", config.learner), given_keys(job, sources)
+        if config.env.name not in USERS_ENVS or not takes_agents(learner, is_team=False):
+            return
+        with contextlib.suppress(UsageError, RunError):
+            env = self.preflight.builder.env(config.env)
+            is_team = isinstance(env, PythonEnv) and env.spaces.agents
+            if is_team and "env.in_turns" not in given and is_zero_sum(env):  # type: ignore[arg-type]
+                yield "The agents play against each other", {"env.in_turns": True}
+                env = self.preflight.builder.env(dataclasses.replace(config.env, in_turns=True))
+            if not env.spaces.players:
+                return
+            preset = f"selfplay_{config.algo}"
+            if "preset" not in _selection(job, sources) and preset in catalog.options("preset"):
+                yield "The env is a game", {"preset": preset}
+            mixes = getattr(learner, "output", None) == "distribution"
+            if mixes and not env.spaces.perfect_information and "eval.deterministic" not in given:
+                yield "A player may have to mix its moves", {"eval.deterministic": False}
 
     def _traits(self, config: Config, most_s: float) -> EnvTraits:
         most = min(int(PLAY_SHARE * config.train.steps), PLAY_STEPS)
@@ -155,6 +183,8 @@ def step_seconds(env: Env | None) -> float:
 
 def _ranked(env: Env, steps: int) -> tuple[list[str], str]:
     spaces, step_s = env.spaces, step_seconds(env)
+    if spaces.players:
+        return ["onppo", *(["dqn"] if spaces.discrete else [])], "the env is a game"
     on_policy = "mappo" if spaces.agents else "onppo"
     if spaces.discrete:
         with_replay = "qmix" if spaces.agents else "dqn"
@@ -177,6 +207,8 @@ def _ranked(env: Env, steps: int) -> tuple[list[str], str]:
 def _open_keys(config: Config, job: Job, sources: Sources, asked_gamma: Any) -> set[str]:
     """Those that may follow the env. What the user or a preset has set stays as it is."""
     buffer = part_class("buffer", config.buffer)
+    if hasattr(part_class("policy", config.policy), "search"):
+        return set()
     if hasattr(buffer, "expert") or hasattr(buffer, "goal_env"):  # Their rewards are not the env's.
         return set()
     dirs, given = sources.config_dirs, given_keys(job, sources).keys()

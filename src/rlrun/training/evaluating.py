@@ -3,16 +3,19 @@
 import logging
 from collections.abc import Callable, Mapping
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
 from rlrun.actor import Deployed
+from rlrun.core import trees
 from rlrun.core.errors import RunError, UsageError
 from rlrun.inference.evaluation import cut_notice
+from rlrun.inference.matches import EARLIER
 from rlrun.loops.evaluation import Dims, EpisodeStats, Series
 from rlrun.loops.evaluators import Episodes, Play
 from rlrun.loops.reports import raise_fault
 from rlrun.runs.result import Estimate
-from rlrun.training import choosing, evidence, games, lagrangian, metrics
+from rlrun.training import choosing, evidence, games, lagrangian, metrics, opponents
 from rlrun.training.checkpoints import Rank, best_rank, require_finite
 from rlrun.training.run import TrainingRun
 
@@ -51,12 +54,17 @@ def hand_over(run: TrainingRun, models: Mapping[str, Deployed], plays: Mapping[s
         stats, sides = _play(run, plays[name], episodes)
         return choosing.Played(stats, games.scores(stats, sides))
 
-    name = choosing.choose(list(models), play, run.config)
+    if run.opponents and not run.config.limits:
+        name = opponents.choose(run, models, plays)
+    else:
+        name = choosing.choose(list(models), play, run.config)
     fresh = Episodes(Series.REPORT, range(run.config.report_episodes))
     stats, sides = _play(run, plays[name], fresh)
     last = _play(run, plays["last"], fresh)[0]
     found = metrics.eval_metrics(stats, run.counters, run.config) | games.metrics(sides)
-    evidence.add_choice(run.counters.evidence, run.setup, name, stats, last, found)
+    matches = opponents.matches(run, plays[name], fresh)
+    found |= opponents.metrics(matches)
+    evidence.add_choice(run.counters.evidence, run.setup, name, stats, last, found, matches)
     run.chosen_model = models[name]
 
 
@@ -75,8 +83,12 @@ def estimate_from_logs(run: TrainingRun) -> None:
 def _evaluate(run: TrainingRun, play: Play) -> None:
     config, counters = run.config, run.counters
     series = Series.TRAINING if config.chooses else Series.REPORT
-    stats, sides = _play(run, play, Episodes(series, range(config.eval.episodes)))
-    found = metrics.eval_metrics(stats, counters, config) | games.metrics(sides)
+    stats, sides = _play(run, play, episodes := Episodes(series, range(config.eval.episodes)))
+    if run.opponents and EARLIER in config.eval.opponents:
+        run.earlier, run.evaluated = run.evaluated, trees.each(np.array, run.deployed())
+    matches = opponents.matches(run, play, episodes)
+    found = metrics.eval_metrics(stats, counters, config)
+    found |= games.metrics(sides) | opponents.metrics(matches)
     if found["eval/cut"] and not run.log.latest.get("eval/cut"):
         log.warning(cut_notice(int(found["eval/cut"]), config.eval.max_steps))
     # A key that these episodes lack must not keep an earlier evaluation's value.
@@ -88,7 +100,8 @@ def _evaluate(run: TrainingRun, play: Play) -> None:
     counters.eval_step, counters.eval_return = run.step, found["eval/return"]
     counters.eval_excess = choosing.excess(stats, config.limits_by_key)
     if not config.limits:  # These few episodes never change, and may all be cheap.
-        _keep_if_best(run, stats, found.get("eval/against_random", found["eval/return"]))
+        score = found.get("eval/against_random", found["eval/return"])
+        _keep_if_best(run, stats, opponents.score(matches) if matches else score)
     run.callbacks.notify("on_evaluation")
 
 

@@ -13,6 +13,7 @@ from rlrun.loops.evaluators import Episodes, Play
 from rlrun.loops.reports import Reports
 from rlrun.runs.checkpoint import Counters
 from rlrun.runs.evidence import Chosen, Evidence, Returns
+from rlrun.runs.result import Match
 from rlrun.spaces.signature import Spaces
 from rlrun.training import choosing, games
 
@@ -90,12 +91,13 @@ def add_choice(
     stats: EpisodeStats,
     last: EpisodeStats,
     metrics: dict[str, float],
+    opponents: dict[str, Match],
 ) -> None:
     """`stats` are the chosen model's, and `last` those of the last weights."""
     limits = {key: each.judge(stats.sums(key)) for key, each in setup.config.limits_by_key.items()}
     returns, last_return = Returns.of(stats.returns), Returns.of(last.returns).mean
     constant = _constant_action(stats, setup.agent.spaces)
-    evidence.chosen = Chosen(name, returns, last_return, metrics, limits, constant)
+    evidence.chosen = Chosen(name, returns, last_return, metrics, limits, constant, opponents)
 
 
 def _constant_action(stats: EpisodeStats, spaces: Spaces) -> str | None:

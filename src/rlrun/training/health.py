@@ -11,7 +11,7 @@ from rlrun.core import info
 from rlrun.core.text import number
 from rlrun.runs import limits
 from rlrun.runs.evidence import Chosen, Evidence, Returns
-from rlrun.runs.result import RunWarning
+from rlrun.runs.result import Match, RunWarning
 from rlrun.training.horizon import GAMMA, for_horizon, per_unit_of_time
 
 VALUE_MARGIN = 1.5
@@ -47,6 +47,7 @@ class Health:
             self.no_better_than_random,
             self.constant_action,
             self.still_improving,
+            self.loses_to_opponent,
             self.limit_not_met,
         )
         found = {check.__name__: check() for check in checks}
@@ -201,6 +202,16 @@ class Health:
             f"{number(before.mean)} to {number(last.mean)}. Resume it with {self._longer(2)}."
         )
 
+    def loses_to_opponent(self) -> str | None:
+        matches = self._chosen.opponents.items() if self._chosen else ()
+        if not (lost := [name for name, match in matches if _is_lost(match)]):
+            return None
+        cause = " Self-play may be going round in circles." if "earlier" in lost else ""
+        return (
+            f"The model that is handed over loses to {' and to '.join(lost)}.{cause} Try "
+            f"{self._longer(4)}, or more exploration."
+        )
+
     def limit_not_met(self) -> str | None:
         found = self._chosen.limits.items() if self._chosen else ()
         if not (broken := [limits.describe(key, each) for key, each in found if not each["holds"]]):
@@ -290,6 +301,11 @@ class Health:
     def _shorter_horizon(self) -> str:
         is_long = "gamma" in self.config.learner and self._duration and self._gamma > 0.95
         return f"{GAMMA}={self._as_set(0.9)}" if is_long else ""
+
+
+def _is_lost(match: Match) -> bool:
+    """Both are needed: a sound poker player may lose most hands, and all may be paid below 0."""
+    return match["losses"] > match["wins"] and bool(match["interval"] and match["interval"][1] < 0)
 
 
 def _either(ways: list[str]) -> str:

@@ -18,6 +18,7 @@ from rlrun.config.schema import Config
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import UsageError
 from rlrun.envs.python.manager import PythonEnv
+from rlrun.inference.matches import opponents_of
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.folder import RunFolder, refuse_taken
 from rlrun.spaces.entities import sizes_of, with_room
@@ -83,6 +84,8 @@ class Preflight:
             setup = with_episode_steps(setup, self.shortest_episodes)
             self._check_limits(setup)
         hooks.check(config)
+        if setup.agent.spaces.players:
+            opponents_of(config, setup.agent.spaces)
         if source and not (folder and folder.checkpoint("last").exists()):
             setup = warm_start.with_warm_start(setup, source, self.warm_start_notices)
         if expert.wants_expert(setup):

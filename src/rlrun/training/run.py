@@ -13,6 +13,7 @@ from rlrun.assembly.hooks import callback_makers
 from rlrun.config.validate import eval_env
 from rlrun.core.errors import RunError, user_code
 from rlrun.core.escaping import escape
+from rlrun.inference.matches import opponents_of
 from rlrun.loops.reports import Reports, raise_fault
 from rlrun.runs.checkpoint import Checkpoint, Counters, Header
 from rlrun.runs.folder import RunFolder
@@ -54,6 +55,14 @@ class TrainingRun:
         self.average: Deployed | None = None
         if saved and self.counters.averaged:
             self.average = saved.fill({"average": state_shapes(setup.agent).deployed})["average"]
+        self.earlier: Deployed | None = None
+        """In a game, the weights at the latest evaluation before this step."""
+        self.evaluated: Deployed | None = None
+        for name in ("earlier", "evaluated"):
+            if saved and any(each.startswith(f"{name}/") for each in saved.names):
+                setattr(self, name, saved.fill({name: state_shapes(setup.agent).deployed})[name])
+        spaces = setup.agent.spaces
+        self.opponents = opponents_of(self.config, spaces) if spaces.players else {}
         self.result = folder.read_result()
         self.error: RunError | None = None
         self.dataset_sha256: str | None = None
@@ -148,7 +157,8 @@ class TrainingRun:
         self.log.json.sync()
         if self.counters.evidence.chosen and self.chosen_model:
             self.checkpoints.save_model("chosen", self.header(), self.chosen_model)
-        self.checkpoints.save_last(self.header(), deployed, {**snapshot, "average": self.average})
+        others = {"average": self.average, "earlier": self.earlier, "evaluated": self.evaluated}
+        self.checkpoints.save_last(self.header(), deployed, snapshot | others)
 
     def checkpoint(self, snapshot: dict[str, Any], deployed: Deployed) -> None:
         """Save, and tell the callbacks."""
@@ -197,6 +207,7 @@ class TrainingRun:
         result.estimate = self.counters.evidence.estimate if status == "finished" else None
         if result.estimate:
             result.eval_return = result.last_eval_return = result.estimate.mean
+        result.opponents = chosen.opponents if chosen else {}
         result.env_restarts = self.counters.env_restarts
         result.total_steps, result.stopped = self.config.total_steps, self.counters.stopped
         result.wall_s = time.perf_counter() - self.began

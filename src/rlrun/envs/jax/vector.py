@@ -12,9 +12,9 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.errors import UsageError, user_code
-from rlrun.core.info import bad_duration
+from rlrun.core.info import PLAYER_RETURN, bad_duration
 from rlrun.core.metrics import OUTSIDE
-from rlrun.core.types import Action, Key, Metrics, Obs, Outcome, PyTree
+from rlrun.core.types import Action, AgentOutcomes, Key, Metrics, Obs, Outcome, PyTree
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.jax.team import joined
 from rlrun.protocols import JaxEnv
@@ -90,6 +90,8 @@ class JaxVectorEnv:
         if obs.mask is not None:
             mask = jnp.where(terminated | truncated, self.spaces.never_empty(obs.mask), obs.mask)
             obs = obs._replace(mask=mask)
+        if self.spaces.players:
+            outcome = _by_player(outcome, self.spaces.players)
         reward = jnp.asarray(outcome.reward, jnp.float32).reshape(())
         outside = self._is_outside(outcome.next_obs)
         info = _numbers(outcome.info or {})
@@ -156,8 +158,9 @@ class JaxVectorEnv:
             return jnp.asarray(leaf.space.encode(array.reshape(leaf.space.shape), jnp))
 
         value = self.spaces.build(array_for)
+        player = to_play(env, inner) if self.spaces.players else None
         if not self.spaces.masked:
-            return Obs(value)
+            return Obs(value, player=player)
         if isinstance(self.spaces.action, Joint):
             mask = env.joint_action_mask(inner)  # type: ignore[attr-defined]
         elif (mask := self.spaces.mask_within(observation)) is None:
@@ -167,7 +170,22 @@ class JaxVectorEnv:
         mask = self.spaces.legal_in(value, self.spaces.encode_mask(mask, jnp))
         if self.spaces.agents:
             mask = Team.of(self.spaces).with_choices_for_absent(mask, observation[ALIVE])
-        return Obs(value, mask)
+        return Obs(value, mask, player=player)
+
+
+def to_play(game: JaxEnv, state: PyTree) -> Array:
+    if not hasattr(game, "to_play"):
+        raise UsageError("The env's spaces have players, but it has no to_play(state).")
+    return jnp.asarray(game.to_play(state), jnp.int32).reshape(())
+
+
+def _by_player(outcome: Outcome, players: int) -> Outcome:
+    rewards, nobody = jnp.asarray(outcome.reward, jnp.float32), jnp.zeros(players, bool)
+    if rewards.shape != (players,):
+        raise UsageError(f"A game of {players} players needs a reward for each, at every move.")
+    info = (outcome.info or {}) | {f"{PLAYER_RETURN}{n}": each for n, each in enumerate(rewards)}
+    agents = AgentOutcomes(rewards, nobody, nobody)
+    return outcome._replace(reward=rewards.mean(), info=info, agents=agents)
 
 
 def _numbers(info: Metrics) -> Metrics:

@@ -45,7 +45,7 @@ class EnvAdapter:
         }
         self.obs_bytes, self.next_bytes = (_memory(record[field]) for field in self.arrays)
         self.checked_forms: set[Any] = set()
-        is_plain = isinstance(spaces.obs, Box) and not spaces.masked
+        is_plain = isinstance(spaces.obs, Box) and not (spaces.masked or spaces.players)
         self.plain_next_obs = record["next_obs"]["value"] if is_plain else None
         self.plain_form: Any = None
         """The shape and dtype with which a plain observation is written without another check."""
@@ -105,7 +105,7 @@ class EnvAdapter:
         self.length += 1
         if self.info:
             self.episode_info.add(self.info)
-            if self.spaces.agents:
+            if self.spaces.agents or self.spaces.players:
                 self.record["agents"] = self.info[OUTCOMES_KEY]
         if self.spaces.costs:
             self.record["costs"] = [cost_in(self.info, key) for key in self.spaces.costs]
@@ -144,6 +144,8 @@ class EnvAdapter:
                 leaf.check_form(array.shape, array.dtype)
                 self.checked_forms.add(form)
             destination[...] = leaf.encode(array.reshape(leaf.space.shape))
+        if self.spaces.players:
+            self.record[field]["player"] = self.env.unwrapped.to_play  # type: ignore[attr-defined]
         if self.spaces.masked:
             self.record[field]["mask"] = self._mask(field, ended)
 

@@ -18,9 +18,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from rlrun.core.errors import UsageError, unknown_name, user_code
 from rlrun.envs.curriculum import Curriculum
 from rlrun.envs.python import each_agent
-from rlrun.envs.python.pettingzoo import ParallelAsGymnasium, as_gymnasium, is_pettingzoo_class
+from rlrun.envs.python.pettingzoo import ParallelAsGymnasium, PettingZooEnv, is_pettingzoo_class
 from rlrun.envs.python.simulation import SimulationEnv, is_simulation
 from rlrun.envs.python.sub_envs import FirstSubEnv
+from rlrun.envs.python.turn_based import AECAsGymnasium
 from rlrun.envs.python.watching import show_each_step
 from rlrun.system import isolation
 from rlrun.system.importing import (
@@ -44,6 +45,8 @@ class EnvFactory:
     modules: tuple[str, ...] = ()
     """The modules that the config names."""
     curriculum: Curriculum = ()
+    in_turns: bool = False
+    """The agents of a parallel env move one after another, none seeing the others' moves."""
 
     @staticmethod
     def of(
@@ -57,7 +60,7 @@ class EnvFactory:
         if isinstance(creator, type) and not is_env_or_wrapper(creator):
             raise UsageError(
                 f"{source} must inherit from gymnasium.Env, from its VectorEnv or from "
-                "pettingzoo.ParallelEnv, or be a simulation with a method run(agent, rng)."
+                "an env of PettingZoo's, or be a simulation with a method run(agent, rng)."
             )
         spec, kwargs = _with_vector_arguments(spec, kwargs)
         own = {key: value for key, value in kwargs.items() if key != "max_episode_steps"}
@@ -109,13 +112,11 @@ class EnvFactory:
             # A copy, since an env may change the lists that it is given.
             inner = list(itertools.takewhile(_may_be_pettingzoos, self.wrappers))
             env = gym.make(
-                _for_any_env(self.spec, inner),
+                _for_any_env(self.spec, inner, self.in_turns),
                 disable_env_checker=True,
                 **copy.deepcopy(self.kwargs),
             )
-            outer = self.wrappers[
-                len(inner) if isinstance(env.unwrapped, ParallelAsGymnasium) else 0 :
-            ]
+            outer = self.wrappers[len(inner) if isinstance(env.unwrapped, PettingZooEnv) else 0 :]
             if getattr(env.unwrapped, "is_team", False):
                 env = each_agent.wrapped(env, outer)
             else:
@@ -217,18 +218,30 @@ def _may_be_pettingzoos(wrapper: functools.partial[Env]) -> bool:
     return not is_gymnasiums and wrapper.func is not show_each_step
 
 
-def _for_any_env(spec: EnvSpec, wrappers: Sequence[Callable[[Any], Any]]) -> EnvSpec:
+def _for_any_env(
+    spec: EnvSpec, wrappers: Sequence[Callable[[Any], Any]], in_turns: bool
+) -> EnvSpec:
     """Only what a function makes shows what kind of env it is."""
     creator = _creator(spec) if spec.entry_point == spec.vector_entry_point else spec.entry_point
     if not callable(creator) or (isinstance(creator, type) and issubclass(creator, gym.Env)):
         return spec
-    return dataclasses.replace(spec, entry_point=functools.partial(_make_any, creator, wrappers))
+    return dataclasses.replace(
+        spec, entry_point=functools.partial(_make_any, creator, wrappers, in_turns)
+    )
 
 
-def _make_any(creator: Callable[..., Any], wrappers: Sequence[Any], /, **kwargs: Any) -> Any:
+def _make_any(
+    creator: Callable[..., Any], wrappers: Sequence[Any], in_turns: bool, /, **kwargs: Any
+) -> Any:
     env = creator(**kwargs)
     if is_pettingzoo_class(type(env)):
-        return as_gymnasium(env, wrappers)
+        for wrap in wrappers:
+            env = wrap(env)
+        if isinstance(env, import_module("pettingzoo").AECEnv):
+            return AECAsGymnasium(env)
+        if in_turns:
+            return AECAsGymnasium(import_module("pettingzoo.utils").parallel_to_aec(env))
+        return ParallelAsGymnasium(env)
     if isinstance(env, gym.vector.VectorEnv):
         return FirstSubEnv(env)
     return SimulationEnv(env) if is_simulation(type(env)) else env

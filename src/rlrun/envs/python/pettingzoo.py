@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -26,29 +26,40 @@ def is_pettingzoo_class(cls: Any) -> bool:
     return bool(package) and issubclass(cls, (package.ParallelEnv, package.AECEnv))  # type: ignore[union-attr]
 
 
-def as_gymnasium(env: Any, wrappers: Sequence[Any]) -> Any:
-    for wrap in wrappers:
-        env = wrap(env)
-    if isinstance(env, sys.modules["pettingzoo"].AECEnv):
-        raise UsageError(
-            "This PettingZoo env is turn-based (AEC), and rlrun needs agents that act at once. "
-            "Name its parallel_env, or wrap it in pettingzoo.utils.aec_to_parallel. If its agents "
-            "really take turns, write it as a ParallelEnv whose masks leave the others one choice."
-        )
-    return ParallelAsGymnasium(env)
-
-
-class ParallelAsGymnasium(gym.Env[Any, Any]):
-    """Its reward is the mean over all possible agents, and its episode ends when none is left."""
-
-    is_team = True
-
+class PettingZooEnv(gym.Env[Any, Any]):
     def __init__(self, env: Any) -> None:
         self.env, self.render_mode = env, getattr(env, "render_mode", None)
         self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
         if not getattr(env, "possible_agents", None):
             raise UsageError("The env must list every agent that can appear in possible_agents.")
         self.names = list(env.possible_agents)
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return name != "action_masks" and hasattr(self.env.unwrapped, name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self.env.unwrapped, name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """The attributes of the PettingZoo env count as its own, for a curriculum."""
+        if is_set := force or self.has_wrapper_attr(name):
+            setattr(self.env.unwrapped, name, value)
+        return is_set
+
+
+class ParallelAsGymnasium(PettingZooEnv):
+    """Its reward is the mean over all possible agents, and its episode ends when none is left."""
+
+    is_team = True
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
         seen = [(name, env.observation_space(name)) for name in self.names]
         acted = [(name, env.action_space(name)) for name in self.names]
         self.members = {
@@ -111,24 +122,6 @@ class ParallelAsGymnasium(gym.Env[Any, Any]):
         }
         info[OUTCOMES_KEY], ended = outcomes, not self.acting
         return observation, float(outcomes[0].mean()), ended and not cut, ended and bool(cut), info
-
-    def render(self) -> Any:
-        return self.env.render()
-
-    def close(self) -> None:
-        self.env.close()
-
-    def has_wrapper_attr(self, name: str) -> bool:
-        return name != "action_masks" and hasattr(self.env.unwrapped, name)
-
-    def get_wrapper_attr(self, name: str) -> Any:
-        return getattr(self.env.unwrapped, name)
-
-    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        """The attributes of the PettingZoo env count as its own, for a curriculum."""
-        if is_set := force or self.has_wrapper_attr(name):
-            setattr(self.env.unwrapped, name, value)
-        return is_set
 
     def _infos_of_arrivals(self) -> Iterator[dict[str, Any]]:
         """The info of a reset, and of each step of random play at which a new agent appears."""

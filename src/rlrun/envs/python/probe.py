@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from msgspec.structs import replace
 
 from rlrun.core.errors import RunError, UsageError, user_code
 from rlrun.core.streams import Stream
 from rlrun.envs.python import review
 from rlrun.envs.python.adapter import EnvAdapter, find_mask, unpack
-from rlrun.envs.python.factory import Env, EnvFactory
+from rlrun.envs.python.factory import Env, EnvFactory, layers_of
 from rlrun.envs.python.processes import Crash, Worker
 from rlrun.envs.python.simulation import DURATION_KEY, SimulationEnv
 from rlrun.envs.python.source import fits_any_thread, uses_jax
 from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.envs.python.sub_envs import FirstSubEnv
+from rlrun.envs.python.turn_based import TurnBased, unfit_wrappers
 from rlrun.envs.python.vector import Episode, Start, record_type
 from rlrun.envs.python.workers import HANGS, START_UP_S, WorkerSettings, why_not_restart
 from rlrun.envs.python.wrapped_masks import MaskWatch
@@ -79,6 +81,7 @@ def probe(
         notices += review.ignored_masks(spaces, adapter.info) if use_masks else []
         refusals = list(review.running_statistics(adapter.env))
         refusals += watch.refusals() if wants_masks else []
+        refusals += unfit_wrappers(layers_of(adapter.env)) if spaces.players else []
         inner = adapter.env.unwrapped
         vector = inner.sub_envs if isinstance(inner, FirstSubEnv) else None
         form = (vector.count, vector.mode.name == "NEXT_STEP") if vector else (None, False)
@@ -177,7 +180,9 @@ def _declared(env: Env, use_masks: bool) -> Spaces:
     arrays = as_arrays(spaces.obs, observation) if spaces.sets else observation
     for leaf in spaces.leaves:
         leaf.pick(arrays)
-    if OUTCOMES_KEY in info:
+    if isinstance(game := env.unwrapped, TurnBased) and game.players:
+        spaces = replace(spaces, players=game.players, perfect_information=game.perfect_information)
+    elif OUTCOMES_KEY in info:
         spaces = Spaces(spaces.obs, spaces.action, agents=tuple(env.action_space))  # type: ignore[arg-type]
     if isinstance(env.unwrapped, SimulationEnv):
         spaces = Spaces(spaces.obs, spaces.action, duration=DURATION_KEY)

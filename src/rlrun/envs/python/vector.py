@@ -84,10 +84,12 @@ def record_type(spaces: Spaces) -> np.dtype[np.void]:
     """One env's last step: its outcome, and the observation to act on. Fit for shared memory."""
     fields = [(f"value{leaf.name}", leaf.space.blank()) for leaf in spaces.leaves]
     fields += [("mask", spaces.choices)] if spaces.masked else []
+    fields += [("player", np.zeros((), np.int32))] if spaces.players else []
     obs = np.dtype([(name, array.dtype, array.shape) for name, array in fields], align=True)
     flags = [("reward", np.float32), ("terminated", bool), ("truncated", bool)]
+    agents = len(spaces.agents) or spaces.players
     optional = (
-        (spaces.agents, ("agents", np.float32, (3, len(spaces.agents)))),
+        (agents, ("agents", np.float32, (3, agents))),
         (spaces.costs, ("costs", np.float32, (len(spaces.costs),))),
         (spaces.duration, ("duration", np.float32)),
         (spaces.has_reset_steps, ("is_reset", bool)),

@@ -90,7 +90,17 @@ def outputs_of(agent: Agent) -> list[Port]:
         for path, space in arrays_of(agent.spaces.unshaped().action)
     ]
     states = [port for port in inputs_of(agent) if port.name == "state" and agent.recurrence]
+    if mixes_moves(agent):
+        ports.append(
+            Port("probabilities", (int(agent.spaces.choices.sum()),), np.dtype(np.float32))
+        )
     return ports + [port._replace(name="next_state") for port in states]
+
+
+def mixes_moves(agent: Agent) -> bool:
+    """A player of a game may have to draw its move, which the file leaves to its caller."""
+    spaces = agent.spaces
+    return bool(spaces.players and spaces.discrete_dims and not spaces.picked)
 
 
 def action_arrays(spaces: Spaces, action: Any) -> list[Any]:
@@ -126,10 +136,15 @@ def build_model(agent: Agent, deployed: Deployed) -> onnx.ModelProto:
         mask = _mask(spaces, given, padded, rest.pop(0))[None] if spaces.masked else None
         carry = as_carry(rest.pop(0) + initial) if rest else None
         carry = agent.with_reward(carry, rest[0][None]) if rest else carry
+        chances = []
+        if mixes_moves(agent):
+            chances.append(
+                agent.probabilities(deployed, carry, Obs(value, mask))[0][spaces.choices]
+            )
         action, carry = agent.step(deployed, carry, Obs(value, mask))
         decoded = map_arrays(_from_zero, padded.action).decode(action[0], jnp)
         state = [ravel_pytree(carry)[0] - initial] if carry else []
-        return [*action_arrays(spaces, decoded), *state]
+        return [*action_arrays(spaces, decoded), *chances, *state]
 
     ports = dict(zip(leaves, inputs, strict=False))
     masks = {leaf: ports.get(mask) for leaf, mask in spaces.row_masks.items() if mask}

@@ -14,7 +14,7 @@ from rlrun.addons.normalizer import ObsMoments
 from rlrun.agent import Agent
 from rlrun.core.errors import RunError
 from rlrun.inference.onnx.graph import cannot_export
-from rlrun.inference.onnx.model import acting_leaves, action_arrays, inputs_of
+from rlrun.inference.onnx.model import acting_leaves, action_arrays, inputs_of, mixes_moves
 from rlrun.inference.trained_agent import TrainedAgent
 from rlrun.spaces.entities import resized
 from rlrun.spaces.kinds import Choices, Continuous, Joint, Path, arrays_of, map_with_paths, nest
@@ -75,7 +75,9 @@ def verify(model: bytes, trained: TrainedAgent, agent: Agent, deployed: Deployed
             feed["state"] = outputs.pop()
             episode.add_reward(reward := random.normal(size=SAMPLES).astype(np.float32))
             feed |= {"reward": reward} if agent.reads_reward else {}
-        _require_alike(outputs, action_arrays(spaces, action), spaces, extreme)
+        _require_alike(
+            outputs[: -mixes_moves(agent) or None], action_arrays(spaces, action), spaces, extreme
+        )
 
 
 @contextmanager

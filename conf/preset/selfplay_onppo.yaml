@@ -1,0 +1,19 @@
+# @package _global_
+# For any game. Strong entropy keeps self-play from cycling (Rudolph et al. 2025), and then fades.
+env:
+  num_envs: 32
+model:
+  hidden: [128, 128]
+  activation: relu
+train:
+  rollout: 64
+learner:
+  gamma: 1.0
+  gae_lambda: 0.8
+  lr: 1e-3
+  epochs: 4
+  minibatches: 4
+  entropy_coef: 0.3
+  entropy_end: 0.03
+eval:
+  episodes: 40
