@@ -8,10 +8,11 @@ defaults:
 env:
   num_envs: 128
 model:
-  hidden: [128, 128]
+  conv: [[128, 4, 1], [48, 1, 1]] # for a board of at least 5 by 5
+  hidden: [192, 192]
   layer_norm: true
 buffer:
-  capacity: 200_000
+  capacity: 400_000
   batch_size: 512
 train:
   steps: 500_000

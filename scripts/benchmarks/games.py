@@ -94,7 +94,11 @@ CASES: dict[str, tuple[str, str, Callable[[Path], float]]] = {
         )
         for name in ("kuhn_poker", "leduc_poker")
     },
-    "connect_four": ("preset=connectfour_alphazero", "wins against minimax", wins_against_minimax),
+    "connect_four": (
+        "env=pgx env.id=connect_four algo=alphazero train.steps=5e6",
+        "wins against minimax",
+        wins_against_minimax,
+    ),
 }
 
 

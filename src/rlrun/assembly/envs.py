@@ -107,7 +107,9 @@ def _probe(
 def gymnasium_factory(config: EnvConfig, prefer_gymnasium: bool = True) -> EnvFactory:
     """A JAX env with a Gymnasium id is replaced by Gymnasium's own. Any other is wrapped."""
     if config._target_ and is_env_or_wrapper(target := import_object(config._target_)):
-        factory = EnvFactory.of(target, {"id": config.id, **config.kwargs}, config.wrappers)
+        factory = EnvFactory.of(
+            functools.partial(target, config.id), config.kwargs, config.wrappers
+        )
     elif _runs_jax_env(config, prefer_gymnasium):
         factory = EnvFactory.of(
             functools.partial(AsGymnasium, _jax_env(config)), {}, config.wrappers

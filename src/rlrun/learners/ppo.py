@@ -22,8 +22,13 @@ from rlrun.learners.optimizer import LearningRate
 from rlrun.networks import value_scale
 from rlrun.networks.heads import PolicyNetwork, ValueNetwork
 from rlrun.networks.recurrent import ACTOR, CRITIC
+from rlrun.networks.state import ModelState, move_towards
 from rlrun.ops import losses, returns
+from rlrun.ops.distributions import separated
 from rlrun.protocols import ActionKind, DataKind, OutputKind
+
+MAGNET = "magnet"
+"""The entry of the params that holds the average of the earlier actors, if there is one."""
 
 
 class Minibatch(Record):
@@ -149,6 +154,9 @@ class PPOLearner(PolicyGradientLearner):
     Attributes:
         gae_lambda: GAE's λ.
         entropy_end: `entropy_coef` moves to this, geometrically, over `lr_decay_steps`.
+        magnet_coef: The weight of the choices' KL divergence from an average of the earlier
+            policies, which stops self-play from cycling (Sokota et al. 2023). None: no such term.
+        magnet_steps: About how many of the latest env steps that average is of.
         value_coef: The weight of the critic's squared error.
         critic_lr: The critic's learning rate. None: `lr`.
         window: With a replay, the steps of one sample, along which GAE runs.
@@ -164,6 +172,8 @@ class PPOLearner(PolicyGradientLearner):
     window: Count = 1
     gae_lambda: Fraction = 0.8
     entropy_end: Positive | None = None
+    magnet_coef: Positive | None = None
+    magnet_steps: Positive = 30_000.0
     value_coef: NonNegative = 0.5
     critic_lr: NonNegative | None = None
     normalize_value: bool = True
@@ -182,6 +192,8 @@ class PPOLearner(PolicyGradientLearner):
             "policy": self.actor.init_params(actor_key),
             "value": self.critic.init_params(critic_key),
         }
+        if self.magnet_coef is not None and self.spaces.discrete_dims:
+            params[MAGNET] = ModelState(params["policy"])
         return LearnerState(params, self.init_optimizer(params, self.learning_rates(params)))
 
     def network_params(self, state: LearnerState) -> dict[str, PyTree]:
@@ -224,9 +236,21 @@ class PPOLearner(PolicyGradientLearner):
             The scalar to minimise, and scalars to log.
         """
         loss, metrics = self.policy_loss(params, minibatch)
+        if MAGNET in params:
+            metrics["magnet_kl"] = minibatch.mean(self.magnet_kl(params, minibatch.obs))
+            loss += self.magnet_coef * metrics["magnet_kl"]
         error = self.state_value(params, minibatch.obs) - minibatch.returns
         value_loss = minibatch.mean((error / value_scale.std(params["value"])) ** 2)
         return loss + self.value_coef * value_loss, {**metrics, "value_loss": value_loss}
+
+    def magnet_kl(self, params: PyTree, obs: Obs) -> Any:
+        earlier = jax.lax.stop_gradient(params[MAGNET].collections)
+        own, magnet = (
+            separated(self.actor.forward(each, obs))[0].log_probs
+            for each in (params["policy"], earlier)
+        )
+        by_dim = (jnp.exp(own) * (own - magnet)).sum(axis=-1)
+        return self.sum_dims(jnp.pad(by_dim, ((0, 0), (0, self.spaces.box_dims))))
 
     # The update.
 
@@ -269,6 +293,11 @@ class PPOLearner(PolicyGradientLearner):
             "policy": self.actor.update_state(state.params["policy"], samples.obs),
             "value": self.critic.update_state(state.params["value"], samples.obs),
         }
+        if MAGNET in params:
+            rate = 1 - jnp.exp(-step.span / self.magnet_steps)
+            params[MAGNET] = ModelState(
+                move_towards(params[MAGNET].collections, params["policy"], rate)
+            )
         residual, total = (
             losses.weighted_variance(values, samples.weight)
             for values in (samples.advantage, value_scale.normalize(critic, samples.returns))

@@ -78,6 +78,8 @@ EARLIER_FIELDS: nested.Tree = {
         "weight_norm": False,
         "value_bins": None,
         "entropy_end": None,
+        "magnet_coef": None,
+        "magnet_steps": 30_000.0,
     },
     "model": {
         "dueling_streams": False,
