@@ -1,5 +1,5 @@
 # @package _global_
-# For any game. Strong entropy keeps self-play from cycling (Rudolph et al. 2025), and then fades.
+# For any game. Strong entropy, which fades (Rudolph et al. 2025), and a magnet against cycling.
 env:
   num_envs: 32
 model:
@@ -14,6 +14,8 @@ learner:
   epochs: 4
   minibatches: 4
   entropy_coef: 0.3
-  entropy_end: 0.03
+  entropy_end: 0.02
+  magnet_coef: 1.0
+  magnet_steps: 15_000
 eval:
   episodes: 40

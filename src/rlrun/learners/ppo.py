@@ -236,7 +236,7 @@ class PPOLearner(PolicyGradientLearner):
             The scalar to minimise, and scalars to log.
         """
         loss, metrics = self.policy_loss(params, minibatch)
-        if MAGNET in params:
+        if self.magnet_coef is not None and MAGNET in params:
             metrics["magnet_kl"] = minibatch.mean(self.magnet_kl(params, minibatch.obs))
             loss += self.magnet_coef * metrics["magnet_kl"]
         error = self.state_value(params, minibatch.obs) - minibatch.returns
@@ -294,7 +294,7 @@ class PPOLearner(PolicyGradientLearner):
             "value": self.critic.update_state(state.params["value"], samples.obs),
         }
         if MAGNET in params:
-            rate = 1 - jnp.exp(-step.span / self.magnet_steps)
+            rate = 1 - jnp.exp(-(step.span / self.magnet_steps))
             params[MAGNET] = ModelState(
                 move_towards(params[MAGNET].collections, params["policy"], rate)
             )

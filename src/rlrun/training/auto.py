@@ -53,6 +53,9 @@ PLAY_STEPS, PLAY_SHARE, LEAST_PLAY_STEPS = 1000, 1 / 30, 100
 
 SHORT_EFFECT_STEPS = 30
 
+SAMPLED_PLAY = {"eval.deterministic": False, "eval.episodes": 400, "eval.choice_episodes": 400}
+"""A single game of chance says little."""
+
 
 class Settings(NamedTuple):
     values: Job
@@ -131,8 +134,9 @@ class AutoSettings:
             if "preset" not in _selection(job, sources) and preset in catalog.options("preset"):
                 yield "The env is a game", {"preset": preset}
             mixes = getattr(learner, "output", None) == "distribution"
-            if mixes and not env.spaces.perfect_information and "eval.deterministic" not in given:
-                yield "A player may have to mix its moves", {"eval.deterministic": False}
+            sampled = {key: value for key, value in SAMPLED_PLAY.items() if key not in given}
+            if mixes and sampled and not env.spaces.perfect_information:
+                yield "A player may have to mix its moves", sampled
 
     def _traits(self, config: Config, most_s: float) -> EnvTraits:
         most = min(int(PLAY_SHARE * config.train.steps), PLAY_STEPS)
