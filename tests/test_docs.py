@@ -50,6 +50,8 @@ def cut_short(words):
         words = [*words, "train.steps=1100", *["eval.episodes=2"] * has_env]
     if words[0] == "tune":
         words = [*words, "algo=sac", "train.steps=1100", "eval.episodes=2", "--budget", "20s"]
+    if "env=openspiel" in words:
+        words = [*words, "eval.choice_episodes=2"]
     if any(word.startswith("limits.") for word in words):
         words = [*words, "lagrangian.updates=3", "eval.limit_episodes=4"]
     if words[0] in ("eval", "report") and not {"--episodes", "--data"} & set(words):

@@ -77,9 +77,9 @@ def test_a_function_plays_a_team():
     assert result["agent_returns"] == BEST
 
 
-def test_a_turn_based_env_is_refused_with_advice():
+def test_a_turn_based_env_with_unequal_spaces_is_refused_with_advice():
     result = cli("train env=pettingzoo env.id=support.team_envs:turn_based algo=ippo")
-    assert result.exit_code == 2 and "aec_to_parallel" in result.stderr
+    assert result.exit_code == 2 and "Pad them to the largest" in result.stderr
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
         "its code can end its process" if crashes else managers.why_workers(found, config, cores)
     )
     if manager == "auto":
-        # All managers give the same results, so a timing may choose between them.
+        # The managers differ at most in rounding, so a timing may choose between them.
         wanted = config.num_workers or reason
         manager = "subprocess" if wanted and not (is_whole or why_not_sendable(factory)) else "base"
     if not config.num_workers and (manager == "ray" or crashes or managers.is_slow(found)):

@@ -162,7 +162,10 @@ class Table:
             act, envs, starts, config.eval.max_steps, lambda _: self.heartbeat(), wanted
         )
         by_player = returns_by_player(stats, players)
-        return stats._replace(returns=np.float32(by_player[seats, range(self.count)]))
+        # Among equals, the mean of the seats has the same expectation and no luck in it.
+        are_equals = player is self.random and episodes.opponent is None
+        returns = by_player.mean(axis=0) if are_equals else by_player[seats, range(self.count)]
+        return stats._replace(returns=np.float32(returns))
 
 
 class GameEvaluator:

@@ -15,7 +15,7 @@ from rlrun.assembly.build import Env
 from rlrun.assembly.env_traits import EnvTraits
 from rlrun.assembly.needs import takes_agents
 from rlrun.assembly.random_play import is_zero_sum
-from rlrun.config import catalog
+from rlrun.config import catalog, yaml_files
 from rlrun.config.compose import compose
 from rlrun.config.groups import Option, compose_groups
 from rlrun.config.layers import Layer, Sources
@@ -54,7 +54,7 @@ PLAY_STEPS, PLAY_SHARE, LEAST_PLAY_STEPS = 1000, 1 / 30, 100
 SHORT_EFFECT_STEPS = 30
 
 SAMPLED_PLAY = {"eval.deterministic": False, "eval.episodes": 400, "eval.choice_episodes": 400}
-"""A single game of chance says little."""
+"""For a player that may have to mix its moves. A single game of chance says little."""
 
 
 class Settings(NamedTuple):
@@ -78,7 +78,7 @@ class AutoSettings:
             found.values["algo"] = algos[0]
             found.notices.append(f"algo=auto picks {algos[0]}, since {reason}.")
         config = compose(job | found.values, sources)
-        for reason, values in self._for_a_game(config, job, sources):
+        for reason, values in self._for_a_game(config, job | found.values, sources):
             found.values.update(values)
             texts = " ".join(map(as_text, values, values.values()))
             found.notices.append(f"{reason}, so this run has {texts}.")
@@ -119,7 +119,8 @@ class AutoSettings:
         return sorted(fitting, key=lambda algo: algo != usual)
 
     def _for_a_game(self, config: Config, job: Job, sources: Sources) -> Iterator[tuple[str, Job]]:
-        learner, given = part_class("learner", config.learner), given_keys(job, sources)
+        learner: Any = part_class("learner", config.learner)
+        given = given_keys(job, sources)
         if config.env.name not in USERS_ENVS or not takes_agents(learner, is_team=False):
             return
         with contextlib.suppress(UsageError, RunError):
@@ -130,13 +131,14 @@ class AutoSettings:
                 env = self.preflight.builder.env(dataclasses.replace(config.env, in_turns=True))
             if not env.spaces.players:
                 return
-            preset = f"selfplay_{config.algo}"
-            if "preset" not in _selection(job, sources) and preset in catalog.options("preset"):
-                yield "The env is a game", {"preset": preset}
-            mixes = getattr(learner, "output", None) == "distribution"
-            sampled = {key: value for key, value in SAMPLED_PLAY.items() if key not in given}
-            if mixes and sampled and not env.spaces.perfect_information:
-                yield "A player may have to mix its moves", sampled
+            values, file = Job(), catalog.CONF / "preset" / "self_play" / f"{config.algo}.yaml"
+            if "preset" not in _selection(job, sources) and file.exists():
+                values = nested.flatten(yaml_files.read(file))
+            if learner.output == "distribution" and not env.spaces.perfect_information:
+                values |= SAMPLED_PLAY
+            own = nested.flatten(config.to_dict()).keys() - given.keys()
+            if values := {key: value for key, value in values.items() if key in own}:
+                yield "The env is a game", values
 
     def _traits(self, config: Config, most_s: float) -> EnvTraits:
         most = min(int(PLAY_SHARE * config.train.steps), PLAY_STEPS)
@@ -148,7 +150,8 @@ class AutoSettings:
             with contextlib.suppress(UsageError, RunError):
                 setup = self.preflight.builder.setup(config)
                 spaces = setup.agent.spaces
-                if spaces.duration or any(map(Normalizer.is_vector, spaces.leaves)):
+                has_numbers = any(map(Normalizer.is_vector, spaces.leaves))
+                if spaces.duration or (has_numbers and not spaces.players):
                     self.preflight.start(setup, None, self.runs_here)
                     in_time = most_s / 3 / (step_seconds(setup.env) or math.ulp(1))
                     self.traits[key] = env_traits.measure(setup, int(min(most, in_time + 2)))
@@ -211,8 +214,6 @@ def _ranked(env: Env, steps: int) -> tuple[list[str], str]:
 def _open_keys(config: Config, job: Job, sources: Sources, asked_gamma: Any) -> set[str]:
     """Those that may follow the env. What the user or a preset has set stays as it is."""
     buffer = part_class("buffer", config.buffer)
-    if hasattr(part_class("policy", config.policy), "search"):
-        return set()
     if hasattr(buffer, "expert") or hasattr(buffer, "goal_env"):  # Their rewards are not the env's.
         return set()
     dirs, given = sources.config_dirs, given_keys(job, sources).keys()

@@ -163,7 +163,9 @@ class Health:
         if not (random and evidence.best and self._is_past(0.5)) or evidence.random_breaks_limits:
             return None
         score = self._final() if self.is_complete else evidence.best
-        if score.beats(random):
+        # Where luck decides most games, even perfect play gains little on random play.
+        has_luck = self.agent.spaces.players and not self.config.eval.deterministic
+        if score.beats(random, errors=1 if has_luck else 2):
             return None
         if evidence.training and score.std:
             # An evaluation of few episodes may be too noisy to show what training does show.
@@ -284,6 +286,8 @@ class Health:
         return f"train.steps={factor * self.config.train.steps}"
 
     def _other_horizon(self) -> str:
+        if self.agent.spaces.players:
+            return ""
         if self.config.train.hold_noise > 1:  # The horizon is long already, and with reason.
             return "algo=dqn env.action_bins=3" if self.agent.spaces.box else "rlrun tune"
         return self._longer_horizon() or self._shorter_horizon()
