@@ -134,8 +134,7 @@ def test_factors_reach_each_action_once():
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: read_obs_space(spaces.OneOf([spaces.Discrete(2)])), "OneOf"),
-        (lambda: read_obs_space(spaces.Dict(a=spaces.Graph(spaces.Discrete(2), None))), "Graph"),
+        (lambda: read_obs_space(spaces.Dict(a=spaces.Sequence(spaces.Text(2)))), "Text"),
         (lambda: read_obs_space(spaces.OneOf([spaces.Discrete(2)])), "OneOf"),
         (lambda: read_obs_space(spaces.Dict()), "at least one part"),
         (lambda: read_obs_space(spaces.Discrete(2**40)), "choices a dimension"),

@@ -56,7 +56,8 @@ def test_a_player_that_loses_gets_a_warning():
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", [f"{PPO} model.memory=gru", f"{DQN} learner.n_step=2"])
 def test_self_play_resumes_exactly_and_with_any_workers(algo):
-    line = f"{NIM} env.manager=subprocess +env.kwargs.limit=5 {algo} train.steps=640 eval.every=128 log.every=64"
+    line = f"{NIM} env.manager=subprocess +env.kwargs.limit=5 {algo} train.steps=640"
+    line += " eval.every=128 log.every=64"
     whole, stopped = train(line).run_dir, train_until(line, 300)
     rlrun.resume(stopped)
     assert_same_run(stopped, whole)

@@ -128,4 +128,4 @@ def test_search_keeps_a_values_sign_on_a_double_move():
     found = jax.jit(lambda: agent.search(weights, jax.vmap(setup.env.step_one), games, KEY))()
     # Its first answer is paid at its second move, so a flipped sign would avoid the right one.
     assert np.mean(found.action[:, 0] == cues[:, 0]) > 0.6
-    assert found.extras["value"].mean() > 0.5
+    assert found.extras["value"].min() > 0

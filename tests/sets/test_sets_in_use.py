@@ -165,3 +165,10 @@ def test_the_job_shop_pays_minus_the_makespan():
         state, outcome = shop.step(state, job, None)
         total += outcome.reward
     assert (total, outcome.terminated, state.job_free.tolist()) == (-10, True, [6, 10])
+
+
+@pytest.mark.slow
+def test_an_action_with_choices_to_spare_costs_no_padding():
+    run = train(f"{env('Best', size=4, choices=1000)} env.picks=obs {DQN}").run_dir
+    assert tensors(run)["obs/value/['rows']"].shape == (4, 4, 3)
+    assert rlrun.evaluate(run, "+env.kwargs.size=30", episodes=9).lengths == [1] * 9

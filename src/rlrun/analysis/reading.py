@@ -96,6 +96,13 @@ def _read_run(path: Path) -> Run:
 
 
 def _unused_keys(config: nested.Tree) -> Iterator[str]:
+    env = config["env"]
+    if (
+        env.get("manager") == "jax"
+        or env.get("num_envs") == 1
+        or "capacity" not in config["buffer"]
+    ):
+        yield "train.lag"
     """Where a key has no effect, its value must not set two runs apart."""
     env, model = config["env"], config["model"]
     yield "buffer.episode_steps"

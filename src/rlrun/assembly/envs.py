@@ -22,7 +22,7 @@ from rlrun.envs.python import probe, review
 from rlrun.envs.python.envpool import EnvPoolFactory
 from rlrun.envs.python.factory import EnvFactory, is_env_or_wrapper
 from rlrun.envs.python.manager import PythonEnv
-from rlrun.envs.python.source import may_crash
+from rlrun.envs.python.source import is_importable, may_crash
 from rlrun.envs.python.workers import WorkerSettings, why_not_sendable
 from rlrun.protocols import JaxEnv
 from rlrun.spaces.entities import with_joint_masks, with_sets
@@ -48,7 +48,8 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
     if config.manager == "envpool":
         return _envpool_env(config, workers)
     factory = gymnasium_factory(config, prefer_gymnasium=config.manager != "jax")
-    crashes = may_crash(factory)
+    may_move = is_importable(factory) and not config.in_loop
+    crashes = may_move and may_crash(factory)
     found = _probe(factory, config, workers, crashes)
     for notice in found.notices:
         warn_once(notice)
@@ -61,7 +62,7 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
     )
     if manager == "auto":
         # The managers differ at most in rounding, so a timing may choose between them.
-        wanted = config.num_workers or reason
+        wanted = config.num_workers or (reason and may_move)
         manager = "subprocess" if wanted and not (is_whole or why_not_sendable(factory)) else "base"
     if not config.num_workers and (manager == "ray" or crashes or managers.is_slow(found)):
         most = config.num_envs if manager == "ray" else managers.MOST_WORKERS

@@ -71,7 +71,9 @@ def takes_agents(learner: Any, is_team: bool) -> bool:
 def check_parts(config: Config, agent: Agent) -> None:
     learner, buffer = agent.learner, agent.buffer
     if agent.policy.takes != learner.output:
-        fitting = _options("policy", lambda cls: cls.takes == learner.output)
+        fitting = _options(
+            "policy", lambda cls: cls.takes == learner.output and not hasattr(cls, "search")
+        )
         raise UsageError(
             f"policy={config.policy['name']} acts on {agent.policy.takes}, but learner="
             f"{config.learner['name']} gives {learner.output}. Use policy={' or '.join(fitting)}."

@@ -52,7 +52,7 @@ EARLIER_VALUES: nested.Tree = {
         "in_turns": False,
     },
     "train": {"distinct_keys": False, "offline": False, "hold_noise": 1, "lag": 1},
-    "eval": {"choice_episodes": 0, "from_logs": False},
+    "eval": {"choice_episodes": 0, "from_logs": False, "opponents": ["random", "earlier"]},
     "expert": {"policy": None},
     "init": {"from": None, "checkpoint": "last", "fix_normalizer": False},
 }

@@ -89,6 +89,18 @@ def may_crash(factory: EnvFactory) -> bool:
     return any(re.search(ENDS_A_PROCESS, file.read_bytes()) for file in files)
 
 
+def is_importable(factory: EnvFactory) -> bool:
+    """Whether a worker finds the user's modules, as it does not one that was loaded by its path."""
+    parts = (name.split(".") for name in local_imports(factory.modules))
+    return all(
+        any(
+            Path(root, *own).is_dir() or Path(root, *own).with_suffix(".py").is_file()
+            for root in sys.path
+        )
+        for own in parts
+    )
+
+
 def local_imports(modules: Iterable[str]) -> set[str]:
     """Those of `modules`, and of all that they import, that are the user's own source files."""
     installed = tuple(sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib"))
