@@ -37,7 +37,7 @@ def compiled(setup):
         "buffer=her env=bitflip",
         "buffer=her env=gym env.id=support.goal_envs:Line env.manager=base",
         "buffer=prioritized env.manager=base learner.n_step=3",
-        f"buffer=prioritized {IMAGES} env.manager=base model.conv=[[4,3,1]]",
+        f"buffer=prioritized {IMAGES} env.manager=base model.conv=[[4,3,1]] model.hidden=[8]",
     ],
 )
 def test_the_compiled_loop_copies_nothing_as_large_as_the_buffer(line):

@@ -26,6 +26,9 @@ NEEDS = {
     "pointmaze": "env.action_bins=3 buffer=her",
     **dict.fromkeys(["twostep", "simplespread", "jaxmarl"], "algo=idqn"),
     "pettingzoo": "env.id=support.team_envs:Relay algo=vdn",
+    "simulation": "env.id=support.simulators:Stages",
+    # A run that is extended has been evaluated once more, and so has other earlier weights.
+    **dict.fromkeys(["pgx", "openspiel"], "eval.opponents=[random]"),
     "smax": "algo=qmix",
     "atari": f"{PIXELS} env.manager=base",
 }
