@@ -140,6 +140,7 @@ def test_ray_gives_the_same_bits_replaces_workers_and_resumes_a_run_of_processes
     Path("mine.py").write_text("from support.simulators import Walk\n\nclass Mine(Walk): ...\n")
     line = f"{WALK} {DQN} {FIXED_SCHEDULES} env.id=mine:Mine eval.every=0 log.every=48"
 
+    line += " eval.episodes=1 eval.choice_episodes=0 eval.random_play=false"
     dying = f"{line} +env.kwargs.dies_every=100"
     finish(start(f"train {dying} env.manager=ray run_dir=on_ray", env=environ))
     assert result_of("on_ray")["env_restarts"] == 3

@@ -72,13 +72,14 @@ class Actor:
     def ready(self) -> None:
         pass
 
-    def call(self, method: str, arguments: Sequence[Any], after: Any) -> Any:
+    def call(self, method: str, arguments: Sequence[Any]) -> Any:
         # Ray would hand on a bare exception as its own.
         return (call(self.served, method, arguments),)
 
 
 class RayWorker:
-    started: Any
+    answer: Any
+    is_starting: bool
 
     def __init__(self, served: Any, modules: Iterable[str], resources: Mapping[str, float]) -> None:
         self.ray, others = CONNECTION.open(modules), dict(resources)
@@ -98,8 +99,9 @@ class RayWorker:
         self._await_start()
 
     def send(self, method: str, *arguments: Any) -> None:
-        self.answer = self.actor.call.remote(method, arguments, self.started)
-        self.is_starting, self.started = self.started is not None, None
+        self.request = method, arguments
+        if not self.is_starting:
+            self.answer = self.actor.call.remote(*self.request)
 
     @classmethod
     def wait(cls, workers: Sequence[Self], seconds: float) -> list[Self]:
@@ -107,7 +109,7 @@ class RayWorker:
         if seconds:
             ray.wait(answers, timeout=seconds)
         ready = set(ray.wait(answers, num_returns=len(answers), timeout=0)[0])
-        return [worker for worker in workers if worker.answer in ready]
+        return [each for each in workers if each.answer in ready and not each._has_just_started()]
 
     def receive(self) -> Any:
         errors = self.ray.exceptions
@@ -141,5 +143,18 @@ class RayWorker:
             CONNECTION.actors -= 1
 
     def _await_start(self) -> None:
-        """A call fails while its actor restarts, so the next one waits for this, which retries."""
-        self.started = self.actor.ready.options(max_task_retries=-1).remote()
+        """A call fails while its actor restarts, so each waits for this, which retries."""
+        self.answer = self.actor.ready.options(max_task_retries=-1).remote()
+        self.is_starting = True
+
+    def _has_just_started(self) -> bool:
+        """If so, it now gets its request."""
+        if not self.is_starting:
+            return False
+        try:
+            self.ray.get(self.answer)
+        except self.ray.exceptions.RayError:
+            return False
+        self.is_starting = False
+        self.answer = self.actor.call.remote(*self.request)
+        return True
