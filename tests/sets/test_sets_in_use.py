@@ -156,6 +156,11 @@ def test_check_suggests_picks(form, name):
     assert f"set env.picks={name}." in " ".join(cli(f"check {line}").output.split())
 
 
+def test_an_env_that_gets_a_row_that_it_lacks_fails_with_that_advice():
+    result = cli(f"check {env('Best', size=4)} {DQN}")
+    assert (result.exit_code, "set env.picks=obs." in result.output) == (1, True)
+
+
 def test_the_job_shop_pays_minus_the_makespan():
     shop, zeros = JobShop(2, 2), np.zeros(2, int)
     state = Shop(*map(jnp.array, ([[0, 1], [1, 0]], [[3, 2], [4, 6]], zeros, zeros, zeros, 0)))

@@ -15,12 +15,13 @@ from rlrun.assembly.build import Setup
 from rlrun.assembly.random_play import random_steps
 from rlrun.config import presets
 from rlrun.config.request import Request
+from rlrun.core.errors import RunError
 from rlrun.core.text import number
 from rlrun.data import table
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.loops.evaluation import eval_episode
-from rlrun.spaces.entities import suggestions
+from rlrun.spaces.entities import advice_on_picks, with_advice_on_picks
 from rlrun.spaces.kinds import Box
 from rlrun.spaces.signature import Spaces
 from rlrun.system import runtime
@@ -46,6 +47,10 @@ def check(request: Request) -> dict[str, str]:
     elif not isinstance(setup.env, JaxVectorEnv):
         kind = f"in Python ({setup.env.manager}, in_loop={str(setup.env.in_loop).lower()})"
     parameters = sum(leaf.size for leaf in jax.tree.leaves(state.learner.params))
+    try:
+        measured = _describe_scales(setup) if setup.env else _describe_data(setup)
+    except RunError as error:
+        raise with_advice_on_picks(error, spaces) from None
     preset = presets.describe(config, request.sources.config_dirs)
     return {
         "env": f"{config.env.id or config.env.name}, {config.env.num_envs} envs, {kind}",
@@ -54,7 +59,7 @@ def check(request: Request) -> dict[str, str]:
         **({"agents": ", ".join(map(str, spaces.agents))} if spaces.agents else {}),
         **_describe_sets(spaces),
         **columns,
-        **(_describe_scales(setup) if setup.env else _describe_data(setup)),
+        **measured,
         "algo": f"{config.algo}, preset {config.preset}, {parameters:,} parameters",
         **({"preset": preset} if preset else {}),
         **({"auto": " ".join(settled.notices)} if settled.notices else {}),
@@ -82,10 +87,7 @@ def _roles_of_columns() -> Iterator[dict[str, str]]:
 def _describe_sets(spaces: Spaces) -> dict[str, str]:
     if picked := dict.fromkeys(each.name for each in spaces.picked.values()):
         return {"picks": f"a row of {' and of '.join(picked)}"}
-    if not (name := next(suggestions(spaces), None)):
-        return {}
-    value = name if len(spaces.axes) <= max(len(spaces.agents), 1) else f"{{PART:{name}}}"
-    return {"picks": f"nothing. If the action picks a row of {name}, set env.picks={value}."}
+    return {"picks": f"nothing. {advice}"} if (advice := advice_on_picks(spaces)) else {}
 
 
 def _describe_data(setup: Setup) -> dict[str, str]:

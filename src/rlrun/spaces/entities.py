@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from rlrun.core.errors import UsageError, unknown_name
+from rlrun.core.errors import RunError, UsageError, unknown_name
 from rlrun.spaces.kinds import Box, Choices, Joint, Path, arrays_of, map_with_paths
 from rlrun.spaces.leaves import AGENTS, Leaf
 from rlrun.spaces.pointers import with_choices
@@ -107,15 +107,23 @@ def is_among(leaf: Leaf, keys: Collection[str]) -> bool:
     return any(f"{key}{end}" in map(str, leaf.path) for key in keys for end in ("", *SUFFIXES))
 
 
-def suggestions(spaces: Spaces) -> Iterator[str]:
-    """The values of `env.picks` that would fit the sizes."""
+def advice_on_picks(spaces: Spaces) -> str:
+    """Empty unless a set or a table has the size of an action that picks nothing yet."""
     sizes, is_team = {axis.size for dim in spaces.axes for axis in dim}, bool(spaces.agents)
+    names = [x.name for x in spaces.sets if sizes and (x.is_ragged or x.capacity in sizes)]
     tables = [x for x in spaces.leaves if len(x.space.shape) == 2 and x not in spaces.row_masks]
-    names = [name_of(x.path, is_team) for x in tables if x.space.shape[0] in sizes]
-    names += [
-        each.name for each in spaces.sets if sizes and (each.is_ragged or each.capacity in sizes)
-    ]
-    yield from () if spaces.picked else dict.fromkeys(names)
+    names += [name_of(x.path, is_team) for x in tables if x.space.shape[0] in sizes]
+    if spaces.picked or spaces.players or not names:
+        return ""
+    is_one_choice = sum(map(len, spaces.axes)) <= max(len(spaces.agents), 1)
+    value = names[0] if is_one_choice else f"{{PART:{names[0]}}}"
+    return f"If the action picks a row of {names[0]}, set env.picks={value}."
+
+
+def with_advice_on_picks(error: RunError, spaces: Spaces) -> RunError:
+    """An env that raises may have been given a row that its set does not have."""
+    advice = advice_on_picks(spaces) if spaces.sets and error.trace else ""
+    return RunError(f"{error}\n{advice}", error.trace) if advice else error
 
 
 @functools.lru_cache(maxsize=256)

@@ -119,16 +119,13 @@ def pad(sets: Sequence[Set], arrays: Any, xp: Any = np) -> Any:
             if (array := _get(arrays, leaf)) is None or (flags := _get(arrays, mask)) is None:
                 continue
             array, is_real = xp.asarray(array), xp.asarray(flags) != 0
-            axis, capacity = is_real.ndim - 1, leaf.space.shape[0]
-            if array.shape[: axis + 1] != is_real.shape and each.mask:
+            if array.shape[: is_real.ndim] != is_real.shape:
                 continue  # What reads it names the wrong shape.
             if leaf is not mask:
                 cleared = xp.where(with_axes(is_real, array.ndim), array, 0)
                 pick(arrays, leaf.path[:-1])[leaf.path[-1]] = cleared
-            if each.is_ragged and is_real[..., capacity:].any():
-                too_many[name] = (
-                    int(is_real.reshape(-1, is_real.shape[-1]).any(0).nonzero()[0][-1]) + 1
-                )
+            if each.is_ragged and is_real[..., leaf.space.shape[0] :].any():
+                too_many[name] = int(is_real.nonzero()[-1].max()) + 1
     if too_many:
         raise TooManyRows(too_many)
     for leaf in (entry[0] for each in sets if each.is_ragged for entry in each.leaves()):

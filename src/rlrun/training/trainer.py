@@ -27,7 +27,7 @@ from rlrun.loops.run_batch import RunBatch
 from rlrun.loops.worker_loop import WorkerLoop
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.result import Result
-from rlrun.spaces.entities import sizes_of, with_room
+from rlrun.spaces.entities import sizes_of, with_advice_on_picks, with_room
 from rlrun.spaces.sets import TooManyRows
 from rlrun.system import runtime
 from rlrun.system.signals import StopRequest
@@ -77,7 +77,7 @@ def train_batch(
         raise
     except Exception as error:
         for run in _running(runs).values():
-            run.fail(_as_run_error(error))
+            run.fail(with_advice_on_picks(_as_run_error(error), run.setup.agent.spaces))
     finally:
         for run in runs.values():
             run.log.close(run.result.status)
