@@ -157,7 +157,8 @@ def test_conform_catches_state_outside_the_checkpoint_and_calls_to_the_host():
         return 0.2 + 0.7 / len(CALLS)"""
     write_part("parts.EpsGreedy", body)
     found = [line.split()[1] for line in failures("policy._target_=mine:Mine")]
-    assert found == ["repeats", "resumes", "lowers", "resumes"]  # The last with memory.
+    assert found[:3] == ["repeats", "resumes", "lowers"]
+    assert set(found[3:]) == {"resumes"}  # With memory, and on the other probes.
 
 
 def test_conform_refuses_another_env():

@@ -177,3 +177,15 @@ def test_an_action_with_choices_to_spare_costs_no_padding():
     run = train(f"{env('Best', size=4, choices=1000)} env.picks=obs {DQN}").run_dir
     assert tensors(run)["obs/value/['rows']"].shape == (4, 4, 3)
     assert rlrun.evaluate(run, "+env.kwargs.size=30", episodes=9).lengths == [1] * 9
+
+
+@pytest.mark.slow
+def test_a_pointer_beside_ordinary_parts_exports():
+    line = f"env=simulation env.id=support.set_envs:Dispatch env.picks={{job:jobs}} {PPO}"
+    run, jobs = train(line).run_dir, RANDOM.random((20, 3), np.float32)
+    mask = (np.arange(20) == 13, np.arange(3) == 1)
+    feed = {"jobs": jobs[None], "jobs_mask": np.ones((1, 20), np.int8)}
+    job, mode, speed = exported(run).run(None, feed | {"mask": np.concatenate(mask)[None]})
+    action = rlrun.load(run).predict({"jobs": jobs}, np.concatenate(mask))
+    assert (job, mode) == (action["job"], action["mode"]) == (13, 1)
+    assert speed[0] == pytest.approx(action["speed"], abs=1e-4)

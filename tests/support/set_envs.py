@@ -152,3 +152,17 @@ class Pickers(ParallelEnv):
     def step(self, actions):
         self.agents, steps = [], [self.envs[name].step(action) for name, action in actions.items()]
         return tuple(dict(zip(actions, part, strict=True)) for part in zip(*steps, strict=True))
+
+
+class Dispatch:
+    """A simulation whose action has a pointer, an ordinary choice and a Box."""
+
+    observation_space = spaces.Dict(jobs=spaces.Sequence(THING))
+    action_space = spaces.Dict(
+        job=spaces.Discrete(8), mode=spaces.Discrete(3), speed=spaces.Box(0, 1, (1,))
+    )
+
+    def run(self, agent, rng):
+        jobs = list(rng.random((5, 3)))
+        while jobs:
+            agent.reward(jobs.pop(agent.act({"jobs": tuple(jobs)})["job"])[0] * len(jobs))

@@ -142,12 +142,14 @@ def resize(array: Any, axis: int, size: int) -> Any:
         return array
     if isinstance(before - size, int) and before > size:
         return array[(*[slice(None)] * axis, slice(size))]
-    if isinstance(array, np.ndarray):  # Many times faster than np.pad.
+    if isinstance(array, np.ndarray) and isinstance(size, int):  # Many times faster than np.pad.
         filled = np.zeros((*array.shape[:axis], size, *array.shape[axis + 1 :]), array.dtype)
         filled[(*[slice(None)] * axis, slice(before))] = array
         return filled
     widths = [(0, size - before if each == axis else 0) for each in range(array.ndim)]
-    return array.__array_namespace__().pad(array, widths)
+    import jax.numpy as jnp  # Env workers never get here.
+
+    return jnp.pad(array, widths)
 
 
 def with_axes(flags: Any, ndim: int) -> Any:

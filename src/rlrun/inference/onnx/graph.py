@@ -143,9 +143,10 @@ class Graph:
         is_constant = not any(isinstance(x, Value) for x in operands)
         sizes = (size for var in equation.outvars for size in getattr(var.aval, "shape", ()))
         if is_constant and (name == "dim_as_value" or any(map(export.is_symbolic_dim, sizes))):
-            operands = [
-                Value(str(self.batched(x, self.any_input)), x.shape, x.dtype) for x in operands
-            ]
+            first = (
+                Value(str(self.batched(x, self.any_input)), x.shape, x.dtype) for x in operands[:1]
+            )
+            operands = [*first, *operands[1:]]
         elif is_constant and not equation.effects:
             results = primitive.bind(*operands, **parameters)
             return results if primitive.multiple_results else [results]
