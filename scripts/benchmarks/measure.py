@@ -42,6 +42,15 @@ WORK["recurrent ppo"] = (
     f"{WORK['Gymnasium ppo']} train.steps=131072 model.memory=lstm model.memory_size=64 "
     "buffer.sequence_length=null"
 )
+SMALL = f"env=pendulum env.manager=base model.hidden=[64,64] model.activation=relu {PLAIN}"
+WORK["small ppo"] = (
+    f"{SMALL} algo=onppo env.num_envs=4 train.steps=303104 train.rollout=1024 learner.epochs=2 "
+    "learner.minibatches=16 learner.gamma=0.9 learner.lr=1e-3"
+)
+WORK["small sac"] = (
+    f"{SMALL} algo=sac env.num_envs=1 train.steps=10000 train.warmup=100 buffer.capacity=10000 "
+    "buffer.batch_size=100 learner.lr=1e-3 learner.initial_alpha=1"
+)
 WORKLOADS = {name: f"{line} {BARE}" for name, line in WORK.items()}
 
 

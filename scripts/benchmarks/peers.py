@@ -12,10 +12,11 @@ import typer
 
 from benchmarks.measure import ROOT, WORKLOADS, Measured, header, median, row, run, train
 
-SB3, REJAX, PLAIN = "Stable-Baselines3", "rejax", "plain loop"
+SB3, REJAX, RLTOOLS, PLAIN = "Stable-Baselines3", "rejax", "RLtools", "plain loop"
 PACKAGES = {
     SB3: [
         "stable-baselines3==2.9.2",
+        f"gymnasium=={version('gymnasium')}",
         "sb3-contrib==2.9.2",
         "torch==2.13.0",
         "ale-py",
@@ -28,8 +29,9 @@ PACKAGES = {
         *("rejax==0.1.3", "gymnax==0.0.9"),
         *(f"{name}=={version(name)}" for name in ("jax", "ml-dtypes")),
     ],
+    RLTOOLS: ["rltools[mkl]==2.2.1", f"gymnasium=={version('gymnasium')}"],
 }
-DRIVERS = {SB3: "with_sb3", REJAX: "with_rejax", PLAIN: "plain_dqn"}
+DRIVERS = {SB3: "with_sb3", REJAX: "with_rejax", RLTOOLS: "with_rltools", PLAIN: "plain_dqn"}
 ENTRANTS = {
     "dqn": ("rlrun", PLAIN, REJAX, SB3),
     "Gymnasium dqn": ("rlrun", SB3),
@@ -38,6 +40,8 @@ ENTRANTS = {
     "recurrent ppo": ("rlrun", SB3),
     "sac": ("rlrun", REJAX, SB3),
     "pong": ("rlrun", SB3),
+    "small ppo": ("rlrun", RLTOOLS),
+    "small sac": ("rlrun", RLTOOLS),
 }
 SHORT_S = 30
 """A second run that is shorter than this is noisy, and the median of three stands for it."""

@@ -17,6 +17,7 @@ from rlrun.core.component import component
 from rlrun.core.errors import UsageError
 from rlrun.core.fields import TRACED
 from rlrun.core.metrics import RESERVED, merge_metrics
+from rlrun.core.packing import Packed, as_float32
 from rlrun.core.streams import Stream
 from rlrun.core.types import (
     Action,
@@ -147,7 +148,10 @@ class Agent(Actor):
     # Acting.
 
     def acting_key(self, seed: Array, step: Step) -> Key:
-        """The key for `act`. With `hold_noise` it stays the same for several steps.
+        return Stream.ACT.key(seed, self.noise_step(step))
+
+    def noise_step(self, step: Step) -> Step:
+        """The step whose key `act` gets. With `hold_noise` it stays the same for several steps.
 
         Any policy then keeps its deviation from the greedy action for that long, as in εz-greedy
         (Dabney et al. 2021), while each single action has the distribution that it had.
@@ -158,7 +162,7 @@ class Agent(Actor):
             time = step.as_uint32() // self.num_envs
             length = jnp.uint32(1) << (time // longest % lengths)
             step = step.after(-(time % length).astype(jnp.int32) * self.num_envs)
-        return Stream.ACT.key(seed, step)
+        return step
 
     def act(self, weights: Deployed, carry: Carry, obs: Obs, key: Key, step: Step) -> Decision:
         """The action to train with: uniformly random during the warm-up, exploring after it."""
@@ -242,16 +246,22 @@ class Agent(Actor):
         count: Any = np.int32(self.updates * bool(learns))
         if learns is None:
             count = jnp.where(iteration_ends & step.reached(self.warmup + 1), self.updates, 0)
-        # Jitted so that it is traced once, for its shapes and for the loop.
-        once = jax.jit(lambda state, i: self._update_once(state, self.update_keys(key, step, i)))
 
-        def accumulate(index: Array, carry: tuple[AgentState, Metrics]) -> PyTree:
+        @jax.jit  # Traced once, for its shapes and for the loop.
+        def once(state: AgentState, index: Array) -> tuple[AgentState, Packed]:
+            if self.is_on_policy:  # Or XLA reads the rollout ahead of a loop that may not run.
+                state = jax.lax.optimization_barrier(state)
+            state, metrics = self._update_once(state, self.update_keys(key, step, index))
+            return state, Packed.of(metrics, as_float32)
+
+        def accumulate(index: Array, carry: tuple[AgentState, Packed]) -> PyTree:
             state, metrics = once(carry[0], index)
             return state, trees.each(jnp.add, carry[1], metrics)
 
         with self.matmul_precision():
             zeros = trees.each(jnp.zeros_like, jax.eval_shape(once, state, count)[1])
-            state, metrics = jax.lax.fori_loop(np.int32(0), count, accumulate, (state, zeros))
+            state, sums = jax.lax.fori_loop(np.int32(0), count, accumulate, (state, zeros))
+        metrics = sums.layout.unpack(sums.arrays)
         refreshed = self.normalizer.refreshed(state.normalizer)
         in_use = trees.select(iteration_ends, refreshed, state.normalizer.in_use)
         return state._replace(normalizer=state.normalizer._replace(in_use=in_use)), metrics

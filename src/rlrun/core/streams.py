@@ -33,15 +33,20 @@ class Stream(enum.IntEnum):
     RECORD = 9
 
     def key(self, seed: ArrayLike, step: Step | None = None) -> Key:
-        import jax  # Env workers use this module without JAX.
-
-        key = jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), int(self))
-        if step is None:
-            return key
-        return jax.random.fold_in(jax.random.fold_in(key, step.high), step.low)
+        return key_of(int(self), seed, step)
 
     def host_seed(self, seed: int, *counters: int) -> int:
         """A seed for a generator outside JAX, such as that of one episode of a Gymnasium env."""
         sequence = np.random.SeedSequence(seed, spawn_key=(int(self), *counters))
         # 31 bits, because envs hand their seed on to libraries that take a signed 32-bit integer.
         return int(sequence.generate_state(1)[0] >> 1)
+
+
+def key_of(stream: ArrayLike, seed: ArrayLike, step: Step | None) -> Key:
+    """`Stream.key`, in a form that can be mapped over streams."""
+    import jax  # Env workers use this module without JAX.
+
+    key = jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), stream)
+    if step is None:
+        return key
+    return jax.random.fold_in(jax.random.fold_in(key, step.high), step.low)

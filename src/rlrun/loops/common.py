@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 
 from rlrun.actor import Deployed
 from rlrun.agent import Agent, AgentState
-from rlrun.core.streams import Stream
-from rlrun.core.types import Decision, Metrics, Obs, Outcome, PyTree, Transition
+from rlrun.core import trees
+from rlrun.core.clock import Step
+from rlrun.core.streams import Stream, key_of
+from rlrun.core.types import Decision, Key, Metrics, Obs, Outcome, PyTree, Transition
 from rlrun.loops.reports import Reports, find_faults
 
 PAUSE_EVERY_S = 0.25
@@ -51,6 +54,23 @@ class TrainState(NamedTuple):
     returns: Array
     """`[env]`: the return of the current episode so far."""
     lengths: Array
+
+
+class StepKeys(NamedTuple):
+    """The random keys of the step of all envs that begins at some step count."""
+
+    act: Key
+    env: Key
+    update: Key
+
+
+def keys_from(agent: Agent, seed: Array, start: Step, count: int) -> Callable[[Any], StepKeys]:
+    """The keys of each of `count` steps. Derived all at once, they cost far less."""
+    steps = jax.vmap(start.after)(jnp.arange(count) * agent.num_envs)
+    by_stream = trees.each(lambda *x: jnp.stack(x), agent.noise_step(steps), steps, steps)
+    streams = np.array([Stream.ACT, Stream.ENV, Stream.UPDATE], np.uint32)
+    keys = jax.vmap(jax.vmap(key_of, (None, None, 0)), (0, None, 0), 1)(streams, seed, by_stream)
+    return lambda time: StepKeys(*keys[time])
 
 
 def init_train_state(agent: Agent, seed: Array, dataset: Transition | None = None) -> TrainState:

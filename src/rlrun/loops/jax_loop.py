@@ -17,9 +17,8 @@ from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.metrics import FAULTS
 from rlrun.core.packing import Packed
-from rlrun.core.streams import Stream
-from rlrun.core.types import Key, Metrics
-from rlrun.loops.common import PAUSE_EVERY_S, Restore
+from rlrun.core.types import Metrics
+from rlrun.loops.common import PAUSE_EVERY_S, Restore, keys_from
 from rlrun.loops.reports import Reports, pack_metrics
 from rlrun.loops.run_batch import RunBatch
 from rlrun.loops.sources import Source, State
@@ -64,17 +63,10 @@ def train_chunk(
 ) -> tuple[State, Packed]:
     """Run `count` iterations from `start`. Returns the state, and a report of each iteration."""
     agent = run.agent
-
-    def keys_at(time: Array) -> Key:
-        step = start.after(time * agent.num_envs)
-        others = (stream.key(run.seed, step) for stream in (Stream.ENV, Stream.UPDATE))
-        return jnp.stack([agent.acting_key(run.seed, step), *others])
-
-    # Derived all at once, which is much cheaper than one by one inside the loop.
-    keys = jax.vmap(keys_at)(jnp.arange(chunk.iterations * agent.rollout))
+    keys_at = keys_from(agent, run.seed, start, chunk.iterations * agent.rollout)
 
     def collect(state: State, time: Array) -> tuple[State, Metrics]:
-        return run.source.collect(agent, state, keys[time], start.after(time * agent.num_envs))
+        return run.source.collect(agent, state, keys_at(time), start.after(time * agent.num_envs))
 
     @jax.jit  # Traced once, for its shapes and for the loop.
     def iterate(state: State, index: Array) -> tuple[State, Packed]:
@@ -82,7 +74,8 @@ def train_chunk(
         state, reports = jax.lax.scan(collect, state, times)
         report = {name: x.max() if name in FAULTS else x.sum() for name, x in reports.items()}
         end = start.after(index * agent.iteration_steps).after(agent.iteration_steps)
-        updated, metrics = agent.update(state.training.agent, keys[times[-1], 2], end, chunk.learns)
+        key = keys_at(times[-1]).update
+        updated, metrics = agent.update(state.training.agent, key, end, chunk.learns)
         state = state._replace(training=state.training._replace(agent=updated))
         return state, pack_metrics(report | metrics)
 

@@ -37,6 +37,8 @@ from rlrun.system.program import Program
 
 log = logging.getLogger(__name__)
 
+FALSE = np.float32(False).tobytes()
+
 Context = tuple[Agent, Any, Step]
 """The agent, the seed and the step count."""
 Programs = dict[bool | None, tuple[PackedStep, Program]]
@@ -102,19 +104,7 @@ class PythonLoop:
         try:
             self._step_envs()
             if self.in_loop:
-                packed, program = self.act[None]
-                (self.carry, _), error = callback.serve(
-                    lambda handle: program(packed, self.constants, self.carry, records, handle),
-                    self._exchange,
-                    records,
-                )
-                if isinstance(error, RunError) and "no_execution" in str(error):
-                    raise RunError(
-                        "The env called JAX from within the compiled loop. Set env.in_loop=false.",
-                        error.trace,
-                    ) from error
-                if error:
-                    raise error
+                self._loop(records)
             else:
                 while self._exchange(self._call(self.act, self.step + self.report_steps, records)):
                     pass
@@ -144,6 +134,23 @@ class PythonLoop:
     def close_envs(self) -> None:
         self.envs.close()
 
+    def _loop(self, records: NDArray[np.uint8]) -> None:
+        packed, program = self.act[None]
+        self.until = min(self.until, self.step + steps.MOST_LOOPED_STEPS * self.report_steps)
+        with self.envs.isolation:  # Once, which then costs nothing at each step.
+            (self.carry, _), error = callback.serve(
+                lambda handle: program(packed, self.constants, self.carry, records, handle),
+                self._exchange,
+                records,
+            )
+        if isinstance(error, RunError) and "no_execution" in str(error):
+            raise RunError(
+                "The env called JAX from within the compiled loop. Set env.in_loop=false.",
+                error.trace,
+            ) from error
+        if error:
+            raise error
+
     # One step.
 
     def _exchange(self, message: bytes) -> bool:
@@ -155,16 +162,16 @@ class PythonLoop:
     def _take_message(self, message: bytes) -> bool:
         self.acted.append(message)
         self.step += self.report_steps
-        last = self.action
-        self.action = np.ndarray(last.shape, np.float32, message).astype(last.dtype)
-        if self.step >= self.until or time.perf_counter() > self.pause:
-            return False
-        # Do not send a NaN action to the env. The reports give the cause.
-        return self.spaces.discrete or bool(np.isfinite(self.action).all())
+        action = np.ndarray(self.action.shape, np.float32, message, len(FALSE))
+        self.action = action.astype(self.action.dtype)
+        # If the action is broken, the reports give the cause.
+        is_sound = message.startswith(FALSE)
+        return is_sound and self.step < self.until and time.perf_counter() <= self.pause
 
     def _step_envs(self) -> None:
         records = self.envs.step(self.action, self._finish_learning)
-        self._note_step(records, self.envs.ended_info)
+        if self.envs.ended_info or self.host_buffer:
+            self._note_step(records, self.envs.ended_info)
 
     def _note_step(self, records: Records, ended_info: list[info.Totals]) -> None:
         for totals in ended_info:
@@ -199,9 +206,9 @@ class PythonLoop:
         ended_info, self.ended_info = self.ended_info, []
         if not acted:
             return
-        next_actions, (ended,), report = _unpack(self.act, acted)
+        _, next_actions, (ended,), report = _unpack(self.act, acted)
         self.action_log.extend(np.concatenate([first_action[None], next_actions[:-1]]), ended)
-        updates = _unpack(self.learn, learned)[2].to_host() if learned else {}
+        updates = _unpack(self.learn, learned).report.to_host() if learned else {}
         self.reports = [report.to_host() | updates | _per_step(ended_info, len(acted))]
 
     def _state(self) -> State:
@@ -275,7 +282,7 @@ class PythonLoop:
 
 
 def _unpack(programs: Programs, messages: list[bytes]) -> Any:
-    """What `PackedStep.once` sends to the host, with a leading axis over the messages."""
+    """A `Message`, with a leading axis over the messages."""
     _, program = next(iter(programs.values()))
     rows = np.frombuffer(b"".join(messages), np.float32).reshape(len(messages), -1)
     return program.results[1].layout.unpack({"float32": rows})

@@ -19,14 +19,16 @@ from rlrun.agent import Agent
 from rlrun.core import trees
 from rlrun.core.clock import Step
 from rlrun.core.packing import Arrays, Layout, Packed, as_float32
-from rlrun.core.streams import Stream
-from rlrun.core.types import Decision, Metrics, Obs, Outcome, Transition
-from rlrun.loops.common import TrainState, init_train_state, record_step
+from rlrun.core.types import Decision, Key, Metrics, Obs, Outcome, Transition
+from rlrun.loops.common import StepKeys, TrainState, init_train_state, keys_from, record_step
 from rlrun.loops.records import read_bytes
 from rlrun.loops.reports import pack_metrics
 from rlrun.networks.recurrent import ACTOR
 from rlrun.ops import control
 from rlrun.system import callback
+
+MOST_LOOPED_STEPS = 4096
+"""In one call of `PackedStep.looped`, which derives their keys beforehand."""
 
 
 class State(NamedTuple):
@@ -49,6 +51,16 @@ class Acted(NamedTuple):
     carry: Carry
 
 
+class Message(NamedTuple):
+    """What the host gets after each step, as one vector of float32 in this order."""
+
+    is_broken: Array
+    """Whether the action holds a NaN, which must not reach an env."""
+    action: Array
+    ended: list[Array]
+    report: Packed
+
+
 StepResult = tuple[Step, State, Metrics]
 
 
@@ -59,9 +71,20 @@ def initial_state(agent: Agent, seed: Array, step: Step, obs: Obs) -> State:
     return State(training, obs, decision, weights if lags else None)
 
 
+class Keys(NamedTuple):
+    """For learning from a step, and for acting after it."""
+
+    update: Key
+    act: Key
+
+    @staticmethod
+    def of(keys_at: Callable[[Any], StepKeys], time: Any) -> "Keys":
+        return Keys(keys_at(time).update, keys_at(time + 1).act)
+
+
 def store_and_act(
     agent: Agent,
-    seed: Array,
+    keys: Keys,
     step: Step,
     state: State,
     outcome: Outcome,
@@ -73,21 +96,18 @@ def store_and_act(
     `ahead` is what `act_ahead` has picked already, which counts unless the weights are renewed.
     """
     step, state, report = _store(agent, step, state, outcome, obs)
-    return step, _act(agent, seed, step, state, ahead), report
+    return step, _act(agent, keys.act, step, state, ahead), report
 
 
-def learn(
-    agent: Agent, seed: Array, step: Step, state: State, *, learns: bool | None
-) -> StepResult:
+def learn(agent: Agent, keys: Keys, step: Step, state: State, *, learns: bool | None) -> StepResult:
     """Learn, if the step that ended at `step` ends an iteration."""
-    key = Stream.UPDATE.key(seed, step.after(-agent.num_envs))
-    updated, metrics = agent.update(state.training.agent, key, step, learns)
+    updated, metrics = agent.update(state.training.agent, keys.update, step, learns)
     return step, state._replace(training=state.training._replace(agent=updated)), metrics
 
 
 def train_step(
     agent: Agent,
-    seed: Array,
+    keys: Keys,
     step: Step,
     state: State,
     outcome: Outcome,
@@ -98,10 +118,10 @@ def train_step(
 ) -> StepResult:
     step, state, report = _store(agent, step, state, outcome, obs)
     if not agent.is_on_policy:
-        state = _act(agent, seed, step, state, ahead)
-    step, state, metrics = learn(agent, seed, step, state, learns=learns)
+        state = _act(agent, keys.act, step, state, ahead)
+    step, state, metrics = learn(agent, keys, step, state, learns=learns)
     if agent.is_on_policy:
-        state = _act(agent, seed, step, state, ahead)
+        state = _act(agent, keys.act, step, state, ahead)
     return step, state, report | metrics
 
 
@@ -144,7 +164,8 @@ def truncate_episodes(
         lengths=jnp.where(lost, 0, before.lengths),
     )
     if ahead is None:
-        return _act(agent, seed, step, state._replace(training=training, obs=obs))
+        key = agent.acting_key(seed, step)
+        return _act(agent, key, step, state._replace(training=training, obs=obs))
     obs, decision = trees.select_rows(lost, (obs, ahead.decision), (state.obs, state.decision))
     return State(training, obs, decision, state.lagged)
 
@@ -164,13 +185,12 @@ def _store(agent: Agent, step: Step, state: State, outcome: Outcome, obs: Obs) -
     return step.after(agent.num_envs), state._replace(training=training, obs=obs), report
 
 
-def _act(agent: Agent, seed: Array, step: Step, state: State, ahead: Acted | None = None) -> State:
+def _act(agent: Agent, key: Key, step: Step, state: State, ahead: Acted | None = None) -> State:
     renews, own = step.crossings(agent.sync_steps) > 0, state.training.agent
     if state.lagged:
         state = state._replace(lagged=trees.select(renews, own.deployed, state.lagged))
 
     def act() -> Acted:
-        key = agent.acting_key(seed, step)
         decision = agent.act(state.weights, own.memory, state.obs, key, step)
         return acted_of(state)._replace(decision=decision)
 
@@ -204,16 +224,13 @@ class PackedStep:
         records: Array | None = None,
         ahead: Array | None = None,
     ) -> tuple[Arrays, Packed]:
-        """The new carry, and for the host: the next action, the envs that ended, and a report."""
+        """The new carry, and a `Message` for the host."""
         agent, seed = self.constants.unpack(constants)
         step, state = self.carry.unpack(carry)
-        inputs: list[Any] = [] if records is None else [*read_bytes(agent.spaces, records)]
-        inputs += [] if ahead is None else [acted_layout(state).unpack({"float32": ahead})]
-        options = {} if self.function is store_and_act else {"learns": self.learns}
-        step, state, report = self.function(agent, seed, step, state, *inputs, **options)
-        ended = [outcome.terminated | outcome.truncated for outcome in inputs[:1]]
-        for_host = (state.decision.action, ended, pack_metrics(report))
-        return self.carry.pack((step, state)), Packed.of(for_host, as_float32)
+        begin = step.after(-agent.num_envs) if self.function is learn else step
+        keys = Keys.of(keys_from(agent, seed, begin, 2), 0)
+        step, state, message = self._step(agent, keys, step, state, records, ahead)
+        return self.carry.pack((step, state)), message
 
     def ahead(
         self, constants: Arrays, carry: Arrays, step: Array, records: Array, before: Any
@@ -234,13 +251,32 @@ class PackedStep:
 
         The second result only tells the host how its messages are laid out.
         """
-        once = jax.jit(self.once)  # Traced once, for its shapes and for the loop.
+        agent, seed = self.constants.unpack(constants)
+        step, state = self.carry.unpack(carry)
+        keys_at = keys_from(agent, seed, step, MOST_LOOPED_STEPS + 1)
 
-        def body(loop: tuple[Array, Array, Arrays]) -> tuple[Array, Array, Arrays]:
-            _, records, carry = loop
-            carry, for_host = once(constants, carry, records)
-            return *callback.exchange(handle, for_host.arrays["float32"], records), carry
+        @jax.jit  # Traced once, for its shapes and for the loop.
+        def once(time: Array, step: Step, state: State, records: Array) -> Any:
+            return self._step(agent, Keys.of(keys_at, time), step, state, records, None)
 
-        layout = jax.eval_shape(once, constants, carry, records)[1].layout
-        *_, carry = jax.lax.while_loop(lambda loop: loop[0], body, (jnp.bool(True), records, carry))
-        return carry, Packed({}, layout)
+        def body(loop: Any) -> Any:
+            _, time, step, state, records = loop
+            step, state, message = once(time, step, state, records)
+            go_on, records = callback.exchange(handle, message.arrays["float32"], records)
+            return go_on, time + 1, step, state, records
+
+        first = (jnp.int32(0), step, state, records)
+        last = jax.lax.while_loop(lambda loop: loop[0], body, (jnp.bool(True), *first))
+        return self.carry.pack(last[2:4]), Packed({}, jax.eval_shape(once, *first)[2].layout)
+
+    def _step(
+        self, agent: Agent, keys: Keys, step: Step, state: State, records: Any, ahead: Any
+    ) -> tuple[Step, State, Packed]:
+        inputs: list[Any] = [] if records is None else [*read_bytes(agent.spaces, records)]
+        inputs += [] if ahead is None else [acted_layout(state).unpack({"float32": ahead})]
+        options = {} if self.function is store_and_act else {"learns": self.learns}
+        step, state, report = self.function(agent, keys, step, state, *inputs, **options)
+        ended = [outcome.terminated | outcome.truncated for outcome in inputs[:1]]
+        action = state.decision.action
+        message = Message(~trees.all_finite(action), action, ended, pack_metrics(report))
+        return step, state, Packed.of(message, as_float32)

@@ -138,7 +138,7 @@ class RunBatch:
         return mapped
 
     def _options(self, donate: tuple[int, ...]) -> dict[str, Any]:
-        compiler_options = DETERMINISTIC if self.deterministic else None
+        compiler_options = DETERMINISTIC if self.deterministic else {}
         return {"donate_argnums": donate, "compiler_options": compiler_options}
 
     @property

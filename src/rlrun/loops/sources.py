@@ -12,10 +12,10 @@ from rlrun.core.clock import Step
 from rlrun.core.component import component
 from rlrun.core.metrics import STEP_REPORT
 from rlrun.core.streams import Stream
-from rlrun.core.types import Key, Metrics
+from rlrun.core.types import Metrics
 from rlrun.envs.jax.vector import EnvState, JaxVectorEnv
 from rlrun.loops import jax_info
-from rlrun.loops.common import TrainState, init_train_state, record_step
+from rlrun.loops.common import StepKeys, TrainState, init_train_state, record_step
 from rlrun.ops import sharding
 from rlrun.system import cache
 
@@ -31,8 +31,10 @@ class Source(Protocol):
     def begin(self, agent: Agent, seed: Array) -> State:
         """The state of a new run."""
 
-    def collect(self, agent: Agent, state: State, keys: Key, step: Step) -> tuple[State, Metrics]:
-        """The state after one step of every env, and a report. `keys` are to act and to step."""
+    def collect(
+        self, agent: Agent, state: State, keys: StepKeys, step: Step
+    ) -> tuple[State, Metrics]:
+        """The state after one step of every env, and a report."""
 
     def digest(self) -> str | None:
         """A hash of any foreign code in it, which lets the cache keep a program that calls that."""
@@ -46,15 +48,17 @@ class EnvSource:
         envs = self.env.reset(Stream.FIRST_RESET.key(seed), agent.num_envs, Step.at(0))
         return State(init_train_state(agent, seed), envs, jax_info.blank(self.env, agent.num_envs))
 
-    def collect(self, agent: Agent, state: State, keys: Key, step: Step) -> tuple[State, Metrics]:
+    def collect(
+        self, agent: Agent, state: State, keys: StepKeys, step: Step
+    ) -> tuple[State, Metrics]:
         assert state.envs is not None
         obs, end = state.envs.obs, step.after(agent.num_envs)
         own = state.training.agent
         if hasattr(agent.policy, "search"):
-            decision = agent.search(own.deployed, jax.vmap(self.env.step_one), state.envs, keys[0])
+            decision = agent.search(own.deployed, jax.vmap(self.env.step_one), state.envs, keys.act)
         else:
-            decision = agent.act(own.deployed, own.memory, obs, keys[0], step)
-        envs, outcome = self.env.step(state.envs, decision.action, keys[1], end)
+            decision = agent.act(own.deployed, own.memory, obs, keys.act, step)
+        envs, outcome = self.env.step(state.envs, decision.action, keys.env, end)
         training, report = record_step(agent, state.training, obs, decision, outcome)
         info, ended_info = jax_info.record_step(state.info, outcome)
         return State(training, sharding.shard(envs), info), report | ended_info
@@ -72,7 +76,9 @@ class DatasetSource:
     def begin(self, agent: Agent, seed: Array) -> State:
         return State(init_train_state(agent, seed, agent.expert.steps()), None, {})
 
-    def collect(self, agent: Agent, state: State, keys: Key, step: Step) -> tuple[State, Metrics]:
+    def collect(
+        self, agent: Agent, state: State, keys: StepKeys, step: Step
+    ) -> tuple[State, Metrics]:
         return state, dict.fromkeys(STEP_REPORT, jnp.int32(0))
 
     def digest(self) -> None:

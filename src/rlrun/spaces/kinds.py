@@ -155,8 +155,11 @@ class Continuous(Struct, frozen=True, tag=True):
 
     def decode(self, action: Any, xp: Any = np) -> Any:
         """The agent's `action` of `[..., dim]` as the env takes it, clipped to the bounds."""
-        middle, radius, low, high = self._range()
-        values = xp.clip(middle + radius * action, low, high)
+        # NumPy takes longer to broadcast a small array than to compute with it.
+        is_small = xp is np and action.size <= 1024
+        middle, radius, low, high = self._range(action.shape if is_small else None)
+        action = action.astype(float) if is_small else action
+        values = xp.minimum(xp.maximum(middle + radius * action, low), high)  # `clip` is slow.
         return _restore(values, self.shape, self.dtype, xp)
 
     def has_bounds(self) -> NDArray[np.bool_]:
@@ -165,12 +168,13 @@ class Continuous(Struct, frozen=True, tag=True):
         largest = min(float(np.finfo(self.dtype).max), 1e30)
         return np.asarray((np.abs(self.range) < largest).all(axis=0))
 
-    @functools.cache  # noqa: B019 - it takes longer than a cheap env's step
-    def _range(self) -> tuple[NDArray[Any], ...]:
+    @functools.lru_cache(maxsize=256)  # noqa: B019 - it takes longer than a cheap env's step
+    def _range(self, shape: tuple[int, ...] | None = None) -> tuple[NDArray[Any], ...]:
         finite, (least, most) = self.has_bounds(), self.range
         low, high = np.where(finite, least, -1), np.where(finite, most, 1)
         limits = np.maximum(least, self.low), np.minimum(most, self.high)
-        return (low + high) / 2, (high - low) / 2, *limits
+        arrays = ((low + high) / 2, (high - low) / 2, *limits)
+        return arrays if shape is None else tuple(np.broadcast_to(x, shape).copy() for x in arrays)
 
     def __str__(self) -> str:
         bounds = (self.low, self.high, *(self.span or ()))

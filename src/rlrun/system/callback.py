@@ -94,7 +94,7 @@ class _Call:
     """One run of a program. To `answer`, XLA's thread is made to look like the caller's."""
 
     def __init__(self, answer: Callable[[bytes], bool], reply: NDArray[np.uint8]) -> None:
-        self.answer, self.reply, self.reply_address = answer, reply, reply.ctypes.data
+        self.answer, self.reply = answer, reply.data.cast("B")
         self.context = contextvars.copy_context()  # NumPy's error settings, among others.
         # XLA's threads round subnormal floats to zero, which would change an env's results.
         self.our_floats, self.xla_floats = (ctypes.create_string_buffer(64) for _ in range(2))
@@ -103,20 +103,26 @@ class _Call:
         self.thread: int | None = None
         """The thread that is inside `answer`."""
         self.abandoned, self.ended = False, threading.Event()
+        self.buffers: list[memoryview] = []
 
-    def __call__(self, message: bytes, reply_address: int) -> bool:
-        _libc.fegetenv(self.xla_floats)
+    def __call__(self, frame: Any) -> None:
+        if not self.buffers:  # XLA gives each operation fixed places for a whole run.
+            message, (go_on, reply) = frame.args.items[1][0], frame.rets.items[:2]
+            sizes = (message.dims[0] * ctypes.sizeof(ctypes.c_float), 1, len(self.reply))
+            self.buffers = [*map(_memory, (message, go_on[0], reply[0]), sizes)]
+            _libc.fegetenv(self.xla_floats)
+        message, go_on, reply = self.buffers
+        go_on[0] = False
         _libc.fesetenv(self.our_floats)
         try:
             self.thread = threading.get_ident()
             with jax.no_execution(True):
-                go_on = not self.abandoned and self.context.run(self.answer, message)
+                go_on[0] = not self.abandoned and self.context.run(self.answer, message.tobytes())
             self.thread = None
         except BaseException as error:
-            self.thread, self.error, go_on = None, error, False
+            self.thread, self.error = None, error
         _libc.fesetenv(self.xla_floats)
-        ctypes.memmove(reply_address, self.reply_address, self.reply.nbytes)
-        return go_on
+        reply[:] = self.reply
 
     def abandon(self) -> None:
         """Stop the program at once, also where `answer` hangs."""
@@ -160,12 +166,11 @@ def _handle(address: int) -> None:
     if not _this_thread.__dict__:
         # Never released, or Python would make and drop this thread's state at every call.
         _this_thread.state = ctypes.pythonapi.PyGILState_Ensure()
-    arguments, results = frame.args.items, frame.rets.items
-    go_on = ctypes.c_bool.from_address(results[0][0].data)
-    go_on.value = False
-    call, message = _calls[ctypes.c_int32.from_address(arguments[0][0].data).value], arguments[1][0]
-    size = message.dims[0] * ctypes.sizeof(ctypes.c_float)
-    go_on.value = call(ctypes.string_at(message.data, size), results[1][0].data)
+    _calls[ctypes.c_int32.from_address(frame.args.items[0][0].data).value](frame)
+
+
+def _memory(buffer: Any, size: int) -> memoryview:
+    return memoryview((ctypes.c_ubyte * size).from_address(buffer.data)).cast("B")
 
 
 _handler = ctypes.CFUNCTYPE(c_void_p, c_void_p)(_handle)  # It returns no error: a null pointer.

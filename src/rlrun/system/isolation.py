@@ -19,19 +19,24 @@ class Isolation:
     """Within each of its `with` blocks, the folder and JAX's settings are as the last left them.
 
     Between the blocks they are rlrun's. The first block starts with what `modules` changed when
-    they were imported.
+    they were imported. A block within another does nothing.
     """
 
     def __init__(self, modules: Iterable[str] = ()) -> None:
-        self.changes = dict(_at_start)
+        self.changes, self.depth = dict(_at_start), 0
         for module in modules:
             self.changes |= _at_import.get(module.partition(".")[0], {})
 
     def __enter__(self) -> None:
-        self.ours = _read()
-        _apply(self.changes)
+        self.depth += 1
+        if self.depth == 1:
+            self.ours = _read()
+            _apply(self.changes)
 
     def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+        if self.depth:
+            return
         theirs = _read()
         self.changes = {key: theirs[key] for key, ours in self.ours.items() if theirs[key] != ours}
         _apply({key: self.ours[key] for key in self.changes})

@@ -45,10 +45,14 @@ class EnvAdapter:
         }
         self.obs_bytes, self.next_bytes = (_memory(record[field]) for field in self.arrays)
         self.checked_forms: set[Any] = set()
-        is_plain = isinstance(spaces.obs, Box) and not (spaces.masked or spaces.players)
-        self.plain_next_obs = record["next_obs"]["value"] if is_plain else None
-        self.plain_form: Any = None
-        """The shape and dtype with which a plain observation is written without another check."""
+        extras = (spaces.masked, spaces.players, spaces.sets, spaces.costs, spaces.duration)
+        self.is_plain = isinstance(spaces.obs, Box) and not any(extras)
+        self.usual_form: Any = None
+        """The types, shape and dtype of a step's result that has passed every check by them."""
+        self.obs_dtype = self.arrays["obs"][0][1].dtype
+        size = len(self.obs_bytes)
+        whole = struct.Struct(f"{size}s{size}s{offset - 2 * size}x{SCALARS.format}")
+        self.write_whole = functools.partial(whole.pack_into, _memory(record), 0)
 
     def start(self, start: Start) -> None:
         self.reset(start)
@@ -61,7 +65,6 @@ class EnvAdapter:
         if self.current is None:
             return None
         if not self._advance(action):
-            self.obs_bytes[:] = self.next_bytes
             return None
         totals = self.episode_info.totals()
         if self.current.autoreset:
@@ -88,16 +91,29 @@ class EnvAdapter:
                 self.record["truncated"] = True
                 return
             total += self.record["reward"]
-            self.obs_bytes[:] = self.next_bytes
         self.record["reward"] = total
 
     def _advance(self, action: Any) -> bool:
+        """Returns whether the episode has ended."""
         try:
             result = self.env.step(action)
         except UsageError:
             raise
         except (Exception, SystemExit) as error:
             raise blame(f"Env {self.index}, in step,", error) from error
+        # All the checks together cost more than a cheap env's step, so the usual case skips them.
+        form = _form_of(result) if self.is_plain else None
+        if form is None or form != self.usual_form or result[2] or result[3]:
+            return self._check_and_write(result, form)
+        self.observation, reward, _, _, self.info = result
+        obs = self.observation.astype(self.obs_dtype, copy=False).tobytes()
+        self.write_whole(obs, obs, reward, False, False)
+        self.length += 1
+        if self.info:
+            self.episode_info.add(self.info)
+        return False
+
+    def _check_and_write(self, result: Any, form: Any) -> bool:
         observation, reward, terminated, truncated, self.info = unpack(result, "step", STEP)
         if not {type(reward), type(terminated), type(truncated)} <= PLAIN_NUMBERS:
             reward, terminated, truncated = map(_one_number, STEP[1:4], result[1:4])
@@ -111,22 +127,18 @@ class EnvAdapter:
             self.record["costs"] = [cost_in(self.info, key) for key in self.spaces.costs]
         if self.spaces.duration:
             self.record["duration"] = duration_in(self.info, self.spaces.duration, terminated)
-        before, self.observation, ended = (
-            self.observation,
-            observation,
-            bool(terminated or truncated),
-        )
-        form = (observation.shape, observation.dtype) if type(observation) is np.ndarray else ()
+        before, self.observation = self.observation, observation
         if terminated:
             self._write_last_obs(before)
-        elif form == self.plain_form and self.plain_next_obs is not None:
-            self.plain_next_obs[...] = observation
-        else:
-            self._write_obs("next_obs", ended)
-            is_plain = form and self.plain_next_obs is not None
-            if is_plain and self.spaces.leaves[0].outside(observation, np) is None:
-                self.plain_form = form  # No later value of this form needs a check.
-        return ended
+            return True
+        self._write_obs("next_obs", ended=bool(truncated))
+        if truncated:
+            return True
+        self.obs_bytes[:] = self.next_bytes
+        is_scalar = set(map(type, result[1:4])) <= PLAIN_NUMBERS
+        if form and is_scalar and self.spaces.leaves[0].outside(observation, np) is None:
+            self.usual_form = form
+        return False
 
     def _write_last_obs(self, before: Any) -> None:
         """Nothing bootstraps from a terminal observation, so the one before replaces a bad one."""
@@ -183,6 +195,16 @@ class EnvAdapter:
 
 def _memory(record: Records) -> memoryview:
     return record[None].view(np.uint8).data
+
+
+def _form_of(result: Any) -> tuple[Any, ...] | None:
+    """None unless it is five values, of which the first is an array."""
+    if type(result) is not tuple or len(result) != len(STEP):
+        return None
+    obs, reward, terminated, truncated, info = result
+    if type(obs) is not np.ndarray:
+        return None
+    return obs.shape, obs.dtype, type(reward), type(terminated), type(truncated), type(info)
 
 
 def _one_number(name: str, value: Any) -> Any:

@@ -13,6 +13,7 @@ from rlrun.envs.python.spaces import read_action_space, read_obs_space
 from rlrun.envs.python.vector import Records, Start, no_op, record_type
 from rlrun.spaces.signature import Spaces
 from rlrun.system.importing import import_module, require_extra
+from rlrun.system.isolation import Isolation
 
 RESEED = "rlrun.envs.python.atari:ReseedWithoutReload"
 ATARI_WRAPPERS = ["AtariPreprocessing", {"_target_": "FrameStackObservation", "stack_size": 4}]
@@ -72,7 +73,7 @@ class EnvPool:
         self.factory, self.spaces, self.threads = factory, spaces, threads
         self.records = np.zeros(envs, record_type(spaces))
         self.envs: Any = None
-        self.ended_info, self.lost = list[Totals](), set[int]()
+        self.ended_info, self.lost, self.isolation = list[Totals](), set[int](), Isolation()
 
     def start(self, starts: Mapping[int, Start]) -> Records:
         self.close()

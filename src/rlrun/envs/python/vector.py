@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rlrun.core.info import Totals
 from rlrun.core.streams import Stream
 from rlrun.spaces.signature import Spaces
+from rlrun.system.isolation import Isolation
 
 Records = NDArray[np.void]
 
@@ -59,6 +60,8 @@ class VectorEnv(Protocol):
     """The info of each episode that the last step ended, if it gave any."""
     lost: set[int]
     """The envs whose episode a crash has cut since the last `start`."""
+    isolation: Isolation
+    """What its envs run within, if they run in this process."""
     steps_in_background: ClassVar[bool]
     """Whether the envs step outside this thread."""
 

@@ -20,6 +20,7 @@ from rlrun.envs.python.processes import Crash, ProcessWorker, Worker
 from rlrun.envs.python.sync import SyncVectorEnv
 from rlrun.envs.python.vector import Records, Start, no_op, record_type
 from rlrun.spaces.signature import Spaces
+from rlrun.system.isolation import Isolation
 
 START_UP_S = 60
 """The seconds that a worker gets, on top of `env.timeout`, to import and make its envs."""
@@ -99,7 +100,7 @@ class WorkerPool:
     ) -> None:
         self.spaces, self.settings, self.restarts = spaces, settings, 0
         self.shares, self.busy = list[Share](), dict[Any, Share]()
-        self.ended_info, self.lost = list[Totals](), set[int]()
+        self.ended_info, self.lost, self.isolation = list[Totals](), set[int](), Isolation()
         # A file without a name leaves nothing behind, however the processes end.
         self.file = tempfile.TemporaryFile()  # noqa: SIM115 - a new worker needs it too
         self.file.truncate(envs * record_type(spaces).itemsize)
