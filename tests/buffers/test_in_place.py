@@ -24,7 +24,7 @@ def compiled(setup):
         loop = JaxLoop(batch, [setup.run_spec(setup.env)], 0, [])
         return next(iter(loop.programs.values())).compiled.result()
     with closing(setup.env.open(4)) as envs:
-        loop = PythonLoop(batch, setup.agent, 0, envs, 0, None, setup.env.in_loop)
+        loop = PythonLoop(batch, setup.agent, 0, envs, 0, None, setup.env)
     return loop.act[None][1].compiled.result()
 
 

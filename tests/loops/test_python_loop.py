@@ -24,7 +24,7 @@ def opened(line):
     setup = setup_of(line)
     envs = setup.env.open(4)
     batch = RunBatch.on(1, jax.devices())
-    return PythonLoop(batch, setup.agent, 0, envs, 0, None, setup.env.in_loop), closing(envs)
+    return PythonLoop(batch, setup.agent, 0, envs, 0, None, setup.env), closing(envs)
 
 
 @pytest.mark.slow

@@ -75,7 +75,7 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
         spaces = structs.replace(spaces, has_reset_steps=found.has_reset_steps)
     in_loop = found.fits_any_thread and manager == "base" and config.in_loop is not False
     env = PythonEnv(factory, spaces, manager, workers, in_loop, tuple(found.refusals), sub_envs)
-    return dataclasses.replace(env, step_s=found.step_s, why_workers=reason)
+    return dataclasses.replace(env, cores=cores, step_s=found.step_s, why_workers=reason)
 
 
 def _envpool_env(config: EnvConfig, workers: WorkerSettings) -> PythonEnv:

@@ -7,7 +7,7 @@ from rlrun.networks.network import BLOCK_EXPANSION
 from rlrun.system.cache import is_own_code
 
 SMALL_UPDATE = 1e7
-"""With fewer multiplications than this in one gradient step's widest layer, one thread is fastest."""
+"""With fewer multiplications in a gradient step's widest layer, one thread is fastest."""
 
 TINY_UPDATE = 3e5
 """With fewer than this, a core trains runs faster under one `vmap`."""

@@ -31,6 +31,8 @@ class Loop(Protocol):
     report_steps: int
     """How many steps one entry of a report covers."""
 
+    def wait_until_compiled(self) -> None: ...
+
     def advance(self, until: int) -> None:
         """Train towards a step. Returns early about every `PAUSE_EVERY_S`."""
 

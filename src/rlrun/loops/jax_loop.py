@@ -110,7 +110,7 @@ class JaxLoop:
             shapes = cache.cached_shapes(initial_state, runs[0])._asdict()
             state = self.state = batch.stack([State(**restore(shapes)) for restore in restores])
         else:
-            begin = batch.compile(initial_state, self.runs, digest=digest)
+            begin = batch.compile(initial_state, self.runs, digest=digest, runs_once=True)
             state = begin.results
         examples = (Step.at(0), np.int32(0), self.runs, state)
         self.programs = {
@@ -121,9 +121,11 @@ class JaxLoop:
         }
         if not restores:
             self.state = begin(self.runs)
+        self.states, self.reports = [], []
+
+    def wait_until_compiled(self) -> None:
         for program in self.programs.values():
             program.wait()
-        self.states, self.reports = [], []
 
     def advance(self, until: int) -> None:
         warming_up = self.step + self.report_steps <= self.agent.warmup

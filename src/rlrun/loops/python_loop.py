@@ -22,6 +22,7 @@ from rlrun.core.errors import RunError
 from rlrun.core.packing import Arrays, Layout, by_dtype
 from rlrun.core.types import Obs, Outcome, PyTree, Transition
 from rlrun.envs.python.action_log import ActionLog, SavedActionLog
+from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.vector import Records, VectorEnv
 from rlrun.loops import python_steps as steps
 from rlrun.loops.common import PAUSE_EVERY_S, Restore
@@ -57,29 +58,32 @@ class PythonLoop:
         envs: VectorEnv,
         step: int,
         restore: Restore | None,
-        in_loop: bool,
+        env: PythonEnv,
     ) -> None:
-        """`in_loop` says whether the envs may be stepped on XLA's thread."""
+        """`envs` are made of `env`."""
+        self.has_spare_core = env.cores > 1
         self.batch, self.agent, self.envs, self.step = batch, agent, envs, step
         self.spaces, self.report_steps = agent.spaces, agent.num_envs
         self.host_buffer = HostBuffer(agent, seed) if agent.buffer.in_host_memory else None
         overlaps = envs.steps_in_background and not agent.is_on_policy
         on_one_cpu = batch.on_cpu and len(batch.devices) == 1
         self.in_loop = (
-            in_loop
+            env.in_loop
             and on_one_cpu
             and not (overlaps or self.host_buffer or jax.config.values["jax_disable_jit"])
             and callback.register()
         )
         on_device = StagedBuffer.replacing_buffer_of(agent) if self.host_buffer else agent
         context = batch.replicate((on_device, np.uint32(seed), Step.at(step)))
-        begin = batch.compile(steps.initial_state, *context, self._blank_obs())
+        begin = batch.compile(steps.initial_state, *context, self._blank_obs(), runs_once=True)
         self.layouts = (
             Layout.of(context[:2], by_dtype),
             Layout.of((context[2], begin.results), by_dtype),
         )
         self.constants = batch.replicate(self.layouts[0].pack(context[:2], np))
-        self.act = self._compile(steps.store_and_act if overlaps else steps.train_step, begin)
+        self.is_split = overlaps or (self.in_loop and not agent.is_on_policy)
+        """Whether the next action is known before the update, which has a message of its own."""
+        self.act = self._compile(steps.store_and_act if self.is_split else steps.train_step, begin)
         self.learn = self._compile(steps.learn, begin) if overlaps else {}
         if restore:
             state = self._restore(seed, context, restore)
@@ -95,6 +99,8 @@ class PythonLoop:
         self.ended_info: list[tuple[int, info.Totals]] = []
         """Of the episodes that ended since the last pause, each with its place in `acted`."""
         self.reports: list[Reports] = []
+
+    def wait_until_compiled(self) -> None:
         for _, program in (*self.act.values(), *self.learn.values()):
             program.wait()
 
@@ -142,6 +148,8 @@ class PythonLoop:
                 lambda handle: program(packed, self.constants, self.carry, records, handle),
                 self._exchange,
                 records,
+                self.learned.append,
+                self.has_spare_core,
             )
         if isinstance(error, RunError) and "no_execution" in str(error):
             raise RunError(
@@ -163,7 +171,7 @@ class PythonLoop:
         self.acted.append(message)
         self.step += self.report_steps
         action = np.ndarray(self.action.shape, np.float32, message, len(FALSE))
-        self.action = action.astype(self.action.dtype)
+        self.action = action.astype(self.action.dtype, copy=False)
         # If the action is broken, the reports give the cause.
         is_sound = message.startswith(FALSE)
         return is_sound and self.step < self.until and time.perf_counter() <= self.pause
@@ -185,7 +193,7 @@ class PythonLoop:
 
     def _call(self, programs: Programs, end: int, *records: NDArray[Any]) -> bytes:
         packed, program = programs.get(None) or programs[self.agent.learns_at(end)]
-        self.carry, for_host = program(packed, self.constants, self.carry, *records)
+        self.carry, (for_host,) = program(packed, self.constants, self.carry, *records)
         if len(self.batch.devices) > 1:  # Any of them may still be reading `records`.
             jax.block_until_ready(for_host)
         return np.asarray(for_host.arrays["float32"]).tobytes()
@@ -204,11 +212,13 @@ class PythonLoop:
         """Turn the messages since the last pause into reports, and log the actions."""
         acted, learned, self.acted, self.learned = self.acted, self.learned, [], []
         ended_info, self.ended_info = self.ended_info, []
+        if self.is_split:  # A second Ctrl-C may have come between the two.
+            del acted[len(learned) :], learned[len(acted) :]
         if not acted:
             return
-        _, next_actions, (ended,), report = _unpack(self.act, acted)
+        _, next_actions, (ended,), report = _unpack(self.act, acted, 0)
         self.action_log.extend(np.concatenate([first_action[None], next_actions[:-1]]), ended)
-        updates = _unpack(self.learn, learned).report.to_host() if learned else {}
+        updates = _unpack(self.learn or self.act, learned, -1).report.to_host() if learned else {}
         self.reports = [report.to_host() | updates | _per_step(ended_info, len(acted))]
 
     def _state(self) -> State:
@@ -281,11 +291,11 @@ class PythonLoop:
         return np.asarray(~restored)
 
 
-def _unpack(programs: Programs, messages: list[bytes]) -> Any:
+def _unpack(programs: Programs, messages: list[bytes], which: int) -> Any:
     """A `Message`, with a leading axis over the messages."""
     _, program = next(iter(programs.values()))
     rows = np.frombuffer(b"".join(messages), np.float32).reshape(len(messages), -1)
-    return program.results[1].layout.unpack({"float32": rows})
+    return program.results[1][which].layout.unpack({"float32": rows})
 
 
 def _per_step(ended_info: list[tuple[int, info.Totals]], steps: int) -> Reports:

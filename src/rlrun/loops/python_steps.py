@@ -223,14 +223,14 @@ class PackedStep:
         carry: Arrays,
         records: Array | None = None,
         ahead: Array | None = None,
-    ) -> tuple[Arrays, Packed]:
+    ) -> tuple[Arrays, list[Packed]]:
         """The new carry, and a `Message` for the host."""
         agent, seed = self.constants.unpack(constants)
         step, state = self.carry.unpack(carry)
         begin = step.after(-agent.num_envs) if self.function is learn else step
         keys = Keys.of(keys_from(agent, seed, begin, 2), 0)
         step, state, message = self._step(agent, keys, step, state, records, ahead)
-        return self.carry.pack((step, state)), message
+        return self.carry.pack((step, state)), [message]
 
     def ahead(
         self, constants: Arrays, carry: Arrays, step: Array, records: Array, before: Any
@@ -246,10 +246,11 @@ class PackedStep:
 
     def looped(
         self, constants: Arrays, carry: Arrays, records: Array, handle: Array
-    ) -> tuple[Arrays, Packed]:
+    ) -> tuple[Arrays, list[Packed]]:
         """`once` for as long as the host answers its result with new records.
 
-        The second result only tells the host how its messages are laid out.
+        `store_and_act` is followed by `learn`. The second result only tells the host how its
+        messages are laid out.
         """
         agent, seed = self.constants.unpack(constants)
         step, state = self.carry.unpack(carry)
@@ -257,17 +258,25 @@ class PackedStep:
 
         @jax.jit  # Traced once, for its shapes and for the loop.
         def once(time: Array, step: Step, state: State, records: Array) -> Any:
-            return self._step(agent, Keys.of(keys_at, time), step, state, records, None)
+            keys = Keys.of(keys_at, time)
+            step, state, message = self._step(agent, keys, step, state, records, None)
+            messages = [message]
+            if self.function is store_and_act:  # The envs step during the update.
+                posted = step._replace(low=step.low + callback.post(handle, _floats(message)))
+                learning = dataclasses.replace(self, function=learn)
+                _, state, message = learning._step(agent, keys, posted, state, None, None)
+                messages.append(message)
+            return step, state, messages, callback.exchange(handle, _floats(message), records)
 
         def body(loop: Any) -> Any:
-            _, time, step, state, records = loop
-            step, state, message = once(time, step, state, records)
-            go_on, records = callback.exchange(handle, message.arrays["float32"], records)
+            _, time, *inputs = loop
+            step, state, _, (go_on, records) = once(time, *inputs)
             return go_on, time + 1, step, state, records
 
         first = (jnp.int32(0), step, state, records)
         last = jax.lax.while_loop(lambda loop: loop[0], body, (jnp.bool(True), *first))
-        return self.carry.pack(last[2:4]), Packed({}, jax.eval_shape(once, *first)[2].layout)
+        messages = jax.eval_shape(once, *first)[2]
+        return self.carry.pack(last[2:4]), [Packed({}, each.layout) for each in messages]
 
     def _step(
         self, agent: Agent, keys: Keys, step: Step, state: State, records: Any, ahead: Any
@@ -280,3 +289,8 @@ class PackedStep:
         action = state.decision.action
         message = Message(~trees.all_finite(action), action, ended, pack_metrics(report))
         return step, state, Packed.of(message, as_float32)
+
+
+def _floats(message: Packed) -> Array:
+    floats: Array = message.arrays["float32"]
+    return floats

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceShardin
 from rlrun.core import trees
 from rlrun.ops.sharding import DATA_AXIS
 from rlrun.system import cache, runtime
-from rlrun.system.program import Program, compile_jitted, load_or_compile
+from rlrun.system.program import Program, compile_jitted, cpu_options, load_or_compile
 
 T = TypeVar("T")
 
@@ -79,6 +79,7 @@ class RunBatch:
         shared: int = 0,
         donate: tuple[int, ...] = (),
         digest: str | None = None,
+        runs_once: bool = False,
     ) -> Program:
         """Map a function over the runs.
 
@@ -88,6 +89,7 @@ class RunBatch:
             shared: How many of the first arguments are the same for all runs.
             donate: The arguments whose memory the results may take over.
             digest: The `cache.digest_of` all of a user's code in the arguments, if it is known.
+            runs_once: Compiling quickly matters more than running quickly.
         """
 
         def shapes(index: int) -> Any:
@@ -103,15 +105,20 @@ class RunBatch:
         name = (function, shared, self.count > 1)
         if is_kept and (key := cache.key_of(name, *all_shapes, digest=digest)):
             mapped = self._mapped(function, shared)
-            return load_or_compile(mapped, self._options(donate), all_shapes, key)
-        return compile_jitted(self._jit(function, shared, donate, digest), all_shapes)
+            return load_or_compile(mapped, self._options(donate, runs_once), all_shapes, key)
+        return compile_jitted(self._jit(function, shared, donate, runs_once, digest), all_shapes)
 
     @functools.cache  # noqa: B019 - the programs are meant to outlive their first run
     def _jit(
-        self, function: Callable[..., Any], shared: int, donate: tuple[int, ...], digest: str | None
+        self,
+        function: Callable[..., Any],
+        shared: int,
+        donate: tuple[int, ...],
+        runs_once: bool,
+        digest: str | None,
     ) -> Any:
         """With another `digest` the function is traced anew."""
-        mapped = self._mapped(function, shared)
+        mapped, options = self._mapped(function, shared), self._options(donate, runs_once)
 
         def runs_sharded(*arguments: Any) -> Any:
             same, split = PartitionSpec(), PartitionSpec(RUN_AXIS)
@@ -125,9 +132,9 @@ class RunBatch:
                 return function(*arguments)
 
         if len(self.devices) == 1:
-            return jax.jit(mapped, **self._options(donate))
+            return jax.jit(mapped, **options)
         program = runs_sharded if self.count > 1 else data_sharded
-        return jax.jit(program, out_shardings=self._sharding(per_run=True), **self._options(donate))
+        return jax.jit(program, out_shardings=self._sharding(per_run=True), **options)
 
     def _mapped(self, function: Callable[..., Any], shared: int) -> Callable[..., Any]:
         @functools.wraps(function)
@@ -137,9 +144,10 @@ class RunBatch:
 
         return mapped
 
-    def _options(self, donate: tuple[int, ...]) -> dict[str, Any]:
-        compiler_options = DETERMINISTIC if self.deterministic else {}
-        return {"donate_argnums": donate, "compiler_options": compiler_options}
+    def _options(self, donate: tuple[int, ...], runs_once: bool) -> dict[str, Any]:
+        options = DETERMINISTIC if self.deterministic else {}
+        options = options | cpu_options(runs_once) if self.on_cpu else options
+        return {"donate_argnums": donate, "compiler_options": options}
 
     @property
     def _padded_count(self) -> int:

@@ -66,6 +66,9 @@ class WorkerLoop(PythonLoop):
         packed = PackedStep(steps.act_ahead, None, *self.layouts)
         examples = (self.constants, self.carry, *self._inputs(0, self.latest))
         self.act_ahead = packed, self.batch.compile(PackedStep.ahead, packed, *examples)
+
+    def wait_until_compiled(self) -> None:
+        super().wait_until_compiled()
         self.act_ahead[1].wait()
 
     def advance(self, until: int) -> None:

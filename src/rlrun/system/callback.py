@@ -16,6 +16,7 @@ import sys
 import threading
 from collections.abc import Callable
 from ctypes import POINTER, c_int, c_int64, c_size_t, c_void_p
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import jax
@@ -25,7 +26,7 @@ from numpy.typing import NDArray
 
 T = TypeVar("T")
 
-TARGET = "rlrun_exchange"
+EXCHANGE, POST = "rlrun_exchange", "rlrun_post"
 API_VERSION = (0, 3)
 METADATA_EXTENSION = 1
 GRACE_S = 1.0
@@ -38,26 +39,41 @@ def exchange(handle: Array, message: Array, reply: Array) -> tuple[Array, Array]
     Returns whether to go on, and those bytes.
     """
     results = jax.ShapeDtypeStruct((), np.bool_), jax.ShapeDtypeStruct(reply.shape, np.uint8)
-    go_on, reply = jax.ffi.ffi_call(TARGET, results)(handle, message)
+    go_on, reply = jax.ffi.ffi_call(EXCHANGE, results)(handle, message)
     return go_on, reply
 
 
+def post(handle: Array, message: Array) -> Array:
+    """Send a message that the caller of `serve` answers, while the program goes on.
+
+    The next `exchange` waits for that answer. Returns 0, which what is to overlap must depend on.
+    """
+    zero: Array = jax.ffi.ffi_call(POST, jax.ShapeDtypeStruct((), np.uint32))(handle, message)
+    return zero
+
+
 def serve(
-    program: Callable[[np.int32], T], answer: Callable[[bytes], bool], reply: NDArray[np.uint8]
+    program: Callable[[np.int32], T],
+    answer: Callable[[bytes], bool],
+    reply: NDArray[np.uint8],
+    note: Callable[[bytes], None],
+    has_spare_core: bool,
 ) -> tuple[T, BaseException | None]:
     """Run `program(handle)`, and answer each of its exchanges.
 
     Args:
         program: A compiled program. It must end when it is told not to go on.
-        answer: Gets a message, fills `reply` and says whether to go on. It runs on XLA's thread,
-            where JAX could wait for ever, and so raises.
+        answer: Gets a message, fills `reply` and says whether to go on. It may run on XLA's
+            thread. JAX could wait for ever there, and so raises.
         reply: A contiguous array.
+        note: Gets the message of an exchange that follows a `post`.
+        has_spare_core: If not, a `post` is answered at once, which saves switching threads.
 
     Returns:
         The program's results, and the error that stopped it if `answer` raised one.
     """
     handle, results = next(_handles), list[Any]()
-    call = _calls[handle] = _Call(answer, reply)
+    call = _calls[handle] = _Call(answer, reply, note, has_spare_core)
 
     def run() -> None:
         try:
@@ -67,11 +83,14 @@ def serve(
         finally:
             del _calls[handle]
             call.ended.set()
+            call.posted.put(None)
 
     # Only a main thread that is not inside XLA can handle a signal.
     threading.Thread(target=run, daemon=True).start()
     try:
-        call.ended.wait()
+        with jax.no_execution(True):
+            while (message := call.posted.get()) is not None:
+                call.answer_here(message)
     except BaseException:
         call.abandon()
         raise
@@ -84,7 +103,8 @@ def serve(
 def register() -> bool:
     """Make the handler known to XLA, before a program is compiled. False if XLA refuses it."""
     try:
-        jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(_handler), platform="cpu")
+        for target, handler in _handlers.items():
+            jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform="cpu")
     except jax.errors.JaxRuntimeError:
         return False
     return True
@@ -93,40 +113,79 @@ def register() -> bool:
 class _Call:
     """One run of a program. To `answer`, XLA's thread is made to look like the caller's."""
 
-    def __init__(self, answer: Callable[[bytes], bool], reply: NDArray[np.uint8]) -> None:
-        self.answer, self.reply = answer, reply.data.cast("B")
+    def __init__(
+        self,
+        answer: Callable[[bytes], bool],
+        reply: NDArray[np.uint8],
+        note: Callable[[bytes], None],
+        has_spare_core: bool,
+    ) -> None:
+        self.has_spare_core = has_spare_core
+        self.answer, self.reply, self.note = answer, reply.data.cast("B"), note
         self.context = contextvars.copy_context()  # NumPy's error settings, among others.
         # XLA's threads round subnormal floats to zero, which would change an env's results.
         self.our_floats, self.xla_floats = (ctypes.create_string_buffer(64) for _ in range(2))
         _libc.fegetenv(self.our_floats)
         self.error: BaseException | None = None
         self.thread: int | None = None
-        """The thread that is inside `answer`."""
+        """XLA's thread, while it is inside `answer`."""
         self.abandoned, self.ended = False, threading.Event()
-        self.buffers: list[memoryview] = []
+        self.posted, self.answered = SimpleQueue[bytes | None](), SimpleQueue[bool]()
+        # XLA gives each operation's arrays fixed places for a whole run.
+        self.of_post: list[memoryview] = []
+        self.of_exchange: list[memoryview] = []
 
-    def __call__(self, frame: Any) -> None:
-        if not self.buffers:  # XLA gives each operation fixed places for a whole run.
-            message, (go_on, reply) = frame.args.items[1][0], frame.rets.items[:2]
-            sizes = (message.dims[0] * ctypes.sizeof(ctypes.c_float), 1, len(self.reply))
-            self.buffers = [*map(_memory, (message, go_on[0], reply[0]), sizes)]
-            _libc.fegetenv(self.xla_floats)
-        message, go_on, reply = self.buffers
+    def post(self, frame: Any) -> None:
+        message, zero = self.of_post = self.of_post or self._buffers(frame, 4)
+        zero[:] = bytes(4)
+        if self.has_spare_core:
+            self.posted.put(message.tobytes())
+        else:
+            self.answered.put(self._answer_on_xlas_thread(message.tobytes()))
+
+    def exchange(self, frame: Any) -> None:
+        self.of_exchange = self.of_exchange or self._buffers(frame, 1, len(self.reply))
+        message, go_on, reply = self.of_exchange
         go_on[0] = False
+        if self.of_post:
+            go_on[0] = not self.abandoned and self.answered.get()
+            self.note(message.tobytes())
+        else:
+            go_on[0] = self._answer_on_xlas_thread(message.tobytes())
+        reply[:] = self.reply
+
+    def answer_here(self, message: bytes) -> None:
+        try:
+            self.answered.put(self.answer(message))
+        except Exception as error:
+            self.error = error
+            self.answered.put(False)
+
+    def _answer_on_xlas_thread(self, message: bytes) -> bool:
         _libc.fesetenv(self.our_floats)
         try:
             self.thread = threading.get_ident()
             with jax.no_execution(True):
-                go_on[0] = not self.abandoned and self.context.run(self.answer, message.tobytes())
+                go_on = not self.abandoned and self.context.run(self.answer, message)
             self.thread = None
         except BaseException as error:
-            self.thread, self.error = None, error
+            self.thread, self.error, go_on = None, error, False
         _libc.fesetenv(self.xla_floats)
-        reply[:] = self.reply
+        return go_on
+
+    def _buffers(self, frame: Any, *result_sizes: int) -> list[memoryview]:
+        """The bytes of the message, and of each result."""
+        _libc.fegetenv(self.xla_floats)
+        message, results = frame.args.items[1][0], frame.rets.items[: len(result_sizes)]
+        sizes = (message.dims[0] * ctypes.sizeof(ctypes.c_float), *result_sizes)
+        buffers = zip((message, *(each[0] for each in results)), sizes, strict=True)
+        arrays = ((ctypes.c_ubyte * size).from_address(buffer.data) for buffer, size in buffers)
+        return [memoryview(array).cast("B") for array in arrays]
 
     def abandon(self) -> None:
         """Stop the program at once, also where `answer` hangs."""
         self.abandoned = True
+        self.answered.put(False)
         if not self.ended.wait(GRACE_S / 10) and (thread := self.thread):
             interrupt = ctypes.py_object(KeyboardInterrupt)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), interrupt)
@@ -156,7 +215,7 @@ _handles = itertools.count()
 _this_thread = threading.local()
 
 
-def _handle(address: int) -> None:
+def _handle(method: Callable[[_Call, Any], None], address: int) -> None:
     frame = _Frame.from_address(address)
     asked = frame.extension and _Extension.from_address(frame.extension)
     if asked and asked.type == METADATA_EXTENSION:
@@ -166,11 +225,11 @@ def _handle(address: int) -> None:
     if not _this_thread.__dict__:
         # Never released, or Python would make and drop this thread's state at every call.
         _this_thread.state = ctypes.pythonapi.PyGILState_Ensure()
-    _calls[ctypes.c_int32.from_address(frame.args.items[0][0].data).value](frame)
+    method(_calls[ctypes.c_int32.from_address(frame.args.items[0][0].data).value], frame)
 
 
-def _memory(buffer: Any, size: int) -> memoryview:
-    return memoryview((ctypes.c_ubyte * size).from_address(buffer.data)).cast("B")
-
-
-_handler = ctypes.CFUNCTYPE(c_void_p, c_void_p)(_handle)  # It returns no error: a null pointer.
+_Handler = ctypes.CFUNCTYPE(c_void_p, c_void_p)  # It returns no error: a null pointer.
+_handlers = {
+    EXCHANGE: _Handler(functools.partial(_handle, _Call.exchange)),
+    POST: _Handler(functools.partial(_handle, _Call.post)),
+}

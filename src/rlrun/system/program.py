@@ -20,6 +20,7 @@ from jax.experimental import serialize_executable
 from jaxlib.xla_client import get_topology_for_devices
 
 from rlrun.system import cache
+from rlrun.system.machine import usable_cores
 
 MAPS = Path("/proc/self/maps")
 MAX_MAPS = 8000
@@ -41,6 +42,15 @@ class Program:
 
     def wait(self) -> None:
         self.compiled.result()
+
+
+def cpu_options(runs_once: bool) -> dict[str, Any]:
+    """XLA's options that shorten compiling, except those that `XLA_FLAGS` sets."""
+    # The products run in a library, and the rest gains nothing from a higher level.
+    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+    if runs_once and jax.__version_info__ < (0, 11):  # The older emitters, until they were dropped.
+        options["xla_cpu_use_fusion_emitters"] = False
+    return {name: x for name, x in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
 
 
 def compile_jitted(jitted: Any, shapes: tuple[Any, ...]) -> Program:
@@ -121,10 +131,13 @@ def _prepare_lapack() -> None:
 
 def _in_background(work: Callable[[], Any]) -> Future[Any]:
     """Unlike tracing, compiling and loading release the GIL."""
-    thread = ThreadPoolExecutor(1)
-    future = thread.submit(work)
-    thread.shutdown(wait=False)
-    return future
+    return _compiler().submit(work)
+
+
+@functools.cache
+def _compiler() -> ThreadPoolExecutor:
+    """One program keeps several cores busy, so on few they go in turn, as they are needed."""
+    return ThreadPoolExecutor(max(usable_cores() // 4, 1))
 
 
 def _results(lowered: Any) -> Any:

@@ -87,12 +87,15 @@ def _open_and_train(
     setups: Sequence[Setup], runs: Runs, batch: RunBatch, devices: Sequence[Any], stop: StopRequest
 ) -> None:
     with contextlib.ExitStack() as stack:
+        loop = _open_loop(setups, runs, batch, stack)
+        # After the loop, so that its program compiles while the runs train.
         start_time, deployed = time.perf_counter(), state_shapes(setups[0].agent).deployed
         evaluator = open_evaluator(setups, devices, deployed, stop.check)
         stack.callback(evaluator.close)
+        loop.wait_until_compiled()
         for run in runs.values():
             run.result.compile_s += time.perf_counter() - start_time
-        _train(_open_loop(setups, runs, batch, stack), evaluator, runs, len(setups), stop)
+        _train(loop, evaluator, runs, len(setups), stop)
 
 
 def _make_room(run: TrainingRun, error: TooManyRows) -> Setup:
@@ -236,7 +239,7 @@ def _open_loop(
         start_time = time.perf_counter()
         restore = restores[0] if restores else None
         loop = (WorkerLoop if isinstance(envs, WorkerPool) else PythonLoop)(
-            batch, first.agent, first.config.seed, envs, any_run.step, restore, first.env.in_loop
+            batch, first.agent, first.config.seed, envs, any_run.step, restore, first.env
         )
     for run in runs.values():
         run.result.compile_s += time.perf_counter() - start_time

@@ -24,6 +24,8 @@ class PythonEnv:
     """Why a new run must not start. A stored one still opens."""
     sub_envs: int | None = None
     """If training steps one `VectorEnv` of the user's, how many envs that has."""
+    cores: int = dataclasses.field(default=1, compare=False)
+    """Those that the run may use."""
     step_s: float = dataclasses.field(default=0.0, compare=False)
     """The time of the quickest of a few steps."""
     why_workers: str = dataclasses.field(default="", compare=False)
