@@ -1,10 +1,12 @@
 """Trains with nothing set but the env, the algorithm and the steps, and writes the table."""
 
 import json
+import math
 import re
 import shutil
 import statistics
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -15,8 +17,10 @@ import typer
 
 from benchmarks.measure import RLRUN, header, row, run
 from benchmarks.peers import SB3, python_of
+from benchmarks.playing import BEGAN, mean_return
 from benchmarks.problems import PROBLEMS
 from rlrun.core.text import number
+from rlrun.loops.evaluation import Series, eval_episode
 
 RUNS, PAGE = Path("runs/defaults"), Path("docs/results.md")
 TABLES = re.compile(r"(?<=<!-- scripts/defaults -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -35,6 +39,11 @@ class Trial(NamedTuple):
     @property
     def file(self) -> Path:
         return RUNS / f"{self.library}_{self.problem}_{self.algo}_{self.seed}.json"
+
+    @property
+    def eval_seeds(self) -> list[int]:
+        """Those of the episodes on which rlrun evaluates such a run while it trains."""
+        return episode_seeds(self.seed, Series.TRAINING, 10)
 
     @property
     def is_possible(self) -> bool:
@@ -76,21 +85,44 @@ def env_arguments(problem: str) -> list[str]:
     return ["env=gym", "env.id=benchmarks.problems:make", f"+env.kwargs.name={problem}"]
 
 
+def episode_seeds(seed: int, series: Series, count: int) -> list[int]:
+    return [eval_episode(seed, series, number).seed for number in range(count)]
+
+
 def train(trial: Trial) -> None:
+    """Scores it on the episodes of the bounds, which takes much of the luck out of comparing."""
     steps, episodes = (STEPS | MORE_STEPS)[trial.algo], EPISODES.get(trial.problem, 100)
+    began = {BEGAN: str(time.time())}
     if trial.library == SB3:
         driver = Path(__file__).with_name("drivers") / "sb3_defaults.py"
-        command = [python_of(SB3), driver, trial.problem, trial.algo, steps, trial.seed, episodes]
-        result = {"eval_return": float(run(command).output.split()[-1])}
+        seeds = [trial.eval_seeds, episode_seeds(0, Series.REPORT, episodes)]
+        arguments = [trial.problem, trial.algo, steps, trial.seed, json.dumps(seeds)]
+        result = json.loads(run([python_of(SB3), driver, *arguments], began).output)
     else:
         shutil.rmtree(folder := trial.file.with_suffix(""), ignore_errors=True)
-        line = f"algo={trial.algo} train.steps={steps} seed={trial.seed} run_dir={folder}"
-        run([RLRUN, "train", *env_arguments(trial.problem), *line.split(), "threads=1", "--quiet"])
-        # On the episodes of the bounds, which takes much of the luck out of the comparison.
+        line = (
+            f"algo={trial.algo} train.steps={steps} seed={trial.seed} run_dir={folder} threads=1 "
+            "callbacks=[benchmarks.playing:log_seconds] --quiet"
+        )
+        run([RLRUN, "train", *env_arguments(trial.problem), *line.split()], began)
+        rows = list(map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()))
+        columns = ([row[key] for row in rows if key in row] for key in ("seconds", "eval/return"))
+        result = {"curve": list(zip(*columns, strict=True))}
         line = f"eval {folder} --json --episodes {episodes} seed=0"
-        result = {"eval_return": json.loads(run([RLRUN, *line.split()]).output)["mean"]}
+        result["eval_return"] = json.loads(run([RLRUN, *line.split()]).output)["mean"]
     trial.file.write_text(json.dumps(result))
     print(*trial, number(result["eval_return"]), file=sys.stderr)
+
+
+def seconds_to_90(trial: Trial) -> float:
+    """Until an evaluation is within a tenth of the way of the rule's return on its episodes."""
+    random, reference = bounds(trial.problem)
+    own = rule = PROBLEMS[trial.problem].reference
+    if callable(rule):
+        own = mean_return(trial.problem, lambda batch: map(rule, batch), trial.eval_seeds)
+    goal = (own if callable(rule) else reference) - 0.1 * (reference - random)
+    curve = json.loads(trial.file.read_text())["curve"]
+    return next((seconds for seconds, score in curve if score >= goal), math.inf)
 
 
 def bounds(name: str) -> list[float]:
@@ -124,6 +156,20 @@ def shares(library: str, problem: str, algo: str) -> str:
     return f"**{round(statistics.median(found))}**{each}".replace("-", "−")
 
 
+def times(problem: str, algo: str) -> str:
+    """The median time to 90% for rlrun, and for its peer."""
+
+    def median(library: str) -> str:
+        files = RUNS.glob(f"{library}_{problem}_{algo}_*.json")
+        trials = [Trial(library, problem, algo, int(f.stem.rpartition("_")[2])) for f in files]
+        if not trials:
+            return ""
+        seconds = statistics.median(map(seconds_to_90, trials))
+        return "never" if math.isinf(seconds) else f"{seconds:.1f} s"
+
+    return " against ".join(filter(None, map(median, ("rlrun", SB3))))
+
+
 def tables() -> str:
     def peer(name: str) -> str:
         return ", ".join(f"{algo} {share}" for algo in STEPS if (share := shares(SB3, name, algo)))
@@ -148,6 +194,9 @@ def tables() -> str:
         *("### Problems that the defaults were chosen on", table(tuned)),
         *("### Problems that were kept out of that", table(held_out)),
     ]
+    timed = {name: [times(name, algo) for algo in STEPS] for name in (*tuned, *held_out)}
+    timed_rows = [row(f"`{name}`", *cells) for name, cells in timed.items() if any(cells)]
+    parts += ["### The time to 90%", "\n".join([header("problem", *STEPS), *timed_rows])]
     if rows:
         parts += ["### The other algorithms", "\n".join([header("problem", *MORE_STEPS), *rows])]
     return "\n" + "\n\n".join(parts) + "\n\n"

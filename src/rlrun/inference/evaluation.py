@@ -8,13 +8,14 @@ import numpy as np
 
 from rlrun.actor import Deployed
 from rlrun.assembly.build import Setup
+from rlrun.core.clock import Step
 from rlrun.core.errors import UsageError
 from rlrun.core.types import Obs
 from rlrun.envs.jax.vector import JaxVectorEnv
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.inference.loading import LoadedRun
 from rlrun.inference.matches import GameEvaluator
-from rlrun.loops.evaluation import EvalSettings
+from rlrun.loops.evaluation import EvalPolicy, EvalSettings
 from rlrun.loops.evaluators import Evaluator, JaxEvaluator, PythonEvaluator
 from rlrun.loops.run_batch import RunBatch
 from rlrun.spaces.kinds import Choices
@@ -35,13 +36,10 @@ def open_evaluator(
     if isinstance(first.eval_env, JaxVectorEnv) and wanted.episodes:
         runs = [setup.run_spec(setup.eval_env) for setup in setups]
         return JaxEvaluator(batch, runs, settings, deployed)
-    return PythonEvaluator(  # It opens nothing until it is called.
-        first.agent,
-        first.config.seed,
-        cast(PythonEnv, first.eval_env),
-        settings,
-        wanted.num_envs,
-        heartbeat,
+    policy = EvalPolicy(settings, first.agent, deployed, np.uint32(first.config.seed), Step.at(0))
+    # It opens no env until it is called.
+    return PythonEvaluator(
+        batch, policy, cast(PythonEnv, first.eval_env), wanted.num_envs, heartbeat
     )
 
 

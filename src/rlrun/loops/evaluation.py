@@ -27,11 +27,12 @@ from rlrun.envs.jax.vector import EnvState
 from rlrun.envs.python.vector import Episode, Start, VectorEnv
 from rlrun.loops import jax_info
 from rlrun.loops.jax_loop import RunSpec
-from rlrun.loops.records import read_obs, read_outcome
+from rlrun.loops.records import read_bytes, read_obs, read_outcome
 from rlrun.loops.reports import find_faults
 from rlrun.loops.sources import EnvSource
 from rlrun.ops import control
 from rlrun.spaces.signature import Spaces
+from rlrun.system import callback
 
 Act = Callable[[Carry, Obs, Any, Any], tuple[Any, Carry]]
 """From a carry, observations, the last rewards and a number that differs at each call, to the
@@ -245,6 +246,14 @@ def play_jax_envs(
     return _run_episodes(act, settings.max_steps, start, step_envs, control.while_loop)
 
 
+def begin_episodes(
+    envs: VectorEnv, episodes: Sequence[Episode], wanted: Sequence[int]
+) -> NDArray[np.bool_]:
+    """Returns which envs are running."""
+    envs.start({env: Start(episodes[env], autoreset=False) for env in wanted})
+    return np.isin(range(len(episodes)), wanted)
+
+
 def play_python_envs(
     act: Act,
     envs: VectorEnv,
@@ -268,12 +277,37 @@ def play_python_envs(
             )
         return state
 
-    records = envs.start({env: Start(episodes[env], autoreset=False) for env in wanted})
+    running = begin_episodes(envs, episodes, wanted)
     on_step(None)
-    stats = EpisodeStats.start(len(episodes), envs.spaces)
-    stats = stats._replace(running=np.isin(range(len(episodes)), wanted))
-    start = _EvalState.start(None, read_obs(envs.spaces, records), stats)
+    stats = EpisodeStats.start(len(episodes), envs.spaces)._replace(running=running)
+    start = _EvalState.start(None, read_obs(envs.spaces, envs.records), stats)
     played: EpisodeStats = jax.device_get(
         _run_episodes(act, max_steps, start, step_envs, while_loop)
     )
     return played._replace(info=info.columns(envs.episode_info()))
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class EnvsInLoop:
+    """The compiled half of `play_python_envs`, for envs that a compiled loop may call."""
+
+    spaces: Spaces
+
+    def play(
+        self, policy: EvalPolicy, records: Array, running: Array, handle: Array
+    ) -> EpisodeStats:
+        """Sends each step's actions. Where other envs have a state, these say whether to go on."""
+
+        def step_envs(_: Array, action: Action, time: Array) -> tuple[Array, Obs, Outcome]:
+            go_on, rows = callback.exchange(handle, jnp.float32(action).ravel(), records)
+            outcome, obs = read_bytes(self.spaces, rows)
+            return go_on, obs, outcome
+
+        def while_loop(keep_going: Any, step: Any, start: _EvalState) -> _EvalState:
+            return jax.lax.while_loop(lambda state: state.envs & keep_going(state), step, start)
+
+        stats = EpisodeStats.start(len(running), self.spaces)._replace(running=running)
+        obs, carry = read_bytes(self.spaces, records)[1], policy.agent.initial_carry(len(running))
+        start = _EvalState.start(jnp.bool(True), obs, stats, carry)
+        return _run_episodes(policy.act, policy.settings.max_steps, start, step_envs, while_loop)

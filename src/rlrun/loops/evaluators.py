@@ -10,19 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.actor import Deployed
-from rlrun.agent import Agent
+from rlrun.core import info
 from rlrun.core.clock import Step
 from rlrun.core.errors import RunError
 from rlrun.envs.jax.as_gymnasium import episode_seed
 from rlrun.envs.python.manager import PythonEnv
-from rlrun.envs.python.vector import Episode, VectorEnv
+from rlrun.envs.python.vector import Episode, VectorEnv, record_type
+from rlrun.loops import in_loop
 from rlrun.loops.evaluation import (
     Act,
     Dims,
+    EnvsInLoop,
     EpisodeStats,
     EvalPolicy,
     EvalSettings,
     Series,
+    begin_episodes,
     eval_episode,
     partly_random,
     play_jax_envs,
@@ -31,9 +34,12 @@ from rlrun.loops.evaluation import (
     without_carry,
 )
 from rlrun.loops.jax_loop import RunSpec
+from rlrun.loops.records import as_bytes
 from rlrun.loops.run_batch import RunBatch
 from rlrun.spaces.entities import making_room
 from rlrun.spaces.signature import Spaces
+from rlrun.system.callback import Host
+from rlrun.system.program import Program
 
 MOST_PLAYS = 10
 
@@ -109,16 +115,17 @@ class PythonEvaluator:
 
     def __init__(
         self,
-        agent: Agent,
-        seed: int,
+        batch: RunBatch,
+        policy: EvalPolicy,
         env: PythonEnv,
-        settings: EvalSettings,
         num_envs: int,
         heartbeat: Callable[[], None],
     ) -> None:
-        self.agent, self.seed, self.env, self.settings = agent, seed, env, settings
-        self.num_envs, self.heartbeat = min(num_envs, settings.episodes), heartbeat
+        """`policy` has the run's seed. Of its weights only the shapes matter."""
+        self.batch, self.policy, self.env, self.settings = batch, policy, env, policy.settings
+        self.num_envs, self.heartbeat = min(num_envs, self.settings.episodes), heartbeat
         self.envs: VectorEnv | None = None
+        self.program = self._compile() if self.num_envs else None
 
     def __call__(
         self, deployed: Sequence[Deployed], step: int, episodes: Episodes
@@ -133,12 +140,11 @@ class PythonEvaluator:
         if spaces != self.env.spaces:
             self.close()
             self.env = dataclasses.replace(self.env, spaces=spaces)
-        rounds = []
-        policy = jax.device_put(
-            EvalPolicy(self.settings, self.agent, deployed[0], np.uint32(0), Step.at(step))
-        )
+            self.program = self._compile()
+        rounds, seed = [], int(self.policy.seed)
+        policy = jax.device_put(self.policy._replace(deployed=deployed[0], step=Step.at(step)))
         for numbers in episodes.rounds(self.num_envs):
-            starts = [eval_episode(self.seed, episodes.series, number) for number in numbers]
+            starts = [eval_episode(seed, episodes.series, number) for number in numbers]
             play = functools.partial(self._play, policy, starts, episodes.random_dims)
             rounds.append(
                 self._whole(play, range(self.num_envs)[: episodes.numbers.stop - numbers.start])
@@ -153,8 +159,34 @@ class PythonEvaluator:
     def _play(
         self, policy: EvalPolicy, starts: Sequence[Episode], dims: Dims, wanted: Sequence[int]
     ) -> EpisodeStats:
-        act, most = self._act(policy, starts, dims), self.settings.max_steps
-        return play_python_envs(act, self._open(), starts, most, lambda _: self.heartbeat(), wanted)
+        envs, policy = self._open(), policy._replace(seed=jax.device_put(np.uint32(starts[0].seed)))
+        if self.program and not dims:
+            return self._play_in_loop(self.program, policy, begin_episodes(envs, starts, wanted))
+        act, most = self._act(policy.act, starts, dims), self.settings.max_steps
+        return play_python_envs(act, envs, starts, most, lambda _: self.heartbeat(), wanted)
+
+    def _compile(self) -> Program | None:
+        """None unless a compiled loop may step the envs, which is several times faster."""
+        if not in_loop.is_possible(self.env, self.batch):
+            return None
+        records = as_bytes(np.zeros(self.num_envs, record_type(self.env.spaces)))
+        examples = (self.policy, records, np.zeros(self.num_envs, bool), np.int32(0))
+        return self.batch.compile(EnvsInLoop.play, EnvsInLoop(self.env.spaces), *examples)
+
+    def _play_in_loop(self, program: Program, policy: EvalPolicy, running: Any) -> EpisodeStats:
+        envs, dtype = self._open(), self.env.spaces.blank_action().dtype
+
+        def answer(message: bytes) -> bool:
+            envs.step(np.frombuffer(message, np.float32).astype(dtype).reshape(self.num_envs, -1))
+            self.heartbeat()
+            return True
+
+        first = (EnvsInLoop(self.env.spaces), policy, as_bytes(envs.records.copy()), running)
+        played, error = in_loop.serve(envs, functools.partial(program, *first), Host(answer))
+        if error:
+            raise error
+        stats: EpisodeStats = jax.device_get(played)
+        return stats._replace(info=info.columns(envs.episode_info()))
 
     def _whole(
         self, play: Callable[[Sequence[int]], EpisodeStats], wanted: Sequence[int]
@@ -170,8 +202,7 @@ class PythonEvaluator:
             "Mend the env, or shorten its episodes with eval.max_steps."
         )
 
-    def _act(self, policy: EvalPolicy, starts: Sequence[Episode], random_dims: Dims) -> Act:
-        act: Act = policy._replace(seed=jax.device_put(np.uint32(starts[0].seed))).act
+    def _act(self, act: Act, starts: Sequence[Episode], random_dims: Dims) -> Act:
         if not random_dims:
             return act
         random = random_policy(self.env.spaces, starts)

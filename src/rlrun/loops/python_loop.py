@@ -5,6 +5,7 @@ calls the program once a step (a dispatch), which costs more. Both give the same
 """
 
 import dataclasses
+import functools
 import logging
 import time
 from collections.abc import Sequence
@@ -18,12 +19,12 @@ from rlrun.actor import Deployed
 from rlrun.agent import Agent
 from rlrun.core import info
 from rlrun.core.clock import Step
-from rlrun.core.errors import RunError
 from rlrun.core.packing import Arrays, Layout, by_dtype
 from rlrun.core.types import Obs, Outcome, PyTree, Transition
 from rlrun.envs.python.action_log import ActionLog, SavedActionLog
 from rlrun.envs.python.manager import PythonEnv
 from rlrun.envs.python.vector import Records, VectorEnv
+from rlrun.loops import in_loop
 from rlrun.loops import python_steps as steps
 from rlrun.loops.common import PAUSE_EVERY_S, Restore
 from rlrun.loops.host_buffer import HostBuffer, StagedBuffer
@@ -66,13 +67,7 @@ class PythonLoop:
         self.spaces, self.report_steps = agent.spaces, agent.num_envs
         self.host_buffer = HostBuffer(agent, seed) if agent.buffer.in_host_memory else None
         overlaps = envs.steps_in_background and not agent.is_on_policy
-        on_one_cpu = batch.on_cpu and len(batch.devices) == 1
-        self.in_loop = (
-            env.in_loop
-            and on_one_cpu
-            and not (overlaps or self.host_buffer or jax.config.values["jax_disable_jit"])
-            and callback.register()
-        )
+        self.in_loop = not (overlaps or self.host_buffer) and in_loop.is_possible(env, batch)
         on_device = StagedBuffer.replacing_buffer_of(agent) if self.host_buffer else agent
         context = batch.replicate((on_device, np.uint32(seed), Step.at(step)))
         begin = batch.compile(steps.initial_state, *context, self._blank_obs(), runs_once=True)
@@ -143,19 +138,9 @@ class PythonLoop:
     def _loop(self, records: NDArray[np.uint8]) -> None:
         packed, program = self.act[None]
         self.until = min(self.until, self.step + steps.MOST_LOOPED_STEPS * self.report_steps)
-        with self.envs.isolation:  # Once, which then costs nothing at each step.
-            (self.carry, _), error = callback.serve(
-                lambda handle: program(packed, self.constants, self.carry, records, handle),
-                self._exchange,
-                records,
-                self.learned.append,
-                self.has_spare_core,
-            )
-        if isinstance(error, RunError) and "no_execution" in str(error):
-            raise RunError(
-                "The env called JAX from within the compiled loop. Set env.in_loop=false.",
-                error.trace,
-            ) from error
+        run = functools.partial(program, packed, self.constants, self.carry, records)
+        host = callback.Host(self._exchange, self.learned.append, self.has_spare_core)
+        (self.carry, _), error = in_loop.serve(self.envs, run, host)
         if error:
             raise error
 

@@ -17,7 +17,7 @@ import threading
 from collections.abc import Callable
 from ctypes import POINTER, c_int, c_int64, c_size_t, c_void_p
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -52,28 +52,36 @@ def post(handle: Array, message: Array) -> Array:
     return zero
 
 
+class Host(NamedTuple):
+    """The Python side of a program.
+
+    Attributes:
+        answer: Gets a message, fills the reply and says whether to go on. JAX could wait for ever
+            within it, and so raises.
+        note: Gets the message of an exchange that follows a `post`.
+        has_spare_core: If not, a `post` is answered at once, which saves switching threads.
+    """
+
+    answer: Callable[[bytes], bool]
+    note: Callable[[bytes], None] = lambda message: None
+    has_spare_core: bool = False
+
+
 def serve(
-    program: Callable[[np.int32], T],
-    answer: Callable[[bytes], bool],
-    reply: NDArray[np.uint8],
-    note: Callable[[bytes], None],
-    has_spare_core: bool,
+    program: Callable[[np.int32], T], host: Host, reply: NDArray[np.uint8]
 ) -> tuple[T, BaseException | None]:
-    """Run `program(handle)`, and answer each of its exchanges.
+    """Run `program(handle)`, and answer each of its messages.
 
     Args:
         program: A compiled program. It must end when it is told not to go on.
-        answer: Gets a message, fills `reply` and says whether to go on. It may run on XLA's
-            thread. JAX could wait for ever there, and so raises.
+        host: Answers an exchange on XLA's thread, and with a spare core a `post` on this one.
         reply: A contiguous array.
-        note: Gets the message of an exchange that follows a `post`.
-        has_spare_core: If not, a `post` is answered at once, which saves switching threads.
 
     Returns:
         The program's results, and the error that stopped it if `answer` raised one.
     """
     handle, results = next(_handles), list[Any]()
-    call = _calls[handle] = _Call(answer, reply, note, has_spare_core)
+    call = _calls[handle] = _Call(host, reply)
 
     def run() -> None:
         try:
@@ -113,15 +121,9 @@ def register() -> bool:
 class _Call:
     """One run of a program. To `answer`, XLA's thread is made to look like the caller's."""
 
-    def __init__(
-        self,
-        answer: Callable[[bytes], bool],
-        reply: NDArray[np.uint8],
-        note: Callable[[bytes], None],
-        has_spare_core: bool,
-    ) -> None:
-        self.has_spare_core = has_spare_core
-        self.answer, self.reply, self.note = answer, reply.data.cast("B"), note
+    def __init__(self, host: Host, reply: NDArray[np.uint8]) -> None:
+        self.answer, self.note, self.has_spare_core = host
+        self.reply = reply.data.cast("B")
         self.context = contextvars.copy_context()  # NumPy's error settings, among others.
         # XLA's threads round subnormal floats to zero, which would change an env's results.
         self.our_floats, self.xla_floats = (ctypes.create_string_buffer(64) for _ in range(2))
