@@ -310,19 +310,10 @@ class Agent(Actor):
             state = state._replace(readers=readers)
         length = (self.window - 1) * max(self.spaces.players, 1) + 1
         batch = buffer.sample(state.buffer, length, keys.sample, keys.step)
-        return state, self._by_player(batch) if self.spaces.players else batch
-
-    def _by_player(self, batch: Batch) -> Batch:
-        """A buffer holds the players' transitions mixed, and a window must be one player's."""
-        if not self.is_on_policy:
-            first = batch.window.obs.player[:, 0]
-            return turns.of_one_player(batch, first, self.window) if self.window > 1 else batch
-        if not self.recurrence:
-            return turns.player_by_player(batch)
-        # A sequence must not run on from one player's carry into another's moves.
-        envs, time = batch.valid.shape
-        copies = trees.each(lambda x: x.repeat(self.spaces.players, axis=0), batch)
-        return turns.of_one_player(copies, jnp.tile(jnp.arange(self.spaces.players), envs), time)
+        if players := self.spaces.players:
+            window, remembers = None if self.is_on_policy else self.window, bool(self.recurrence)
+            batch = turns.by_player(batch, players, window, remembers)
+        return state, batch
 
     def _rewrite(
         self, state: AgentState, batch: Batch, step: Step

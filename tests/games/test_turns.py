@@ -37,7 +37,7 @@ def stored(moves, cut_after=None):
         waiting = waiting.cut(np.array([time == cut_after]))
         found.append(transition)
     window = trees.each(lambda *x: np.stack(x, axis=1), *found)
-    return turns.player_by_player(Batch(window, np.ones((1, len(moves)), bool)))
+    return turns.by_player(Batch(window, np.ones((1, len(moves)), bool)), 2, None, False)
 
 
 def rows(batch):

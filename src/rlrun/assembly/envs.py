@@ -53,29 +53,36 @@ def python_env(config: EnvConfig, cores: int) -> PythonEnv:
     found = _probe(factory, config, workers, crashes)
     for notice in found.notices:
         warn_once(notice)
-    manager: Any = "base" if config.manager == "jax" else config.manager
     # Wrappers and a curriculum act on single envs.
-    is_whole = found.sub_envs and not (config.wrappers or config.schedule)
-    is_whole = is_whole and "max_episode_steps" not in factory.kwargs
-    reason = (
-        "its code can end its process" if crashes else managers.why_workers(found, config, cores)
-    )
+    is_changed = config.wrappers or config.schedule or "max_episode_steps" in factory.kwargs
+    is_whole = bool(found.sub_envs and not is_changed)
+    reason = managers.why_workers(found, config, cores, crashes)
+    manager: Any = {"jax": "base"}.get(config.manager, config.manager)
     if manager == "auto":
         # The managers differ at most in rounding, so a timing may choose between them.
         wanted = config.num_workers or (reason and may_move)
         manager = "subprocess" if wanted and not (is_whole or why_not_sendable(factory)) else "base"
-    if not config.num_workers and (manager == "ray" or crashes or managers.is_slow(found)):
-        most = config.num_envs if manager == "ray" else managers.MOST_WORKERS
-        workers = dataclasses.replace(workers, count=max(most, cores))
-    if config.in_loop and not found.fits_any_thread and manager == "base":
+    workers = dataclasses.replace(workers, count=managers.workers(found, config, cores, crashes))
+    env = PythonEnv(factory, reshaped(found.spaces, config), manager, workers, False)
+    env = dataclasses.replace(
+        env, refusals=tuple(found.refusals), cores=cores, step_s=found.step_s, why_workers=reason
+    )
+    return _in_this_process(env, found, config, is_whole) if manager == "base" else env
+
+
+def _in_this_process(
+    env: PythonEnv, found: probe.ProbeResult, config: EnvConfig, is_whole: bool
+) -> PythonEnv:
+    """`is_whole`: training steps a `VectorEnv` of the user's in one call."""
+    if config.in_loop and not found.fits_any_thread:
         warn_once("env.in_loop=true is ignored, as an env that uses JAX cannot be stepped there.")
-    spaces, sub_envs = reshaped(found.spaces, config), None
-    if is_whole and manager == "base":
-        sub_envs = config.num_envs if factory.chooses_sub_envs else found.sub_envs
-        spaces = structs.replace(spaces, has_reset_steps=found.has_reset_steps)
-    in_loop = found.fits_any_thread and manager == "base" and config.in_loop is not False
-    env = PythonEnv(factory, spaces, manager, workers, in_loop, tuple(found.refusals), sub_envs)
-    return dataclasses.replace(env, cores=cores, step_s=found.step_s, why_workers=reason)
+    env = dataclasses.replace(env, in_loop=found.fits_any_thread and config.in_loop is not False)
+    if not is_whole:
+        return env
+    assert isinstance(env.factory, EnvFactory)
+    sub_envs = config.num_envs if env.factory.chooses_sub_envs else found.sub_envs
+    spaces = structs.replace(env.spaces, has_reset_steps=found.has_reset_steps)
+    return dataclasses.replace(env, spaces=spaces, sub_envs=sub_envs)
 
 
 def _envpool_env(config: EnvConfig, workers: WorkerSettings) -> PythonEnv:

@@ -15,13 +15,24 @@ MOST_WORKERS = 64
 """On one machine, unless it has more cores or the user asks for more."""
 
 
-def why_workers(found: ProbeResult, config: EnvConfig, cores: int) -> str:
+def why_workers(found: ProbeResult, config: EnvConfig, cores: int, crashes: bool) -> str:
     """Empty if this process steps the envs faster."""
+    if crashes:
+        return "its code can end its process"
     if found.step_s - found.computing_s >= WAITING_S:
         return "a step mostly waits, so many envs can share a core"
     if is_slow(found) or workers_are_faster(found.step_s, config.num_envs, cores):
         return "a step costs more than a message to a worker"
     return ""
+
+
+def workers(found: ProbeResult, config: EnvConfig, cores: int, crashes: bool) -> int:
+    """The most that it gets."""
+    if config.num_workers:
+        return config.num_workers
+    if config.manager == "ray":
+        return max(config.num_envs, cores)
+    return max(MOST_WORKERS, cores) if crashes or is_slow(found) else cores
 
 
 def is_slow(found: ProbeResult) -> bool:

@@ -15,6 +15,7 @@ from rlrun.data import minari, table
 from rlrun.data.cells import SUFFIXES
 from rlrun.data.recording import Recording
 from rlrun.spaces.kinds import Box
+from rlrun.spaces.matching import require_fit
 from rlrun.spaces.precision import erased_changes
 from rlrun.spaces.sets import TooManyRows
 from rlrun.spaces.signature import Spaces
@@ -53,7 +54,7 @@ def read_steps(
         return table.read_table(path, columns, spaces, for_cloning, whole_episodes)
     data_spaces, episodes = minari.read_dataset(location, spaces)
     try:
-        data_spaces.unshaped().require_fit(spaces.unshaped(), "dataset", any_key_order=True)
+        require_fit(data_spaces.unshaped(), spaces.unshaped(), "dataset", any_key_order=True)
     except UsageError as error:
         raise UsageError(
             f"{error}\nName the dataset's env, or train offline with env=none."

@@ -10,7 +10,7 @@ from jax import Array
 
 from rlrun.networks.kernels.dense import dense
 from rlrun.networks.sets import Rows
-from rlrun.spaces.pointers import Axis, on_axes
+from rlrun.spaces.pointers import Axis, on_axis
 from rlrun.spaces.sets import resize
 
 PAIR_FEATURES = 16
@@ -49,10 +49,10 @@ def choice_outputs(
                 hidden = nn.relu(hidden + _linear(features, hidden.shape[-1], name)[:, None])
                 term = last(hidden, name)
                 code = is_paired and _linear(hidden, PAIR_FEATURES, f"{name}_pair")
-            terms.append(on_axes(term, 1, n, count=len(own)))
+            terms.append(on_axis(term, 1, n, len(own)))
             if code is not False:
                 code = code.reshape(len(features), term.shape[1], PAIR_FEATURES)
-                codes.append(on_axes(code, 1, n, count=len(own)))
+                codes.append(on_axis(code, 1, n, len(own)))
         for (n, one), (m, other) in itertools.combinations(enumerate(codes), 2):
             terms.append(last(one * other, f"{dim}_{n}_{m}"))
         total = sum(terms[1:], terms[0])

@@ -80,15 +80,25 @@ def _add(waiting: Waiting, move: Transition) -> tuple[Waiting, Transition]:
     return rest, trees.each(lambda x: x[out], moves)
 
 
+def by_player(batch: Batch, players: int, window: int | None, remembers: bool) -> Batch:
+    """A buffer holds the players' transitions mixed, and a learner needs runs of one player's.
+
+    `window` is the length that a replay's are to have, and None for a rollout.
+    """
+    (envs, time), movers = batch.valid.shape, batch.window.obs.player
+    if window is not None:
+        return of_one_player(batch, movers[:, 0], window) if window > 1 else batch
+    if not remembers:
+        return _in_order(batch, movers, time)
+    # A sequence must not run on from one player's carry into another's moves.
+    copies = trees.each(lambda x: x.repeat(players, axis=0), batch)
+    return of_one_player(copies, jnp.tile(jnp.arange(players), envs), time)
+
+
 def of_one_player(batch: Batch, player: Array, length: int) -> Batch:
     """Each window's first `length` transitions of its `player`. Any others are not `valid`."""
     is_own = batch.valid & (batch.window.obs.player == player[:, None])
     return _in_order(batch._replace(valid=is_own), ~is_own, length)
-
-
-def player_by_player(batch: Batch) -> Batch:
-    """Each window with all of one player's transitions, and then all of the next one's."""
-    return _in_order(batch, batch.window.obs.player, batch.valid.shape[1])
 
 
 def _in_order(batch: Batch, keys: Array, length: int) -> Batch:

@@ -169,8 +169,7 @@ class Checkpoint:
         return tensor if stored == wanted else columns.rearranged(tensor, stored, wanted)
 
     def _is_ragged(self, name: str) -> bool:
-        ragged = (each for each in self.header.spaces.sets if each.is_ragged)
-        return any(name.endswith(f"value/{x.name}") for each in ragged for x, *_ in each.leaves())
+        return any(name.endswith(f"value/{leaf.name}") for leaf in self.header.spaces.ragged)
 
     def _has_grown(self, name: str, like: Any) -> bool:
         """Whether the tensor holds a set that now has room for more rows."""

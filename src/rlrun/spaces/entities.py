@@ -59,8 +59,7 @@ def with_joint_masks(spaces: Spaces, owners: Collection[Path]) -> Spaces:
 
 def sizes_of(spaces: Spaces) -> Sizes:
     """Those of the sets that can grow."""
-    leaves = (entry for each in spaces.sets if each.is_ragged for entry in each.leaves())
-    return {name: leaf.space.shape[0] for leaf, name, _ in leaves}
+    return {spaces.size_names[leaf]: leaf.space.shape[0] for leaf in spaces.ragged}
 
 
 def with_room(spaces: Spaces, needed: Sizes, spare: float = 1) -> Spaces:
@@ -129,8 +128,7 @@ def with_advice_on_picks(error: RunError, spaces: Spaces) -> RunError:
 @functools.lru_cache(maxsize=256)
 def _resized(spaces: Spaces, pairs: tuple[tuple[str, int], ...]) -> Spaces:
     sizes = dict(pairs)
-    leaves = (entry for each in spaces.sets for entry in each.leaves())
-    rows = {leaf.path: sizes[name] for leaf, name, _ in leaves if name in sizes}
+    rows = {leaf.path: sizes[name] for leaf, name in spaces.size_names.items() if name in sizes}
 
     def with_rows(path: Path, part: Any) -> Any:
         if path not in rows or (path and part.shape[0] == rows[path]):

@@ -1,4 +1,4 @@
-"""From an action mask in any of its natural forms to one flat array over all choices."""
+"""From an action mask in any of its natural forms to the agent's form."""
 
 import math
 from collections.abc import Iterator
@@ -6,9 +6,32 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.errors import UsageError
 from rlrun.spaces.kinds import ActionSpace, Choices, Joint, Parts
 from rlrun.spaces.pointers import all_combinations
 from rlrun.spaces.sets import resize
+
+
+def encode(mask: Any, declared: ActionSpace, choices: Any, action: ActionSpace, xp: Any) -> Any:
+    """`Spaces.encode_mask`. The env's mask is of `declared`, which the agent has as `action`."""
+    size = sum(declared.sizes)
+    try:
+        flat = flatten(mask, declared, xp)
+    except (ValueError, TypeError, KeyError, IndexError) as error:
+        raise UsageError(f"The action mask does not fit {action}: {error}") from None
+    if flat.shape[-1:] != (size,):
+        raise UsageError(
+            f"An action mask for {action} needs {size} entries, one per choice of "
+            f"each dimension, but has the shape {list(flat.shape)}."
+        )
+    if xp is np and (flat.dtype.kind not in "biuf" or not (flat >= 0).all()):
+        raise UsageError(
+            f"An action mask holds 1 for a legal choice and 0 for any other, not {flat}."
+        )
+    if levels := choices.sum() - size:  # Those of `env.action_bins` are all legal.
+        flat = xp.concatenate([flat, xp.ones((*flat.shape[:-1], levels), flat.dtype)], axis=-1)
+    positions = np.cumsum(choices).reshape(choices.shape) - 1
+    return (flat[..., positions] != 0) & choices
 
 
 def flatten(mask: Any, space: ActionSpace, xp: Any) -> Any:

@@ -11,7 +11,16 @@ from msgspec.structs import replace
 
 from rlrun.core.errors import UsageError
 from rlrun.spaces.entities import resized
-from rlrun.spaces.kinds import Binned, Box, Choices, Continuous, Joint, Parts, action_parts
+from rlrun.spaces.kinds import (
+    Binned,
+    Box,
+    Choices,
+    Continuous,
+    Joint,
+    Parts,
+    action_parts,
+    arrays_of,
+)
 from rlrun.spaces.leaves import Leaf
 from rlrun.spaces.signature import Columns, Spaces
 
@@ -27,7 +36,7 @@ def matched(agent: Spaces, env: Spaces, owner: str = "The agent") -> Spaces:
             raise _Misfit("Their teams differ.")
         if bool(agent.players) != bool(env.players):
             raise _Misfit("Only one of them is of a turn-based game.")
-        agent = resized(agent, _rows(env))  # Its networks take any number.
+        agent = resized(agent, env.capacities)  # Its networks take any number.
         obs, columns = _observation(agent.seen.obs, env)
         action = _action(agent.action, env.action)
         if env.masked and _choices(action) != _choices(env.action):
@@ -61,8 +70,29 @@ def position(name: str, names: Sequence[str]) -> int | None:
     return None
 
 
-def _rows(spaces: Spaces) -> dict[str, int]:
-    return {name: leaf.space.shape[0] for each in spaces.sets for leaf, name, _ in each.leaves()}
+def require_fit(own: Spaces, env: Spaces, owner: str, any_key_order: bool = False) -> None:
+    """Raise `UsageError` unless an env's spaces are the `own` ones of a checkpoint or the like.
+
+    `any_key_order` allows the entries of a Dict action to be in another order.
+    """
+
+    def form(spaces: Spaces) -> Any:
+        observed = {
+            leaf.path: (
+                leaf.space.shape[leaf in spaces.ragged :],
+                leaf.space.blank().dtype,
+                isinstance(leaf.space, Choices) and str(leaf.space),
+            )
+            for leaf in spaces.leaves
+        }
+        acted = [
+            (path, str(replace(part, span=None) if isinstance(part, Continuous) else part))
+            for path, part in arrays_of(spaces.action)
+        ]
+        return observed, dict(acted) if any_key_order else acted
+
+    if form(own) != form(env):
+        raise UsageError(f"The {owner} does not fit the env.\nThe {owner}: {own}\nThe env: {env}")
 
 
 def _observation(own: Any, env: Spaces) -> tuple[Any, Columns | None]:

@@ -6,12 +6,13 @@ size is a symbol.
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from rlrun.spaces.kinds import ActionSpace, Choices, Joint, Path, action_parts
+from rlrun.spaces.kinds import ActionSpace, Joint, Path, action_parts
 from rlrun.spaces.leaves import AGENTS
 from rlrun.spaces.sets import resize
 
@@ -39,8 +40,7 @@ def axes_of(action: ActionSpace, is_team: bool) -> Iterator[tuple[Axis, ...]]:
 
 def with_choices(part: Any, **fields: Any) -> Any:
     """A `Choices` or a `Joint` with other values of the former's fields."""
-    own = getattr(part, "declared", part)
-    changed = Choices(**{name: getattr(own, name) for name in own.__struct_fields__} | fields)
+    changed = replace(getattr(part, "declared", part), **fields)
     return Joint(changed) if isinstance(part, Joint) else changed
 
 
@@ -52,16 +52,15 @@ def largest(*sizes: Any) -> Any:
     return functools.reduce(max_dim, sizes)
 
 
-def on_axes(array: Any, first: int, *places: int, count: int) -> Any:
-    """Its axes from `first` on, put at these places among `count`. Any further ones follow."""
-    sizes = dict(zip(places, array.shape[first:], strict=False))
-    shape = (sizes.get(place, 1) for place in range(count))
-    return array.reshape(*array.shape[:first], *shape, *array.shape[first + len(places) :])
+def on_axis(array: Any, axis: int, place: int, count: int) -> Any:
+    """One of its axes becomes `count` axes, which but for the one at `place` have a size of 1."""
+    shape = (array.shape[axis] if each == place else 1 for each in range(count))
+    return array.reshape(*array.shape[:axis], *shape, *array.shape[axis + 1 :])
 
 
 def all_combinations(flags: Sequence[Any]) -> Any:
     """`[..., *axes]`, from `[..., choice]` for each axis."""
-    spread = (on_axes(x, x.ndim - 1, n, count=len(flags)) for n, x in enumerate(flags))
+    spread = (on_axis(x, x.ndim - 1, n, len(flags)) for n, x in enumerate(flags))
     return functools.reduce(lambda a, b: a & b, spread)
 
 
@@ -81,3 +80,25 @@ def unstacked(array: Any, shapes: Shapes) -> list[Any]:
     """The inverse of `stacked`."""
     rows = (resize(array[..., dim, :], -1, math.prod(each)) for dim, each in enumerate(shapes))
     return [row.reshape(*row.shape[:-1], *each) for row, each in zip(rows, shapes, strict=True)]
+
+
+def legal(
+    axes: Sequence[tuple[Axis, ...]], real_rows: Mapping[Path, Any], shapes: Shapes, mask: Any
+) -> Any:
+    """`[..., dim, choice]`: the real rows that a `mask` allows, and row 0 of an empty set."""
+    real, has_rows = [], []
+    for dim in axes:
+        flags = [np.ones(size, bool) if path is None else real_rows[path] for size, path in dim]
+        has_rows.append(all_combinations([x.any(-1, keepdims=True) for x in flags]))
+        real.append(all_combinations([_or_first(x) for x in flags]))
+    possible = stacked(real, shapes, 1 if mask is None else mask.shape[-1])
+    if mask is None:
+        return possible
+    is_empty = ~stacked(has_rows, [(1,) * len(dim) for dim in axes])
+    allowed = possible & resize(mask, -1, possible.shape[-1])
+    return allowed | (possible & is_empty & ~allowed.any(-1, keepdims=True))
+
+
+def _or_first(flags: Any) -> Any:
+    is_first = flags.__array_namespace__().arange(flags.shape[-1]) == 0
+    return flags | (is_first & ~flags.any(-1, keepdims=True))

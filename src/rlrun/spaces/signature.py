@@ -30,7 +30,7 @@ from rlrun.spaces.kinds import (
     pick,
 )
 from rlrun.spaces.leaves import AGENTS, ALIVE, STATE, Leaf
-from rlrun.spaces.sets import Set, as_arrays, pad, resize, sets_in
+from rlrun.spaces.sets import Set, Sizes, as_arrays, pad, sets_in
 
 if TYPE_CHECKING:
     from rlrun.core.types import Obs, PyTree
@@ -146,6 +146,21 @@ class Spaces(Struct, frozen=True, dict=True):
         return {leaf: mask for each in self.sets for leaf, _, mask in each.leaves()}
 
     @functools.cached_property
+    def size_names(self) -> dict[Leaf, str]:
+        """For each array of the `sets`, the name of its number of rows."""
+        return {leaf: name for each in self.sets for leaf, name, _ in each.leaves()}
+
+    @functools.cached_property
+    def ragged(self) -> tuple[Leaf, ...]:
+        """The arrays of the `sets` that can grow."""
+        return tuple(leaf for each in self.sets if each.is_ragged for leaf, _, _ in each.leaves())
+
+    @functools.cached_property
+    def capacities(self) -> Sizes:
+        """The rows that the `sets` have room for."""
+        return {name: leaf.space.shape[0] for leaf, name in self.size_names.items()}
+
+    @functools.cached_property
     def axes(self) -> tuple[tuple[pointers.Axis, ...], ...]:
         """What each discrete dimension of the action chooses among."""
         return tuple(pointers.axes_of(self.action, bool(self.agents)))
@@ -243,23 +258,8 @@ class Spaces(Struct, frozen=True, dict=True):
         """
         if not self.picked:
             return self.choices if mask is None else mask
-        real, has_rows = [], []
-        for dim in self.axes:
-            flags = [
-                np.ones(size, bool)
-                if path is None
-                else self.real_rows(value, self.picked[path].rows)
-                for size, path in dim
-            ]
-            has_rows.append(pointers.all_combinations([x.any(-1, keepdims=True) for x in flags]))
-            real.append(pointers.all_combinations([_or_first(x) for x in flags]))
-        width = 1 if mask is None else mask.shape[-1]
-        legal = pointers.stacked(real, self.choice_shapes(value), width)
-        if mask is None:
-            return legal
-        is_empty = ~pointers.stacked(has_rows, [(1,) * len(dim) for dim in self.axes])
-        allowed = legal & resize(mask, -1, legal.shape[-1])
-        return allowed | (legal & is_empty & ~allowed.any(-1, keepdims=True))
+        real = {path: self.real_rows(value, each.rows) for path, each in self.picked.items()}
+        return pointers.legal(self.axes, real, self.choice_shapes(value), mask)
 
     def allows(self, mask: Any, action: Any) -> bool:
         """On the host: whether every choice of `action` is legal under `mask`."""
@@ -313,24 +313,7 @@ class Spaces(Struct, frozen=True, dict=True):
             `[..., dim, choice]`, padded with False.
         """
         declared = self.masked_action if isinstance(self.action, Parts) else self.action
-        sizes = declared.sizes
-        try:
-            flat = masks.flatten(mask, declared, xp)
-        except (ValueError, TypeError, KeyError, IndexError) as error:
-            raise UsageError(f"The action mask does not fit {self.action}: {error}") from None
-        if flat.shape[-1:] != (sum(sizes),):
-            raise UsageError(
-                f"An action mask for {self.action} needs {sum(sizes)} entries, one per choice of "
-                f"each dimension, but has the shape {list(flat.shape)}."
-            )
-        if xp is np and (flat.dtype.kind not in "biuf" or not (flat >= 0).all()):
-            raise UsageError(
-                f"An action mask holds 1 for a legal choice and 0 for any other, not {flat}."
-            )
-        if levels := self.choices.sum() - sum(sizes):  # Those of `env.action_bins` are all legal.
-            flat = xp.concatenate([flat, xp.ones((*flat.shape[:-1], levels), flat.dtype)], axis=-1)
-        positions = np.cumsum(self.choices).reshape(self.choices.shape) - 1
-        return (flat[..., positions] != 0) & self.choices
+        return masks.encode(mask, declared, self.choices, self.action, xp)
 
     def never_empty(self, mask: Any) -> Any:
         """`mask`, with every choice allowed in any dimension that had no legal one.
@@ -371,51 +354,15 @@ class Spaces(Struct, frozen=True, dict=True):
         """The entries of an env's action mask, end to end."""
         return sum(self.masked_action.sizes)
 
-    def require_fit(self, env: Spaces, owner: str, any_key_order: bool = False) -> None:
-        """Raise `UsageError` unless an env's spaces match these.
-
-        Args:
-            env: The env's spaces.
-            owner: What these spaces belong to, such as "checkpoint", for the message.
-            any_key_order: Allow the entries of a Dict action to be in another order.
-        """
-
-        def form(spaces: Spaces) -> Any:
-            ragged = {x[0].path for each in spaces.sets if each.is_ragged for x in each.leaves()}
-            observed = {
-                path: (
-                    space.shape[path in ragged :],
-                    space.blank().dtype,
-                    isinstance(space, Choices) and str(space),
-                )
-                for path, space in spaces.leaves
-            }
-            acted = [(path, str(_as_declared(part))) for path, part in arrays_of(spaces.action)]
-            return observed, dict(acted) if any_key_order else acted
-
-        if form(self) != form(env):
-            raise UsageError(
-                f"The {owner} does not fit the env.\nThe {owner}: {self}\nThe env: {env}"
-            )
-
     def __str__(self) -> str:
         text = f"observations {self.obs}, actions {self.action}"
         return f"{text} with masks" if self.masked else text
-
-
-def _or_first(flags: Any) -> Any:
-    is_first = flags.__array_namespace__().arange(flags.shape[-1]) == 0
-    return flags | (is_first & ~flags.any(-1, keepdims=True))
 
 
 def _unshaped(part: Any) -> Any:
     if isinstance(part, Binned):
         return part.box
     return part.discrete if isinstance(part, Factored) else getattr(part, "declared", part)
-
-
-def _as_declared(part: Any) -> Any:
-    return replace(part, span=None) if isinstance(part, Continuous) else part
 
 
 def no_legal_choice(spaces: Spaces, env: int, dim: int) -> str:

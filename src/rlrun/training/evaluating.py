@@ -15,7 +15,7 @@ from rlrun.loops.evaluation import Dims, EpisodeStats, Series
 from rlrun.loops.evaluators import Episodes, Play
 from rlrun.loops.reports import raise_fault
 from rlrun.runs.result import Estimate
-from rlrun.training import choosing, evidence, games, lagrangian, metrics, opponents
+from rlrun.training import choosing, evidence, lagrangian, metrics, opponents, zero_sum
 from rlrun.training.checkpoints import Rank, best_rank, require_finite
 from rlrun.training.run import TrainingRun
 
@@ -52,7 +52,7 @@ def hand_over(run: TrainingRun, models: Mapping[str, Deployed], plays: Mapping[s
 
     def play(name: str, episodes: Episodes) -> choosing.Played:
         stats, sides = _play(run, plays[name], episodes)
-        return choosing.Played(stats, games.scores(stats, sides))
+        return choosing.Played(stats, zero_sum.scores(stats, sides))
 
     if run.opponents and not run.config.limits:
         name = opponents.choose(run, models, plays)
@@ -61,7 +61,7 @@ def hand_over(run: TrainingRun, models: Mapping[str, Deployed], plays: Mapping[s
     fresh = Episodes(Series.REPORT, range(run.config.report_episodes))
     stats, sides = _play(run, plays[name], fresh)
     last = _play(run, plays["last"], fresh)[0]
-    found = metrics.eval_metrics(stats, run.counters, run.config) | games.metrics(sides)
+    found = metrics.eval_metrics(stats, run.counters, run.config) | zero_sum.metrics(sides)
     matches = opponents.matches(run, plays[name], fresh)
     found |= opponents.metrics(matches)
     evidence.add_choice(run.counters.evidence, run.setup, name, stats, last, found, matches)
@@ -88,7 +88,7 @@ def _evaluate(run: TrainingRun, play: Play) -> None:
         run.earlier, run.evaluated = run.evaluated, trees.each(np.array, run.deployed())
     matches = opponents.matches(run, play, episodes)
     found = metrics.eval_metrics(stats, counters, config)
-    found |= games.metrics(sides) | opponents.metrics(matches)
+    found |= zero_sum.metrics(sides) | opponents.metrics(matches)
     if found["eval/cut"] and not run.log.latest.get("eval/cut"):
         log.warning(cut_notice(int(found["eval/cut"]), config.eval.max_steps))
     # A key that these episodes lack must not keep an earlier evaluation's value.
@@ -134,7 +134,7 @@ def _keep_if_best(run: TrainingRun, stats: EpisodeStats, score: float) -> None:
 
 def _play(
     run: TrainingRun, play: Play, episodes: Episodes
-) -> tuple[EpisodeStats, games.AgainstRandom]:
+) -> tuple[EpisodeStats, zero_sum.AgainstRandom]:
     require_finite(run.deployed(), run.step)
     stats, spaces = play(episodes), run.setup.agent.spaces
     raise_fault(stats.faults, spaces, f"in the evaluation at step {run.step}")
@@ -142,4 +142,4 @@ def _play(
     def among_random(dims: Dims) -> EpisodeStats:
         return play(episodes._replace(random_dims=dims))
 
-    return stats, games.against_random(run.counters.evidence, stats, spaces, among_random)
+    return stats, zero_sum.against_random(run.counters.evidence, stats, spaces, among_random)

@@ -15,7 +15,7 @@ from rlrun.runs.checkpoint import Counters
 from rlrun.runs.evidence import Chosen, Evidence, Returns
 from rlrun.runs.result import Match
 from rlrun.spaces.signature import Spaces
-from rlrun.training import choosing, games
+from rlrun.training import choosing, zero_sum
 
 RECENT_EPISODES = RECORDS = 100
 
@@ -81,7 +81,7 @@ def add_random_play(evidence: Evidence, play: Play, setup: Setup) -> None:
     evidence.random = Returns.of(returns)
     played = EpisodeStats.join(rounds, len(returns))
     evidence.random_breaks_limits = choosing.excess(played, setup.config.limits_by_key) > 0
-    games.add_random_play(evidence, rounds, spaces)
+    zero_sum.add_random_play(evidence, rounds, spaces)
 
 
 def add_choice(

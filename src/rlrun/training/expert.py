@@ -23,6 +23,7 @@ from rlrun.inference.recording import Run, record_episode
 from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.dataset import DatasetNote
 from rlrun.runs.folder import RunFolder
+from rlrun.spaces.matching import require_fit
 from rlrun.spaces.signature import Spaces
 
 
@@ -101,7 +102,7 @@ def _collect(setup: Setup, path: Path) -> Iterable[Recording]:
     """Run the expert greedily in this env, with its own seed, so every run gets the same data."""
     saved = open_checkpoint(path.expanduser(), "chosen", env=False)
     (agent, deployed), run_spaces = restore_agent(saved), setup.agent.spaces
-    agent.spaces.unshaped().require_fit(run_spaces.unshaped(), "expert")
+    require_fit(agent.spaces.unshaped(), run_spaces.unshaped(), "expert")
     greedy = dataclasses.replace(setup.config.eval, deterministic=True)
     config = dataclasses.replace(setup.config, eval=greedy, seed=saved.header.config["seed"])
     run = LoadedRun(

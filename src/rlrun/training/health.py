@@ -9,6 +9,7 @@ from rlrun.config.overrides import as_text
 from rlrun.config.schema import Config
 from rlrun.core import info
 from rlrun.core.text import number
+from rlrun.inference.matches import EARLIER
 from rlrun.runs import limits
 from rlrun.runs.evidence import Chosen, Evidence, Returns
 from rlrun.runs.result import Match, RunWarning
@@ -208,7 +209,7 @@ class Health:
         matches = self._chosen.opponents.items() if self._chosen else ()
         if not (lost := [name for name, match in matches if _is_lost(match)]):
             return None
-        cause = " Self-play may be going round in circles." if "earlier" in lost else ""
+        cause = " Self-play may be going round in circles." if EARLIER in lost else ""
         return (
             f"The model that is handed over loses to {' and to '.join(lost)}.{cause} Try "
             f"{self._longer(4)}, or more exploration."

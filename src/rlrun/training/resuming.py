@@ -19,6 +19,7 @@ from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_lines
 from rlrun.runs.migrations import VERSION_KEY
 from rlrun.runs.result import Result
+from rlrun.spaces.matching import require_fit
 from rlrun.system import runtime
 from rlrun.training import extending
 from rlrun.training.preflight import CheckedSetup
@@ -137,7 +138,7 @@ def reopen(
                 f"train.steps must be at least the {saved.header.step} steps already trained."
             )
         extending.check_past(config, saved_config, saved.header.step)
-        saved.header.spaces.require_fit(checked.setup.agent.spaces, "checkpoint")
+        require_fit(saved.header.spaces, checked.setup.agent.spaces, "checkpoint")
         saved.check_fit({"training": {"agent": state_shapes(checked.setup.agent)}})
         _warn_of_changed_versions(folder, runtime.describe(checked.devices[0]))
         extending.announce(checked.setup, saved_config)

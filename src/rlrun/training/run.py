@@ -18,7 +18,7 @@ from rlrun.loops.reports import Reports, raise_fault
 from rlrun.runs.checkpoint import Checkpoint, Counters, Header
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.result import Status
-from rlrun.training import evidence, games, intervals, metrics
+from rlrun.training import evidence, intervals, metrics, zero_sum
 from rlrun.training.callbacks import Callbacks, Run
 from rlrun.training.checkpoints import Checkpointer, require_finite
 from rlrun.training.health import Health
@@ -177,7 +177,7 @@ class TrainingRun:
         health = Health(self.config, self.setup.agent, found, self.step, self.is_complete)
         self.result.warnings = health.warnings()
         self.result.random_return = found.random.mean if found.random else None
-        self.result.sides = games.sides(found)
+        self.result.sides = zero_sum.sides(found)
         if found.random:
             self.log.latest["random_return"] = found.random.mean
         for warning in self.result.warnings:

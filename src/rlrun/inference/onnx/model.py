@@ -57,11 +57,10 @@ def acting_leaves(agent: Agent) -> list[Leaf]:
 def inputs_of(agent: Agent) -> list[Port]:
     """One for each array of the observation, then the mask, and then those of a memory."""
     spaces, ports = agent.spaces, []
-    axes = {leaf: name for each in spaces.sets for leaf, name, _ in each.leaves()}
-    ragged = {x[0] for each in spaces.sets if each.is_ragged for x in each.leaves()}
+    axes = spaces.size_names
     for leaf in acting_leaves(agent):
         path, suffix, shape = leaf.path[bool(spaces.agents) :], "", leaf.space.shape
-        if leaf in ragged:
+        if leaf in spaces.ragged:
             path, suffix = path[:-1], str(path[-1]).removeprefix(ROWS)
         # Flags come as Gymnasium's MultiBinary gives them.
         dtype = np.dtype("int8" if leaf.space.dtype == "bool" else leaf.space.dtype)
@@ -176,8 +175,7 @@ def build_model(agent: Agent, deployed: Deployed) -> onnx.ModelProto:
 
 
 def _symbolic_sizes(graph: Graph, spaces: Spaces, ports: dict[Leaf, Port]) -> Sizes:
-    leaves = (entry for each in spaces.sets for entry in each.leaves())
-    sources = {name: ports[leaf].name for leaf, name, _ in leaves if leaf in ports}
+    sources = {name: ports[leaf].name for leaf, name in spaces.size_names.items() if leaf in ports}
     for number, port in enumerate(sources.values()):
         graph.symbols[f"n{number}"] = graph.node("Shape", port, start=1, end=2)
     symbols: Any = export.symbolic_shape(",".join(graph.symbols)) if sources else ()

@@ -37,8 +37,8 @@ LARGEST = 2.0**64
 
 def verify(model: bytes, trained: TrainedAgent, agent: Agent, deployed: Deployed) -> None:
     # Sets get another size than in training.
-    sizes = {name: x.space.shape[0] + 1 for y in agent.spaces.sets for x, name, _ in y.leaves()}
-    spaces = resized(agent.spaces, {name: min(size, MOST_ROWS) for name, size in sizes.items()})
+    sizes = {name: min(size + 1, MOST_ROWS) for name, size in agent.spaces.capacities.items()}
+    spaces = resized(agent.spaces, sizes)
     random, episode = np.random.default_rng(0), trained.episode()
     ports, options = inputs_of(agent), onnxruntime.SessionOptions()
     paths = [leaf.path for leaf in acting_leaves(agent)]

@@ -10,7 +10,7 @@ from rlrun.runs.checkpoint import Checkpoint
 from rlrun.runs.evidence import Evidence
 from rlrun.spaces.kinds import Choices
 from rlrun.spaces.signature import Spaces
-from rlrun.training import games
+from rlrun.training import zero_sum
 from support.helpers import approx, cli, metrics, result_of, train
 
 pytestmark = pytest.mark.extras
@@ -55,7 +55,7 @@ def test_a_comparison_of_self_play_is_refused():
 
 def test_the_best_model_is_the_best_among_random_others(monkeypatch):
     scores = iter([0.1, 0.9, 0.3, 0.2, 0])
-    monkeypatch.setattr(games, "metrics", lambda _: {"eval/against_random": next(scores)})
+    monkeypatch.setattr(zero_sum, "metrics", lambda _: {"eval/against_random": next(scores)})
     result = train(f"{QUIZ} eval.every=512")
     assert Checkpoint(result.run_dir / "checkpoints/best.safetensors").header.step == 1024
 
@@ -80,16 +80,16 @@ def test_a_jax_game_is_judged_alike():
     ],
 )
 def test_which_returns_cancel_out(a, b, is_game):
-    games.add_random_play(evidence := Evidence(), [stats_of(a, b)], TWO)
+    zero_sum.add_random_play(evidence := Evidence(), [stats_of(a, b)], TWO)
     assert evidence.is_game == is_game
 
 
 def test_a_game_that_random_play_always_draws_shows_at_its_first_win():
-    games.add_random_play(evidence := Evidence(), [stats_of([0], [0])], TWO)
+    zero_sum.add_random_play(evidence := Evidence(), [stats_of([0], [0])], TWO)
     plays = {(False, True): stats_of([3], [-3]), (True, False): stats_of([-2], [2])}
-    assert games.against_random(evidence, stats_of([0], [0]), TWO, plays.get) == {}
-    found = games.against_random(evidence, stats_of([1], [-1]), TWO, plays.get)
-    assert games.metrics(found) == {
+    assert zero_sum.against_random(evidence, stats_of([0], [0]), TWO, plays.get) == {}
+    found = zero_sum.against_random(evidence, stats_of([1], [-1]), TWO, plays.get)
+    assert zero_sum.metrics(found) == {
         "eval/against_random": 2.5,
         "eval/against_random/a": 3,
         "eval/against_random/b": 2,
