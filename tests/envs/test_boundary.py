@@ -50,6 +50,44 @@ def test_an_integer_is_stored_as_it_is_or_is_refused(space, dtype, values):
         assert adapter.record["next_obs"]["value"].item() == value - first
 
 
+def adapter_after_usual_steps():
+    space = spaces.Box(-9, 9, (2,), np.float64)
+    form = Spaces(read_obs_space(space), Choices.of(2))
+    env = odd_envs.Scripted(space, [np.array([n, 0.1]) for n in range(9)], info={"fuel": 2})
+    adapter = EnvAdapter(env, 0, form, np.zeros((), record_type(form)))
+    adapter.start(Start(Episode(0, Stream.ENV, 0, 0)))
+    for _ in range(4):
+        adapter.step(0)
+    return adapter
+
+
+def test_steps_of_the_usual_form_are_recorded_whole():
+    adapter = adapter_after_usual_steps()
+    for field in ("obs", "next_obs"):
+        np.testing.assert_array_equal(adapter.record[field]["value"], np.float32([4, 0.1]))
+    assert adapter.record[["reward", "terminated", "truncated"]].item() == (1, False, False)
+    assert (adapter.length, adapter.episode_info.totals()["info_sum/fuel"]) == (4, 8)
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        ((np.zeros((2, 1)), 1.0, False, False, {}), r"has the shape \[2, 1\]"),
+        ((np.zeros(2, complex), 1.0, False, False, {}), "the dtype complex128"),
+        ((np.zeros(2), None, False, False, {}), "reward must be one number"),
+        ((np.zeros(2), 1.0, None, False, {}), "terminated must be one number"),
+        ((np.zeros(2), 1.0, False, "", {}), "truncated must be one number"),
+        ((np.zeros(2), 1.0, False, False, None), "with info a dict"),
+        ((np.zeros(2), 1.0, False, {}), "step must return"),
+    ],
+)
+def test_a_step_of_another_form_is_checked_however_late_it_comes(result, message):
+    adapter = adapter_after_usual_steps()
+    adapter.env.step = lambda action: result
+    with pytest.raises(rlrun.UsageError, match=message):
+        adapter.step(0)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("value", [270, -1])
 def test_a_byte_that_would_wrap_late_in_an_episode_stops_the_run(value):

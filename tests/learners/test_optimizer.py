@@ -148,6 +148,18 @@ def test_ppos_critic_moves_by_its_own_rate_which_decays_too():
     assert moved == approx([0.05, 0.01], rel=1e-3)
 
 
+def test_a_warm_up_holds_back_the_actor_and_not_the_critic():
+    learner = learner_of(
+        "algo=a2c model.hidden=[] learner.lr=0.1 learner.critic_lr=0.02 learner.adam_eps=1e-9 "
+        "learner.lr_decay_steps=null learner.lr_warmup_steps=2 learner.normalize_value=false"
+    )
+    batch = trajectory([0, 1], [0, 1], [1, 2], [1.0, -2], log_prob=np.log([1 / 3, 1 / 3]))
+    before, after = (state.params for state in updates_of(learner, batch, 1))
+    moved = [largest_change(before[name], after[name]) for name in ("policy", "value")]
+    assert moved == approx([0.1 / 4, 0.02], rel=1e-3)
+    assert [learner.learning_rate(Step.at(n)) for n in (0, 2, 9)] == approx([0, 0.1, 0.1])
+
+
 def changes(trees):
     return [bool(largest_change(*pair)) for pair in itertools.pairwise(trees)]
 

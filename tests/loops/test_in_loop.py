@@ -1,6 +1,8 @@
 """A Python env that is stepped from within the compiled loop behaves as one that is dispatched."""
 
+import json
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -8,11 +10,14 @@ import numpy as np
 import pytest
 
 import rlrun
+from rlrun.loops.python_loop import PythonLoop
+from rlrun.loops.python_steps import MOST_LOOPED_STEPS
 from rlrun.system import callback
 from support.helpers import (
     TINY,
     assert_same_run,
     assert_same_state,
+    cli,
     finish,
     metrics,
     result_of,
@@ -51,6 +56,55 @@ def test_both_ways_give_the_same_run(served, line):
     assert not served
     assert_same_run(train(line).run_dir, dispatched)
     assert served
+
+
+@pytest.mark.parametrize(("cores", "on_main_thread"), [(1, False), (2, True)])
+def test_a_replays_envs_step_beside_its_update_only_with_a_spare_core(
+    monkeypatch, cores, on_main_thread
+):
+    line, threads, step = f"{WALK} eval.episodes=0", set(), PythonLoop._exchange
+    dispatched = train(f"{line} env.in_loop=false").run_dir
+    monkeypatch.setattr("rlrun.training.preflight.usable_cores", lambda: cores)
+    monkeypatch.setattr(
+        PythonLoop, "_exchange", lambda *x: threads.add(threading.current_thread()) or step(*x)
+    )
+    run = train(line).run_dir
+    assert {each is threading.main_thread() for each in threads} == {on_main_thread}
+    assert_same_state(run, dispatched)
+    assert metrics(run) == metrics(dispatched)
+
+
+def test_steps_beyond_those_of_one_call_get_keys_of_their_own(monkeypatch):
+    monkeypatch.setattr("rlrun.loops.python_loop.PAUSE_EVERY_S", 1e3)
+    line = (
+        f"{WALK} train.steps={3 * (MOST_LOOPED_STEPS + 20)} train.warmup=1e6 eval.episodes=0 "
+        "eval.choice_episodes=0 eval.every=0 log.every=0 checkpoint.every=0"
+    )
+    assert_same_state(train(line).run_dir, train(f"{line} env.in_loop=false").run_dir)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"{WALK} eval.deterministic=false",
+        pytest.param(f"{WALK} model.memory=gru model.previous_reward=true", marks=pytest.mark.slow),
+        pytest.param(f"env=gym env.id=Taxi-v4 {TINY}", marks=pytest.mark.slow),
+    ],
+)
+def test_both_ways_give_the_same_evaluation(served, line):
+    run = train(line).run_dir
+    served.clear()
+    command = f"eval {run} --json --episodes 7 eval.num_envs=4"
+    dispatched = json.loads(cli(f"{command} env.in_loop=false").stdout)
+    assert not served
+    assert json.loads(cli(command).stdout) == dispatched
+    assert len(served) == 2
+
+
+def test_an_envs_error_in_an_evaluation_is_shown():
+    changes = "+env.kwargs.what=raise +env.kwargs.at=60 eval.num_envs=1"
+    result = cli(f"eval {train(WALK).run_dir} {changes}")
+    assert (result.exit_code, "the wheel came off" in result.stderr) == (1, True)
 
 
 def test_a_stopped_run_resumes_exactly_in_either_way():

@@ -6,7 +6,11 @@ import jax
 import numpy as np
 import pytest
 
+from rlrun.assembly.resources import threads_for
+from rlrun.core.clock import Step
+from rlrun.core.streams import Stream
 from rlrun.envs.python.vector import record_type
+from rlrun.loops.common import keys_from
 from rlrun.loops.python_loop import PythonLoop
 from rlrun.loops.records import as_bytes, read_bytes, read_obs, read_outcome
 from rlrun.loops.run_batch import RunBatch
@@ -72,3 +76,17 @@ def test_the_device_reads_from_bytes_what_the_host_reads_from_records():
     found = jax.jit(lambda rows: read_bytes(spaces, rows))(as_bytes(records))
     expected = read_outcome(spaces, records), read_obs(spaces, records)
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), found, expected)
+
+
+def test_keys_that_are_derived_in_bulk_are_those_of_each_stream_and_step():
+    agent = setup_of(f"{TINY} train.hold_noise=4").agent
+    keys_at = keys_from(agent, np.uint32(7), Step.at(240), 9)
+    for time in range(9):
+        step = Step.at(240 + time * agent.num_envs)
+        expected = agent.acting_key(7, step), Stream.ENV.key(7, step), Stream.UPDATE.key(7, step)
+        assert tuple(keys_at(time)) == expected
+
+
+def test_threads_go_by_the_size_of_a_minibatch():
+    line = "algo=onppo preset=none env.num_envs=4 train.rollout=1024 learner.minibatches="
+    assert [threads_for(setup_of(f"{line}{count}"), 8) for count in (16, 1)] == [1, 8]

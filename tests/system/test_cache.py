@@ -16,6 +16,7 @@ from rlrun.core.clock import Step
 from rlrun.loops.run_batch import RunBatch
 from rlrun.policies.eps_greedy import EpsGreedy
 from rlrun.system import cache, program
+from rlrun.system.program import cpu_options
 from support import jax_envs
 from support.helpers import (
     TINY,
@@ -182,3 +183,12 @@ def test_a_second_call_reads_an_envs_data_anew_in_the_python_loop_too(monkeypatc
     assert train(line).eval_return == 3
     monkeypatch.setattr(jax_envs, "PRICES", np.full(5000, 2.0))
     assert train(line).eval_return == 6
+
+
+def test_the_options_for_a_cpu_compile_and_yield_to_the_users_flags(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "")
+    options = cpu_options(runs_once=True)
+    assert options["xla_backend_optimization_level"] == 1
+    assert jax.jit(lambda x: x + 1, compiler_options=options)(1) == 2
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=3")
+    assert cpu_options(runs_once=False) == {}

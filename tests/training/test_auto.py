@@ -68,6 +68,8 @@ def test_with_a_long_horizon_ppos_actor_learns_more_slowly_than_its_critic():
 
     assert (rates(""), rates("train.steps=1e5")) == ((3e-5, 1e-3), (9e-5, 1e-3))
     assert rates("learner.lr=0.01") == (0.01, None)
+    box = settled(f"{SLOW} algo=ppo +env.kwargs.actions=box train.steps=3e5")["learner"]
+    assert (box["lr"], box["lr_warmup_steps"], box["critic_lr"]) == (2e-4, 150_000, 1e-3)
 
 
 def test_what_the_user_or_a_preset_has_set_stays():
@@ -86,6 +88,8 @@ def test_late_rewards_and_heavy_tails_are_found():
     found = settled(f"{TANK} algo=ppo +env.kwargs={{late:true,spread:3}}")
     assert (usual["learner"]["gae_lambda"], usual["env"]["log_obs"]) == (0.8, False)
     assert (found["learner"]["gae_lambda"], found["env"]["log_obs"]) == (0.95, True)
+    line = f"{TANK} algo=sac +env.kwargs.actions=box +env.kwargs.late="
+    assert [settled(line + x)["learner"]["alpha_lr"] for x in ("true", "false")] == [0.01, None]
 
 
 def test_a_config_file_may_say_auto():

@@ -23,7 +23,7 @@ from rlrun.networks.state import weights_of, with_weights
 LEAST_RESTART = 0.3
 """The least share of the learning rate at which a decay restarts."""
 
-LearningRate = float | Mapping[str, float] | None
+LearningRate = float | Mapping[str, float | None] | None
 """One rate, or one for each top-level entry of the params. None means the learner's `lr`."""
 
 
@@ -34,6 +34,8 @@ class GradientLearner:
     Attributes:
         lr: The learning rate.
         lr_decay_steps: The env steps over which every rate falls linearly. None: no decay.
+        lr_warmup_steps: The env steps over which `lr` rises from 0, as a square. A `critic_lr`
+            does not, so that the critic learns before the actor commits itself.
         lr_floor: The last rate, as a fraction of the first.
         lr_restarts: The first and the last step of each further decay, as in an extended run.
         adam_eps: The ε of the optimisers `adam`, `adamw` and `rmsprop`.
@@ -51,6 +53,7 @@ class GradientLearner:
     _: KW_ONLY
     lr: NonNegative = 1e-3
     lr_decay_steps: Duration | None = None
+    lr_warmup_steps: Duration | None = None
     lr_floor: Fraction = 0.0
     lr_restarts: tuple[tuple[Steps, Steps], ...] = ()
     adam_eps: Positive = 1e-8
@@ -109,8 +112,11 @@ class GradientLearner:
         return isinstance(given, str) or (callable(given) and bool(rate_arguments(given)))
 
     def learning_rate(self, step: Step) -> Array:
-        """`lr`, after its decay up to `step`."""
-        return self._decayed(self.lr, step)
+        """`lr`, after its warm-up and its decay up to `step`."""
+        rate = self._decayed(self.lr, step)
+        if self.lr_warmup_steps is None:
+            return rate
+        return rate * linear(0.0, 1.0, self.lr_warmup_steps, step) ** 2
 
     def schedules(self, step: Step) -> Metrics:
         """The learning rate at `step` as the metric `lr`, unless the optimiser has its own."""

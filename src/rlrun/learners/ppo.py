@@ -208,7 +208,7 @@ class PPOLearner(PolicyGradientLearner):
         """The learning rate of each entry of `params`, or None if `lr` applies to all."""
         if self.critic_lr is None:
             return None
-        return dict.fromkeys(params, self.lr) | {"value": self.critic_lr}
+        return dict.fromkeys(params) | {"value": self.critic_lr}
 
     # The loss.
 

@@ -73,6 +73,7 @@ EARLIER_FIELDS: nested.Tree = {
         "munchausen_temperature": 0.03,
         "critic_hidden": None,
         "lr_restarts": [],
+        "lr_warmup_steps": None,
         "long_episodes": False,
         "agent_scales": False,
         "weight_norm": False,

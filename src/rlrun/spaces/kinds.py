@@ -158,7 +158,7 @@ class Continuous(Struct, frozen=True, tag=True):
         # NumPy takes longer to broadcast a small array than to compute with it.
         is_small = xp is np and action.size <= 1024
         middle, radius, low, high = self._range(action.shape if is_small else None)
-        action = action.astype(float) if is_small else action
+        action = np.asarray(action, float) if is_small else action
         values = xp.minimum(xp.maximum(middle + radius * action, low), high)  # `clip` is slow.
         return _restore(values, self.shape, self.dtype, xp)
 

@@ -39,7 +39,8 @@ from rlrun.training.preflight import Preflight
 LOG_OBS = "env.log_obs"
 
 RECIPES = ("dqn", "onppo", "sac", "mappo", "qmix")
-PPO_RECIPES, RATES = ("onppo", "ippo", "mappo"), {"learner.lr", "learner.critic_lr"}
+PPO_RECIPES = ("onppo", "ippo", "mappo")
+RATES = {"learner.lr", "learner.critic_lr", "learner.alpha_lr", "learner.lr_warmup_steps"}
 USERS_ENVS = ("gym", "pettingzoo", "simulation", "pgx", "openspiel")
 
 COSTLY_STEP_S = 1e-3
@@ -246,16 +247,22 @@ def _suited_to(traits: EnvTraits, config: Config) -> Iterator[tuple[str, Job]]:
         reason = f"A step takes about {number(duration)} of the env's units of time"
         yield reason, {GAMMA: per_unit_of_time(1 - 1 / horizon, duration)}
     if traits.has_late_rewards:
-        yield "Most steps pay nothing", above_present({"learner.gae_lambda": 0.95}, config)
+        values = above_present({"learner.gae_lambda": 0.95}, config)
+        if config.algo == "sac":  # The spread of such rewards makes the first temperature too high.
+            values["learner.alpha_lr"] = 0.01
+        yield "Most steps pay nothing", values
     if traits.has_heavy_tails:
         yield "An observation spans orders of magnitude", {LOG_OBS: True}
 
 
 def _slow_actor(traits: EnvTraits, config: Config) -> Job:
     """Or it takes the quick rewards for good, before the critic has learnt of the later ones."""
-    rate = (1e-4 if traits.has_box_actions else 3e-5) * max(300_000 / config.train.steps, 1)
+    rate = (2e-4 if traits.has_box_actions else 3e-5) * max(300_000 / config.train.steps, 1)
     values = {"learner.lr": min(float(f"{rate:.2g}"), config.learner["lr"])}
-    values |= {} if traits.has_box_actions else {"learner.gae_lambda": 0.95}
+    if traits.has_box_actions:  # A Gaussian that has run to its bound hardly ever comes back.
+        values["learner.lr_warmup_steps"] = config.train.steps // 2
+    else:
+        values["learner.gae_lambda"] = 0.95
     return values | {"learner.critic_lr": 1e-3}
 
 
