@@ -25,7 +25,8 @@ def bash(*words):
         ("train -m algo = dqn,q", "dqn,qmix dqn,qrdqn dqn,qsigma"),
         (
             "train algo = dqn learner.lr",
-            "learner.lr= learner.lr_decay_steps= learner.lr_floor= learner.lr_restarts=",
+            "learner.lr= learner.lr_decay_steps= learner.lr_floor= learner.lr_restarts= "
+            "learner.lr_warmup_steps=",
         ),
         ("resume run train.ste", "train.steps= train.steps=VALUE"),
         ("train seed =", ""),

@@ -49,6 +49,8 @@ def served(monkeypatch):
         f"env=pendulum env.manager=base algo=td3 {TINY} buffer=prioritized",
         f"env=cartpole env.manager=base {PPO} env.normalize_obs=true",
         f"env=gym env.id=Taxi-v4 {TINY} train.rollout=2",
+        # Here nothing in an update depends on the step count's low word.
+        f"env=pendulum env.manager=base algo=sac {TINY} train.warmup=255",
     ],
 )
 def test_both_ways_give_the_same_run(served, line):

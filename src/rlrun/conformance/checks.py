@@ -167,7 +167,8 @@ def lowered_for(platforms: list[str], setup: Setup) -> str:
         blank = agent.blank_transitions()
         state = jax.eval_shape(python_steps.initial_state, agent, seed, step, blank.obs)
         program = functools.partial(python_steps.train_step, learns=True)
-        arguments = (agent, seed, step, state, blank.outcome, blank.obs)
+        keys = python_steps.Keys(*jax.random.split(jax.random.key(seed)))
+        arguments = (agent, keys, step, state, blank.outcome, blank.obs)
     # JAX refuses to export a program with a callback, which would cross to the host at each step.
     exported = jax.export.export(jax.jit(program), platforms=platforms)(*arguments)
     return str(exported.mlir_module())

@@ -260,13 +260,15 @@ class PackedStep:
         def once(time: Array, step: Step, state: State, records: Array) -> Any:
             keys = Keys.of(keys_at, time)
             step, state, message = self._step(agent, keys, step, state, records, None)
-            messages = [message]
+            messages, zero = [message], jnp.uint32(0)
             if self.function is store_and_act:  # The envs step during the update.
-                posted = step._replace(low=step.low + callback.post(handle, _floats(message)))
+                zero = callback.post(handle, _floats(message))
+                posted = step._replace(high=step.high + zero)
                 learning = dataclasses.replace(self, function=learn)
                 _, state, message = learning._step(agent, keys, posted, state, None, None)
                 messages.append(message)
-            return step, state, messages, callback.exchange(handle, _floats(message), records)
+            answer = callback.exchange(handle + jnp.int32(zero), _floats(message), records)
+            return step, state, messages, answer
 
         def body(loop: Any) -> Any:
             _, time, *inputs = loop

@@ -46,7 +46,8 @@ def exchange(handle: Array, message: Array, reply: Array) -> tuple[Array, Array]
 def post(handle: Array, message: Array) -> Array:
     """Send a message that the caller of `serve` answers, while the program goes on.
 
-    The next `exchange` waits for that answer. Returns 0, which what is to overlap must depend on.
+    The next `exchange` waits for that answer. Returns 0. XLA goes by dependencies alone, so add
+    that to an input of that exchange, and of the work that is to come in between.
     """
     zero: Array = jax.ffi.ffi_call(POST, jax.ShapeDtypeStruct((), np.uint32))(handle, message)
     return zero
