@@ -78,7 +78,7 @@ def timings(name: str, workload: str) -> tuple[Measured, Measured]:
     """With an empty compilation cache, and then with another seed and the cache of the first."""
     with tempfile.TemporaryDirectory() as cache:
         first = once(name, workload, 0, Path(cache))
-        if name == SB3:  # It compiles nothing.
+        if name in (SB3, RLTOOLS):  # JAX's cache is nothing to them.
             return first, first
         later = [once(name, workload, 1, Path(cache))]
         if later[0].seconds < SHORT_S:

@@ -88,8 +88,6 @@ def test_late_rewards_and_heavy_tails_are_found():
     found = settled(f"{TANK} algo=ppo +env.kwargs={{late:true,spread:3}}")
     assert (usual["learner"]["gae_lambda"], usual["env"]["log_obs"]) == (0.8, False)
     assert (found["learner"]["gae_lambda"], found["env"]["log_obs"]) == (0.95, True)
-    line = f"{TANK} algo=sac +env.kwargs.actions=box +env.kwargs.late="
-    assert [settled(line + x)["learner"]["alpha_lr"] for x in ("true", "false")] == [0.01, None]
 
 
 def test_a_config_file_may_say_auto():

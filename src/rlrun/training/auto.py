@@ -40,7 +40,7 @@ LOG_OBS = "env.log_obs"
 
 RECIPES = ("dqn", "onppo", "sac", "mappo", "qmix")
 PPO_RECIPES = ("onppo", "ippo", "mappo")
-RATES = {"learner.lr", "learner.critic_lr", "learner.alpha_lr", "learner.lr_warmup_steps"}
+RATES = {"learner.lr", "learner.critic_lr", "learner.lr_warmup_steps"}
 USERS_ENVS = ("gym", "pettingzoo", "simulation", "pgx", "openspiel")
 
 COSTLY_STEP_S = 1e-3
@@ -247,10 +247,7 @@ def _suited_to(traits: EnvTraits, config: Config) -> Iterator[tuple[str, Job]]:
         reason = f"A step takes about {number(duration)} of the env's units of time"
         yield reason, {GAMMA: per_unit_of_time(1 - 1 / horizon, duration)}
     if traits.has_late_rewards:
-        values = above_present({"learner.gae_lambda": 0.95}, config)
-        if config.algo == "sac":  # The spread of such rewards makes the first temperature too high.
-            values["learner.alpha_lr"] = 0.01
-        yield "Most steps pay nothing", values
+        yield "Most steps pay nothing", above_present({"learner.gae_lambda": 0.95}, config)
     if traits.has_heavy_tails:
         yield "An observation spans orders of magnitude", {LOG_OBS: True}
 
