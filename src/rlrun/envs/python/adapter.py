@@ -115,7 +115,8 @@ class EnvAdapter:
 
     def _check_and_write(self, result: Any, form: Any) -> bool:
         observation, reward, terminated, truncated, self.info = unpack(result, "step", STEP)
-        if not {type(reward), type(terminated), type(truncated)} <= PLAIN_NUMBERS:
+        is_scalar = {type(reward), type(terminated), type(truncated)} <= PLAIN_NUMBERS
+        if not is_scalar:
             reward, terminated, truncated = map(_one_number, STEP[1:4], result[1:4])
         self.write_scalars(reward, terminated, truncated)
         self.length += 1
@@ -135,7 +136,6 @@ class EnvAdapter:
         if truncated:
             return True
         self.obs_bytes[:] = self.next_bytes
-        is_scalar = set(map(type, result[1:4])) <= PLAIN_NUMBERS
         if form and is_scalar and self.spaces.leaves[0].outside(observation, np) is None:
             self.usual_form = form
         return False
