@@ -305,3 +305,65 @@ class Upgrades(Problem):
     @staticmethod
     def rule(obs):
         return int(obs[1] > 150)
+
+
+class Aeration(Problem):
+    """A blower keeps 2 mg/l of oxygen in a basin. The load has a daily cycle, and is not shown."""
+
+    size, horizon, action_space = 2, 960, Box(0, 400, (1,))
+
+    def start(self):
+        return self.np_random.uniform(1, 4), self.np_random.uniform(12, 18)
+
+    def transition(self, state, kilowatts):
+        (oxygen, degrees), power = state.tolist(), float(kilowatts[0])
+        load = 0.16 + 0.06 * math.sin(2 * math.pi * self.time / 96) + 0.004 * (degrees - 15)
+        oxygen += 1.5e-4 * power * (9 - oxygen) - load * self.np_random.normal(1, 0.1)
+        degrees = 15 + 0.99 * (degrees - 15) + self.np_random.normal(0, 0.2)
+        return (max(oxygen, 0), degrees), -0.05 * power - 40 * max(2 - oxygen, 0)
+
+    @staticmethod
+    def rule(obs):
+        return np.array([np.clip(150 + 300 * (2.3 - obs[0]), 0, 400)])
+
+
+class FishFarm(Problem):
+    """Feed costs each day, and the fish are sold after 300. Beyond their appetite it is wasted."""
+
+    size, horizon, terminates, action_space = 2, 300, True, Box(0, 2000, (1,))
+
+    def start(self):
+        return self.np_random.uniform(15, 25), 0.0
+
+    @staticmethod
+    def appetite(tonnes):
+        return 50 * tonnes ** (2 / 3)
+
+    def transition(self, state, kilograms):
+        (tonnes, day), feed = state.tolist(), float(kilograms[0])
+        eaten = min(feed, self.appetite(tonnes) * self.np_random.normal(1, 0.1))
+        tonnes += eaten / 1200 - 0.002 * tonnes
+        return (tonnes, day + 1), 5000 * tonnes * (day + 1 == self.horizon) - 1.5 * feed
+
+    @staticmethod
+    def rule(obs):
+        return np.array([min(FishFarm.appetite(obs[0]), 2000)])
+
+
+class Churn(Problem):
+    """A service keeps no, some or many staff on support. Goodwill and custom follow slowly."""
+
+    size, horizon, action_space = 2, 700, Discrete(3)
+
+    def start(self):
+        return self.np_random.uniform(8000, 12_000), self.np_random.uniform(0.3, 0.5)
+
+    def transition(self, state, support):
+        users, goodwill = state.tolist()
+        goodwill += 0.01 * ((0, 0.5, 1)[support] - goodwill)
+        users += 60 * self.np_random.normal(1, 0.3) - (0.01 - 0.008 * goodwill) * users
+        return (users, goodwill), 0.3 * users - (0, 700, 1400)[support]
+
+    @staticmethod
+    def rule(obs):
+        return 2

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 
+import rlrun
 from rlrun.assembly.env_traits import has_heavy_tails, time_scale
 from support.helpers import assert_same_state, cli, result_of
 
@@ -70,6 +71,36 @@ def test_with_a_long_horizon_ppos_actor_learns_more_slowly_than_its_critic():
     assert rates("learner.lr=0.01") == (0.01, None)
     box = settled(f"{SLOW} algo=ppo +env.kwargs.actions=box train.steps=3e5")["learner"]
     assert (box["lr"], box["lr_warmup_steps"], box["critic_lr"]) == (2e-4, 150_000, 1e-3)
+
+
+def test_with_a_long_horizon_dqn_explores_for_longer_and_sac_chooses_among_levels():
+    assert settled(f"{SLOW} algo=dqn train.steps=2e5")["policy"]["eps_decay_steps"] == 120_000
+    assert settled(f"{TANK} algo=dqn train.steps=2e5")["policy"]["eps_decay_steps"] == 40_000
+
+    def sac(line):
+        config = settled(f"{line} +env.kwargs.actions=box algo=sac")
+        return config["env"]["action_bins"], config["learner"]["tau"]
+
+    assert (sac(TANK), sac(SLOW)) == ((None, 0.005), (3, 0.02))
+    assert sac(f"{SLOW} env.action_bins=null") == (None, 0.02)
+    assert sac(f"{TANK} +env.kwargs.late=true") == (None, 0.05)
+
+
+def test_ppo_holds_its_noise_where_a_box_acts_gradually():
+    def held(size, actions):
+        config = settled(f"{TANK} +env.kwargs={{size:{size},actions:{actions}}} algo=ppo")
+        assert config["learner"]["gamma"] == 0.99
+        return config["train"]["hold_noise"]
+
+    assert (held(4, "box"), held(20, "box"), held(20, "discrete")) == (1, 8, 1)
+
+
+@pytest.mark.slow
+def test_a_warm_start_keeps_the_levels_that_its_source_was_given():
+    line = f"{SLOW} +env.kwargs.actions=box algo=sac {SHORT}"
+    assert cli(f"train {line} run_dir=run").exit_code == 0
+    assert settled(f"{line} init.from=run")["env"]["action_bins"] == 3
+    assert rlrun.load("run").predict(np.float32([3, 5, 1])) in (0, 0.5, 1)
 
 
 def test_what_the_user_or_a_preset_has_set_stays():

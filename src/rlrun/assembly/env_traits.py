@@ -29,7 +29,7 @@ class EnvTraits(NamedTuple):
     """The time scale on which actions build up a difference in what is observed."""
     has_late_rewards: bool = False
     has_heavy_tails: bool = False
-    has_box_actions: bool = False
+    box_dims: int = 0
     mean_duration: float = 1.0
 
 
@@ -54,7 +54,7 @@ def measure(setup: Setup, most: int) -> EnvTraits:
             max(map(time_scale, differences)),
             bool(np.mean(random.rewards == 0) >= 0.9),
             has_heavy_tails(random.entries),
-            bool(spaces.box),
+            spaces.box_dims,
             float(np.mean(random.durations or 1)) or 1.0,
         )
 

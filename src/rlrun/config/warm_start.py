@@ -29,6 +29,8 @@ def inherited(config: nested.Tree) -> nested.Tree:
     source = migrations.parts(open_source(config["init"]).header.config, _fields_without_import)
     learner = part_class("learner", config["learner"])
     keys = {"env": NORMALIZING, "learner": getattr(learner, "weights_depend_on", ())}
+    if source["env"].get("action_bins"):
+        keys["env"] = (*NORMALIZING, "action_bins")
     if source["model"]["_target_"] == config["model"]["_target_"]:
         keys["model"] = tuple(key for key in source["model"] if key not in LABELS)
     known = {"env": config["env"]} | {g: fields_of(g, config[g]) for g in ("model", "learner")}

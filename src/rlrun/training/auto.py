@@ -6,7 +6,8 @@ They become overrides before the config is composed, so a stored config holds on
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlrun.addons.normalizer import Normalizer
@@ -24,23 +25,12 @@ from rlrun.config.schema import Config
 from rlrun.config.validate import part_class
 from rlrun.core import nested
 from rlrun.core.errors import RunError, UsageError
-from rlrun.core.text import number
 from rlrun.envs.python.manager import PythonEnv
-from rlrun.training.horizon import (
-    GAMMA,
-    LONGEST_HORIZON,
-    USUAL_GAMMA,
-    above_present,
-    for_horizon,
-    per_unit_of_time,
-)
+from rlrun.training.horizon import GAMMA, USUAL_GAMMA
 from rlrun.training.preflight import Preflight
-
-LOG_OBS = "env.log_obs"
+from rlrun.training.trait_settings import LOG_OBS, for_inputs, for_time
 
 RECIPES = ("dqn", "onppo", "sac", "mappo", "qmix")
-PPO_RECIPES = ("onppo", "ippo", "mappo")
-RATES = {"learner.lr", "learner.critic_lr", "learner.lr_warmup_steps"}
 USERS_ENVS = ("gym", "pettingzoo", "simulation", "pgx", "openspiel")
 
 COSTLY_STEP_S = 1e-3
@@ -52,8 +42,6 @@ FEW_STEPS = 200_000
 PLAY_STEPS, PLAY_SHARE, LEAST_PLAY_STEPS = 1000, 1 / 30, 100
 """Each of three plays takes at most so many steps, and that share of the run's."""
 
-SHORT_EFFECT_STEPS = 30
-
 SAMPLED_PLAY = {"eval.deterministic": False, "eval.episodes": 400, "eval.choice_episodes": 400}
 """For a player that may have to mix its moves. A single game of chance says little."""
 
@@ -62,6 +50,12 @@ class Settings(NamedTuple):
     values: Job
     """More overrides, which also replace each `auto`."""
     notices: list[str]
+
+    def add(self, reason: str, values: Job) -> None:
+        if values:
+            self.values.update(values)
+            texts = " ".join(map(as_text, values, values.values()))
+            self.notices.append(f"{reason}, so this run has {texts}.")
 
 
 class AutoSettings:
@@ -80,17 +74,16 @@ class AutoSettings:
             found.notices.append(f"algo=auto picks {algos[0]}, since {reason}.")
         config = compose(job | found.values, sources)
         for reason, values in self._for_a_game(config, job | found.values, sources):
-            found.values.update(values)
-            texts = " ".join(map(as_text, values, values.values()))
-            found.notices.append(f"{reason}, so this run has {texts}.")
+            found.add(reason, values)
             config = compose(job | found.values, sources)
-        if not (open_keys := _open_keys(config, job | found.values, sources, job.get(GAMMA))):
-            return found
-        for reason, values in _suited_to(self._traits(config, most_s), config):
-            if values := {key: value for key, value in values.items() if key in open_keys}:
-                found.values.update(values)
-                texts = " ".join(as_text(key, value) for key, value in values.items())
-                found.notices.append(f"{reason}, so this run has {texts}.")
+        given = given_keys(job | found.values, sources).keys()
+        time, inputs = _follows_env(config, given, sources.config_dirs, job.get(GAMMA))
+        traits = self._traits(config, most_s) if time or inputs else EnvTraits()
+        for reason, values in (
+            *(for_time(traits, config, given) if time else ()),
+            *(for_inputs(traits) if inputs else ()),
+        ):
+            found.add(reason, {k: x for k, x in values.items() if k == GAMMA or k not in given})
         return found
 
     def recipes(self, job: Job, sources: Sources) -> tuple[list[str], str]:
@@ -138,8 +131,7 @@ class AutoSettings:
             if learner.output == "distribution" and not env.spaces.perfect_information:
                 values |= SAMPLED_PLAY
             own = nested.flatten(config.to_dict()).keys() - given.keys()
-            if values := {key: value for key, value in values.items() if key in own}:
-                yield "The env is a game", values
+            yield "The env is a game", {key: x for key, x in values.items() if key in own}
 
     def _traits(self, config: Config, most_s: float) -> EnvTraits:
         most = min(int(PLAY_SHARE * config.train.steps), PLAY_STEPS)
@@ -212,55 +204,24 @@ def _ranked(env: Env, steps: int) -> tuple[list[str], str]:
     return [on_policy, with_replay], f"{actions} and a step takes under a millisecond"
 
 
-def _open_keys(config: Config, job: Job, sources: Sources, asked_gamma: Any) -> set[str]:
-    """Those that may follow the env. What the user or a preset has set stays as it is."""
+def _follows_env(
+    config: Config, given: Container[str], dirs: Sequence[Path], asked_gamma: Any
+) -> tuple[bool, bool]:
+    """Whether γ may, with what goes with it, and whether the inputs' scale may."""
     buffer = part_class("buffer", config.buffer)
     if hasattr(buffer, "expert") or hasattr(buffer, "goal_env"):  # Their rewards are not the env's.
-        return set()
-    dirs, given = sources.config_dirs, given_keys(job, sources).keys()
+        return False, False
     selection = Layer.of(config.to_dict(), ()).selection
     in_recipe: Any = {GAMMA: None}
     with contextlib.suppress(UsageError):  # The options of a stored config may not be at hand.
         in_recipe = nested.flatten(compose_groups(selection, dirs).values)
-    is_untuned = config.preset == "none"
-    is_usual = config.learner.get("gamma") == USUAL_GAMMA and GAMMA not in {*given, *in_recipe}
-    keys = set[str]()
-    if asked_gamma == AUTO or (is_untuned and is_usual):
-        keys = {GAMMA} | (for_horizon(LONGEST_HORIZON, config).keys() - given)
-        keys |= {"learner.gae_lambda"} - given
-        keys |= set() if given & {*RATES, "learner.optimizer"} else RATES
+    is_untuned, is_set = config.preset == "none", GAMMA in given or GAMMA in in_recipe
+    is_usual = config.learner.get("gamma") == USUAL_GAMMA and not is_set
     squashes = config.env.normalize_obs and config.env.clip_obs is None
-    if is_untuned and squashes and not config.init["from"] and LOG_OBS not in given:
-        keys.add(LOG_OBS)
-    return keys
-
-
-def _suited_to(traits: EnvTraits, config: Config) -> Iterator[tuple[str, Job]]:
-    horizon, duration = 1 / (1 - USUAL_GAMMA), traits.mean_duration
-    if traits.effect_steps > SHORT_EFFECT_STEPS:
-        horizon = min(traits.effect_steps**2 / 2.5, LONGEST_HORIZON)
-        reason = f"Actions take about {traits.effect_steps} steps to build up their effect"
-        is_long = horizon >= LONGEST_HORIZON / 2 and config.algo in PPO_RECIPES
-        values = for_horizon(horizon, config) | (_slow_actor(traits, config) if is_long else {})
-        yield reason, {key: x for key, x in values.items() if key != GAMMA or duration == 1}
-    if duration != 1:
-        reason = f"A step takes about {number(duration)} of the env's units of time"
-        yield reason, {GAMMA: per_unit_of_time(1 - 1 / horizon, duration)}
-    if traits.has_late_rewards:
-        yield "Most steps pay nothing", above_present({"learner.gae_lambda": 0.95}, config)
-    if traits.has_heavy_tails:
-        yield "An observation spans orders of magnitude", {LOG_OBS: True}
-
-
-def _slow_actor(traits: EnvTraits, config: Config) -> Job:
-    """Or it takes the quick rewards for good, before the critic has learnt of the later ones."""
-    rate = (2e-4 if traits.has_box_actions else 3e-5) * max(300_000 / config.train.steps, 1)
-    values = {"learner.lr": min(float(f"{rate:.2g}"), config.learner["lr"])}
-    if traits.has_box_actions:  # A Gaussian that has run to its bound hardly ever comes back.
-        values["learner.lr_warmup_steps"] = config.train.steps // 2
-    else:
-        values["learner.gae_lambda"] = 0.95
-    return values | {"learner.critic_lr": 1e-3}
+    return (
+        asked_gamma == AUTO or (is_untuned and is_usual),
+        is_untuned and squashes and not config.init["from"] and LOG_OBS not in given,
+    )
 
 
 def given_keys(job: Job, sources: Sources) -> dict[str, Any]:

@@ -289,7 +289,7 @@ class Health:
     def _other_horizon(self) -> str:
         if self.agent.spaces.players:
             return ""
-        if self.config.train.hold_noise > 1:  # The horizon is long already, and with reason.
+        if self.config.train.hold_noise > 8:  # The horizon is long already, and with reason.
             return "algo=dqn env.action_bins=3" if self.agent.spaces.box else "rlrun tune"
         return self._longer_horizon() or self._shorter_horizon()
 

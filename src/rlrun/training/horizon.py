@@ -8,6 +8,9 @@ from rlrun.core import nested
 
 GAMMA, USUAL_GAMMA, LONGEST_HORIZON = "learner.gamma", 0.99, 2000
 
+SHARES_OF_STEPS = ("learner.lr_warmup_steps", "policy.eps_decay_steps")
+"""The keys that a long horizon sets in proportion to `train.steps`."""
+
 
 def for_horizon(horizon: float, config: Config) -> Job:
     """The discount that looks so many steps ahead, and what it takes to learn with it."""
@@ -17,6 +20,7 @@ def for_horizon(horizon: float, config: Config) -> Job:
             "learner.n_step": round(10 * length),
             "learner.gae_lambda": 0.9,
             "learner.initial_std": 1.0,
+            "policy.eps_decay_steps": round(0.6 * length * config.train.steps),
             # Fresh noise at each step averages out before it has built anything up.
             "train.hold_noise": 2 ** round(math.log2(128 * length)),
         }

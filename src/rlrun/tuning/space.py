@@ -18,7 +18,7 @@ from rlrun.config.schema import Config
 from rlrun.core import nested
 from rlrun.core.streams import Stream
 from rlrun.training.auto import given_keys
-from rlrun.training.horizon import GAMMA, LONGEST_HORIZON, for_horizon
+from rlrun.training.horizon import GAMMA, LONGEST_HORIZON, SHARES_OF_STEPS, for_horizon
 from rlrun.tuning.record import Candidate, Trial, Tuning
 
 HORIZON = "horizon"
@@ -51,8 +51,9 @@ class Space:
         assert recipe.steps
         settings, chosen = recipe.settings, dict[str, Any]()
         if HORIZON in params:  # In place of what the env's own horizon has raised.
-            plain = self._config({key: settings[key] for key in ("algo", GAMMA)})
-            raised = for_horizon(LONGEST_HORIZON, plain).keys() - self.given
+            kept = {key: settings[key] for key in ("algo", GAMMA)}
+            plain = self._config(kept | {"train.steps": recipe.steps})
+            raised = {*for_horizon(LONGEST_HORIZON, plain), *SHARES_OF_STEPS} - self.given.keys()
             settings = {key: value for key, value in settings.items() if key not in raised}
             chosen = for_horizon(params.pop(HORIZON), plain)
         for key in filter(params.__contains__, RANGES):

@@ -25,11 +25,12 @@ from rlrun.runs.metrics import curve, read_metrics
 from rlrun.sweeps.local import forward_warnings
 from rlrun.system import process, program, runtime
 from rlrun.system.machine import usable_cores
-from rlrun.training.auto import LOG_OBS, AutoSettings, given_keys, step_seconds
-from rlrun.training.horizon import GAMMA
+from rlrun.training.auto import AutoSettings, given_keys, step_seconds
+from rlrun.training.horizon import GAMMA, SHARES_OF_STEPS
 from rlrun.training.preflight import Preflight
 from rlrun.training.progress import OnProgress
 from rlrun.training.resuming import Consent
+from rlrun.training.trait_settings import BINS, LOG_OBS
 from rlrun.tuning.record import Recipe, Tuning
 
 TRIAL_SHARE = 0.1
@@ -46,7 +47,7 @@ SCORE_ROUNDS = 3
 EVALUATIONS = 10 + SCORE_ROUNDS
 """About how often a trial plays `eval.episodes`: as it trains, to choose, and for its score."""
 
-BINNED = {"algo": "dqn", "env.action_bins": 3}
+BINNED = {"algo": "dqn", BINS: 3}
 """For a long horizon. It tries the ends of a Box, where a Gaussian policy hardly ever stays."""
 
 Work = Callable[[OnProgress], Any]
@@ -128,8 +129,13 @@ def fit_to_budget(tuning: Tuning, recipe: Recipe, on_progress: OnProgress) -> Re
             raise UsageError(_too_short(f"train.steps is {config.train.steps:,}", needed))
         return Recipe(recipe.settings, recipe.step_s, config.train.steps, episodes)
     fitting = speed * max(trial_s - episodes * episode_s, trial_s / 2)
-    fitting = min(max(fitting, least), MOST_STEPS * config.train.steps)
-    return Recipe(recipe.settings, recipe.step_s, int(float(f"{fitting:.2g}")), episodes)
+    fitting = int(float(f"{min(max(fitting, least), MOST_STEPS * config.train.steps):.2g}"))
+    scaled = {
+        key: math.ceil(recipe.settings[key] * fitting / config.train.steps)
+        for key in SHARES_OF_STEPS
+        if key in recipe.settings
+    }
+    return Recipe(recipe.settings | scaled, recipe.step_s, fitting, episodes)
 
 
 def run_trial(
