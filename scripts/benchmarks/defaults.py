@@ -26,8 +26,7 @@ RUNS, PAGE = Path("runs/defaults"), Path("docs/results.md")
 TABLES = re.compile(r"(?<=<!-- scripts/defaults -->\n).*?(?=<!-- end -->)", re.DOTALL)
 STEPS = {"dqn": 100_000, "ppo": 300_000, "sac": 20_000}
 MORE_STEPS = {"mddqn": 100_000, "pqn": 300_000, "a2c": 300_000, "td3": 20_000}
-EPISODES = {"greenhouse": 5, "queues": 30, "aeration": 30, "churn": 30}
-EPISODES |= {"offers": 2000, "pricing": 2000, "frozenlake": 2000}
+EPISODES = {"greenhouse": 5, "queues": 30, "offers": 2000, "pricing": 2000, "frozenlake": 2000}
 """Where not 100."""
 
 

@@ -367,3 +367,88 @@ class Churn(Problem):
     @staticmethod
     def rule(obs):
         return 2
+
+
+class Cellar(Problem):
+    """Cheese is made each day, and its price doubles for a fair at the end. Orders may be vast."""
+
+    size, horizon, terminates, action_space = 2, 250, True, Box(0, 500, (1,))
+
+    def start(self):
+        return self.np_random.uniform(0, 100), 250.0
+
+    def transition(self, state, offered):
+        stock, days = state.tolist()
+        sold, price = min(float(offered[0]), stock), 8 + 10 * math.exp(-((days / 50) ** 2))
+        left = 0.9995 * (stock - sold) + self.np_random.uniform(10, 30)
+        return (left, days - 1), price * sold
+
+    @staticmethod
+    def rule(obs):
+        return np.array([500.0 if obs[1] <= 12 else 0.0])
+
+
+class Leverage(Problem):
+    """A stake of up to 50 times the capital, in a market where about 1.5 is best. Ruin ends it."""
+
+    size, horizon, action_space = 1, 100, Box(0, 50, (1,))
+
+    def start(self):
+        return (self.np_random.uniform(0.08, 0.12),)
+
+    def step(self, action):
+        obs, reward, _, truncated, info = super().step(action)
+        return obs, reward, reward <= math.log(0.05), truncated, info
+
+    def transition(self, state, stake):
+        change = 0.015 + state.item() * self.np_random.normal()
+        return self.start(), math.log(max(1 + float(stake[0]) * change, 0.05))
+
+    @staticmethod
+    def rule(obs):
+        return np.array([0.014 / obs[0] ** 2])
+
+
+class Crews(Problem):
+    """Four sites get up to four crews each, of those on call there. Crews and backlogs cost."""
+
+    size, horizon, action_space = 8, 80, MultiDiscrete([5] * 4)
+    JOBS = np.array([2.0, 3.0, 4.0, 5.0])
+
+    def on_call(self):
+        return self.np_random.integers(1, 5, 4)
+
+    def start(self):
+        return np.concatenate([self.np_random.poisson(self.JOBS), self.on_call()])
+
+    def action_masks(self):
+        return (np.arange(5) <= self.state[4:, None]).ravel()
+
+    def transition(self, state, crews):
+        backlog, on_call = state.reshape(2, 4)
+        sent = np.minimum(crews, on_call)
+        left = np.maximum(backlog - 3 * sent, 0)
+        backlog = np.minimum(left + self.np_random.poisson(self.JOBS), 40)
+        return np.concatenate([backlog, self.on_call()]), -(300 * sent + 90 * left).sum()
+
+    @staticmethod
+    def rule(obs):
+        return np.minimum((obs[:4] + 1) // 3, obs[4:]).astype(int)
+
+
+class Coating(Problem):
+    """A valve moves a film's thickness three steps later. Its error costs about 10⁻⁴ a step."""
+
+    size, horizon, action_space = 4, 150, Box(-2, 2, (1,))
+
+    def start(self):
+        return self.np_random.uniform(-4, 4), 0.0, 0.0, 0.0
+
+    def transition(self, state, opened):
+        error, arriving, *under_way = state.tolist()
+        error = 0.98 * error + arriving + self.np_random.normal(0, 0.3)
+        return (error, *under_way, float(opened[0])), -2e-5 * abs(error)
+
+    @staticmethod
+    def rule(obs):
+        return np.array([np.clip(-obs.sum(), -2, 2)])

@@ -5,12 +5,16 @@ import numpy as np
 
 
 class Tank(gym.Env):
-    """Fills by the action up to `size`, beside a clock. If `late`, only its end pays."""
+    """Fills by the action up to `size`, beside a clock. If `late`, only its end pays.
+
+    If `leaky`, it fills only while the action is near 0.
+    """
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (3,))
 
-    def __init__(self, size=4, actions="discrete", late=False, spread=0.0, step_s=0.0):
+    def __init__(self, size=4, actions="discrete", late=False, spread=0.0, step_s=0.0, leaky=False):
         self.size, self.late, self.spread, self.step_s = size, late, spread, step_s
+        self.leaky = leaky
         self.action_space = {
             "discrete": gym.spaces.Discrete(2),
             "box": gym.spaces.Box(0, 1, ()),
@@ -25,7 +29,8 @@ class Tank(gym.Env):
     def step(self, action):
         if self.step_s:
             time.sleep(self.step_s)
-        self.level, self.time = min(self.level + float(action), self.size), self.time + 1
+        level = self.level + (1 - 20 * float(action) if self.leaky else float(action))
+        self.level, self.time = np.clip(level, 0, self.size), self.time + 1
         ends = self.time == 200
         return self._obs(), float(ends or not self.late), ends, False, {}
 

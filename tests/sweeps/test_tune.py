@@ -154,7 +154,7 @@ def test_a_box_with_slow_effects_is_also_tried_in_bins():
     tuning = tuning_of(line="env.id=support.trait_envs:Tank +env.kwargs={actions:box,size:150}")
     settings = [recipe.settings for recipe in examine(tuning, print)[0]]
     found = [(each["algo"], each.get("env.action_bins")) for each in settings]
-    assert found == [("onppo", None), ("sac", 3), ("dqn", 3)]
+    assert found == [("onppo", None), ("sac", None), ("dqn", 3)]
     assert {each["learner.gamma"] for each in settings} == {0.9995}
 
 

@@ -10,6 +10,7 @@ from support.helpers import assert_same_state, cli, result_of
 
 TANK = "env=gym env.id=support.trait_envs:Tank"
 SLOW = f"{TANK} +env.kwargs.size=150"
+LEAKY = f"{SLOW} +env.kwargs.leaky=true"
 SHORT = "train.steps=6000 model.hidden=[8] eval.episodes=1 log.tensorboard=false"
 
 
@@ -73,7 +74,7 @@ def test_with_a_long_horizon_ppos_actor_learns_more_slowly_than_its_critic():
     assert (box["lr"], box["lr_warmup_steps"], box["critic_lr"]) == (2e-4, 150_000, 1e-3)
 
 
-def test_with_a_long_horizon_dqn_explores_for_longer_and_sac_chooses_among_levels():
+def test_with_a_long_horizon_dqn_explores_for_longer_and_sac_bins_a_lopsided_box():
     assert settled(f"{SLOW} algo=dqn train.steps=2e5")["policy"]["eps_decay_steps"] == 120_000
     assert settled(f"{TANK} algo=dqn train.steps=2e5")["policy"]["eps_decay_steps"] == 40_000
 
@@ -81,8 +82,8 @@ def test_with_a_long_horizon_dqn_explores_for_longer_and_sac_chooses_among_level
         config = settled(f"{line} +env.kwargs.actions=box algo=sac")
         return config["env"]["action_bins"], config["learner"]["tau"]
 
-    assert (sac(TANK), sac(SLOW)) == ((None, 0.005), (3, 0.02))
-    assert sac(f"{SLOW} env.action_bins=null") == (None, 0.02)
+    assert (sac(TANK), sac(SLOW)) == ((None, 0.005), (None, 0.02))
+    assert (sac(LEAKY), sac(f"{LEAKY} env.action_bins=null")) == ((3, 0.02), (None, 0.02))
     assert sac(f"{TANK} +env.kwargs.late=true") == (None, 0.05)
 
 
@@ -92,12 +93,12 @@ def test_ppo_holds_its_noise_where_a_box_acts_gradually():
         assert config["learner"]["gamma"] == 0.99
         return config["train"]["hold_noise"]
 
-    assert (held(4, "box"), held(20, "box"), held(20, "discrete")) == (1, 8, 1)
+    assert (held(4, "box"), held(20, "box"), held(20, "discrete")) == (1, 128, 1)
 
 
 @pytest.mark.slow
 def test_a_warm_start_keeps_the_levels_that_its_source_was_given():
-    line = f"{SLOW} +env.kwargs.actions=box algo=sac {SHORT}"
+    line = f"{LEAKY} +env.kwargs.actions=box algo=sac {SHORT}"
     assert cli(f"train {line} run_dir=run").exit_code == 0
     assert settled(f"{line} init.from=run")["env"]["action_bins"] == 3
     assert rlrun.load("run").predict(np.float32([3, 5, 1])) in (0, 0.5, 1)

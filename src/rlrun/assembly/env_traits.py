@@ -20,6 +20,9 @@ from rlrun.spaces.signature import Spaces
 HEAVY_TAILED = 5.0
 """An entry's standard deviation over its typical size. A normal distribution has 1.9 at most."""
 
+LOPSIDED = 0.05
+"""Random play's distance from the nearer end, as a share. With an even effect it is a half."""
+
 LEAST_RANDOM_STEPS = 300
 """Random play ends with the first episode that ends after these."""
 
@@ -31,6 +34,8 @@ class EnvTraits(NamedTuple):
     has_heavy_tails: bool = False
     box_dims: int = 0
     mean_duration: float = 1.0
+    is_lopsided: bool = False
+    """Whether nearly all actions have the same effect as those at one end of their range."""
 
 
 class Play(NamedTuple):
@@ -49,13 +54,14 @@ def measure(setup: Setup, most: int) -> EnvTraits:
         random = _play(envs, episode, random_policy(spaces, [episode]), LEAST_RANDOM_STEPS, most)
         plays = [random, *(_play(envs, episode, _extreme(spaces, s), 0, most) for s in (-1, 1))]
         # A clock, a season and the weather are the same in both, and so drop out.
-        differences = (_difference(*pair) for pair in itertools.combinations(plays, 2))
+        differences = [_difference(*pair) for pair in itertools.combinations(plays, 2)]
         return EnvTraits(
             max(map(time_scale, differences)),
             bool(np.mean(random.rewards == 0) >= 0.9),
             has_heavy_tails(random.entries),
             spaces.box_dims,
             float(np.mean(random.durations or 1)) or 1.0,
+            is_lopsided(*differences),
         )
 
 
@@ -71,6 +77,13 @@ def time_scale(series: NDArray[np.float64]) -> int:
         if not is_slow.any():
             return lag
     return 0
+
+
+def is_lopsided(*differences: NDArray[np.float64]) -> bool:
+    """Of random play from each end's play, and of those two. The slowest column decides."""
+    slowest = np.argmax([time_scale(column[:, None]) for column in differences[2].T] or [0])
+    *from_ends, between = (np.abs(each[:, slowest : slowest + 1]).sum() for each in differences)
+    return bool(min(from_ends) < LOPSIDED * between)
 
 
 def has_heavy_tails(entries: NDArray[np.float64]) -> bool:

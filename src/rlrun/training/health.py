@@ -13,7 +13,7 @@ from rlrun.inference.matches import EARLIER
 from rlrun.runs import limits
 from rlrun.runs.evidence import Chosen, Evidence, Returns
 from rlrun.runs.result import Match, RunWarning
-from rlrun.training.horizon import GAMMA, for_horizon, per_unit_of_time
+from rlrun.training.horizon import GAMMA, for_horizon, is_lengthened, per_unit_of_time
 
 VALUE_MARGIN = 1.5
 """Values count as diverged at this multiple of the most that the rewards allow."""
@@ -289,7 +289,7 @@ class Health:
     def _other_horizon(self) -> str:
         if self.agent.spaces.players:
             return ""
-        if self.config.train.hold_noise > 8:  # The horizon is long already, and with reason.
+        if is_lengthened(self.config):  # And with reason.
             return "algo=dqn env.action_bins=3" if self.agent.spaces.box else "rlrun tune"
         return self._longer_horizon() or self._shorter_horizon()
 

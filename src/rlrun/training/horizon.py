@@ -6,7 +6,7 @@ from rlrun.config.overrides import Job
 from rlrun.config.schema import Config
 from rlrun.core import nested
 
-GAMMA, USUAL_GAMMA, LONGEST_HORIZON = "learner.gamma", 0.99, 2000
+GAMMA, USUAL_GAMMA, LONGEST_HORIZON, LONGEST_HOLD = "learner.gamma", 0.99, 2000, 128
 
 SHARES_OF_STEPS = ("learner.lr_warmup_steps", "policy.eps_decay_steps")
 """The keys that a long horizon sets in proportion to `train.steps`."""
@@ -22,12 +22,17 @@ def for_horizon(horizon: float, config: Config) -> Job:
             "learner.initial_std": 1.0,
             "policy.eps_decay_steps": round(0.6 * length * config.train.steps),
             # Fresh noise at each step averages out before it has built anything up.
-            "train.hold_noise": 2 ** round(math.log2(128 * length)),
+            "train.hold_noise": 2 ** round(math.log2(LONGEST_HOLD * length)),
         }
     if raised and config.learner.get("target_unit") == "steps":
         # With hardly any discount, each copy adds to the overestimation.
         raised["learner.target_every"] = 100 * round(10 * length)
     return {GAMMA: round(1 - 1 / horizon, 4)} | above_present(raised, config)
+
+
+def is_lengthened(config: Config) -> bool:
+    """Whether it has the settings of `for_horizon`."""
+    return config.train.hold_noise > 1 and config.learner.get("gamma") != USUAL_GAMMA
 
 
 def per_unit_of_time(gamma: float, duration: float) -> float:

@@ -8,6 +8,7 @@ from rlrun.config.schema import Config
 from rlrun.core.text import number
 from rlrun.training.horizon import (
     GAMMA,
+    LONGEST_HOLD,
     LONGEST_HORIZON,
     USUAL_GAMMA,
     above_present,
@@ -33,23 +34,27 @@ def for_time(traits: EnvTraits, config: Config, given: Container[str]) -> Iterat
     if traits.effect_steps > SHORT_EFFECT_STEPS:
         horizon = min(traits.effect_steps**2 / 2.5, LONGEST_HORIZON)
         values = for_horizon(horizon, config)
-    elif traits.effect_steps > GRADUAL_EFFECT_STEPS and is_ppo and has_few_dims:
-        # Or the state only moves with a hidden cycle, and the critic reads it as a clock.
-        values = above_present({"train.hold_noise": 8}, config)
+    if traits.effect_steps > GRADUAL_EFFECT_STEPS and (is_ppo or is_sac) and has_few_dims:
+        # Or the state moves only with a hidden cycle, and the critic reads it as a clock.
+        values |= above_present({"train.hold_noise": LONGEST_HOLD}, config)
     if horizon >= LONGEST_HORIZON / 2:
         if is_ppo and not any(key in given for key in RATES):
             values |= _slow_actor(traits, config)
-        if is_sac and has_few_dims and not config.init["from"]:
-            # One step hardly moves the value, so its gradient by the action is lost in the errors.
-            values |= {BINS: 3} | above_present({"learner.tau": 0.02}, config)
+        if is_sac:
+            values |= above_present({"learner.tau": 0.02}, config)
+        if is_sac and has_few_dims and traits.is_lopsided and not config.init["from"]:
+            values[BINS] = 3  # Where the value is flat, no gradient leads the actor to the end.
     reason = f"Actions take about {traits.effect_steps} steps to build up their effect"
     yield reason, {key: x for key, x in values.items() if key != GAMMA or duration == 1}
     if duration != 1:
         reason = f"A step takes about {number(duration)} of the env's units of time"
         yield reason, {GAMMA: per_unit_of_time(1 - 1 / horizon, duration)}
     if traits.has_late_rewards:  # They must travel back faster.
-        faster = {"learner.tau": 0.05} if is_sac else {"learner.gae_lambda": 0.95}
-        yield "Most steps pay nothing", above_present(faster, config)
+        key, faster = ("learner.tau", 0.05) if is_sac else ("learner.gae_lambda", 0.95)
+        yield (
+            "Most steps pay nothing",
+            above_present({key: max(faster, values.get(key, 0))}, config),
+        )
 
 
 def for_inputs(traits: EnvTraits) -> Iterator[tuple[str, Job]]:
@@ -64,5 +69,5 @@ def _slow_actor(traits: EnvTraits, config: Config) -> Job:
     if traits.box_dims:  # A Gaussian that has run to its bound hardly ever comes back.
         values["learner.lr_warmup_steps"] = config.train.steps // 2
     else:
-        values["learner.gae_lambda"] = 0.95
+        values["learner.gae_lambda"] = 0.99
     return values | {"learner.critic_lr": 1e-3}

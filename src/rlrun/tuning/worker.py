@@ -26,7 +26,7 @@ from rlrun.sweeps.local import forward_warnings
 from rlrun.system import process, program, runtime
 from rlrun.system.machine import usable_cores
 from rlrun.training.auto import AutoSettings, given_keys, step_seconds
-from rlrun.training.horizon import GAMMA, SHARES_OF_STEPS
+from rlrun.training.horizon import GAMMA, SHARES_OF_STEPS, is_lengthened
 from rlrun.training.preflight import Preflight
 from rlrun.training.progress import OnProgress
 from rlrun.training.resuming import Consent
@@ -96,7 +96,7 @@ def examine(tuning: Tuning, _: OnProgress) -> tuple[list[Recipe], int]:
             if recipes:
                 continue
             raise UsageError(_too_short(f"A step takes {step_s:.2g} s", least))
-        if choice == {"algo": "sac"} and len(choices) > 1 and config.train.hold_noise > 1:
+        if choice == {"algo": "sac"} and len(choices) > 1 and is_lengthened(config):
             choices.append(BINNED)
         # Spelt out, so that no trial has to play the env again to settle them.
         own |= {GAMMA: config.learner["gamma"]} if "gamma" in config.learner else {}
