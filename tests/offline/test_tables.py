@@ -208,6 +208,14 @@ def test_a_mistyped_episode_is_refused_and_interleaved_ones_are_read():
     assert summary(steps) == [(0, 2, 0, 0, "cut"), (1, 3, 0, 0, ""), (3, 5, 0, 0, "cut")]
 
 
+def test_a_row_that_a_mistyped_episode_leaves_alone_is_named(caplog):
+    assert len(read(episodes("<b>North</b>", "North", "North"), terminated=[]).reward) == 1
+    assert "Row 2 of log.csv is left out, since its episode '<b>North</b>' has no" in caplog.text
+    caplog.clear()
+    read(CLEAN)
+    assert "left out" not in caplog.text
+
+
 WHOLE = SEMICOLONS.replace(".5", "")
 
 

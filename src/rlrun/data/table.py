@@ -104,6 +104,7 @@ def read_table(
         return steps._replace(extras=~is_open)
     if is_open.all():
         raise table.error("no row has a next observation. Add next_obs columns")
+    _report_lone_rows(table, is_open & np.roll(is_last, 1))
     steps = steps._replace(truncated=is_last | is_open[following])
     return trees.each(lambda leaf: leaf[~is_open], steps)
 
@@ -150,6 +151,17 @@ def _report(table: Table, obs: list[Entry], spaces: Spaces) -> None:
                 f"{np.abs(entry.values).max():.3g}, where float32 erases changes below about "
                 f"{step:.2g}, also with env.normalize_obs. Subtract its usual value in the table."
             )
+
+
+def _report_lone_rows(table: Table, is_lone: NDArray[np.bool_]) -> None:
+    """Nothing is learnt from these, and the cause may be a mistyped episode."""
+    if is_lone.any() and (names := table.roles["episode"]):
+        row = int(is_lone.argmax())
+        log.warning(
+            f"Row {table.row_numbers[table.rows[row]]} of {table.path} is left out, since its "
+            f"episode {table.cell(names[0], row)!r:.200} has no other row and does not terminate. "
+            f"Such rows: {is_lone.sum():,}."
+        )
 
 
 def _briefly(names: list[str]) -> str:

@@ -101,7 +101,7 @@ def _named(name: str, config: Config, spaces: Spaces, trusted: bool) -> Player:
     return AgentPlayer(*restored, saved.header.step, saved.header.config["eval"]["deterministic"])
 
 
-class Table:
+class Arena:
     """Plays in this process, where a function can get the game's own observations."""
 
     def __init__(
@@ -171,23 +171,23 @@ class Table:
 class GameEvaluator:
     def __init__(self, setups: Sequence[Setup], heartbeat: Callable[[], None]) -> None:
         self.setups = setups
-        self.tables = [
-            Table(each.config, (each.eval_env or each.agent).spaces, heartbeat) for each in setups
+        self.arenas = [
+            Arena(each.config, (each.eval_env or each.agent).spaces, heartbeat) for each in setups
         ]
 
     def __call__(
         self, deployed: Sequence[Deployed], step: int, episodes: Episodes
     ) -> list[EpisodeStats]:
         return [
-            table.play(
+            arena.play(
                 AgentPlayer(setup.agent, own, step, setup.config.eval.deterministic), episodes
             )
-            for setup, table, own in zip(self.setups, self.tables, deployed, strict=True)
+            for setup, arena, own in zip(self.setups, self.arenas, deployed, strict=True)
         ]
 
     def close(self) -> None:
-        for table in self.tables:
-            table.close()
+        for arena in self.arenas:
+            arena.close()
 
 
 def returns_by_player(stats: EpisodeStats, players: int) -> Any:

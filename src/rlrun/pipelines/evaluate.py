@@ -24,9 +24,9 @@ from rlrun.inference.function_policy import FunctionRun
 from rlrun.inference.loading import LoadedRun, restore_agent
 from rlrun.inference.matches import (
     AgentPlayer,
+    Arena,
     FunctionPlayer,
     Player,
-    Table,
     best_of_others,
     match_of,
     opponents_of,
@@ -109,9 +109,9 @@ def _score_in_matches(run: Run, rivals: dict[str, Run], trusted: bool) -> Evalua
     opponents = {name: _as_player(rival) for name, rival in rivals.items()}
     opponents |= opponents_of(config, run.spaces, trusted)
     episodes = Episodes(Series.REPORT, range(config.eval.episodes))
-    with closing(Table(config, run.spaces)) as table:
+    with closing(Arena(config, run.spaces)) as arena:
         played = {
-            name: table.play(_as_player(run), episodes._replace(opponent=opponent))
+            name: arena.play(_as_player(run), episodes._replace(opponent=opponent))
             for name, opponent in opponents.items()
         }
     for name, stats in played.items():
