@@ -35,7 +35,7 @@ class EnvTraits(NamedTuple):
     box_dims: int = 0
     mean_duration: float = 1.0
     is_lopsided: bool = False
-    """Whether nearly all actions have the same effect as those at one end of their range."""
+    """Whether nearly all of a Box has the same effect as one of its ends."""
 
 
 class Play(NamedTuple):
@@ -61,7 +61,7 @@ def measure(setup: Setup, most: int) -> EnvTraits:
             has_heavy_tails(random.entries),
             spaces.box_dims,
             float(np.mean(random.durations or 1)) or 1.0,
-            is_lopsided(*differences),
+            bool(spaces.box) and is_lopsided(*differences),
         )
 
 
